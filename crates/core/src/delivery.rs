@@ -1,0 +1,124 @@
+//! Leases, their settlement, and dead letters.
+
+use crate::message::narrows_to;
+use crate::{Message, Millis};
+
+/// A group hands out nothing more while it holds this many leases.
+pub const MAX_LEASES_PER_GROUP: usize = 250_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Receive {
+    pub max: usize,
+    /// `None` takes the group's.
+    pub lease_ms: Option<i64>,
+    /// Create a missing topic or group with default settings. A deleted group is never recreated.
+    pub create: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Received {
+    /// Repeats whose time has come, oldest time first; then first attempts in line order.
+    pub deliveries: Vec<Delivery>,
+    /// For an empty reply, when to ask again at the latest: a due time, a retry, the end of a lease
+    /// or of a rate limit. It may be early, or already past if the store stopped to bound its work.
+    /// `None` means only after a [`Wake`](crate::Wake).
+    pub next_at: Option<Millis>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Delivery {
+    pub message: Message,
+    /// From 1.
+    pub attempt: u32,
+    /// Opaque and URL-safe.
+    pub receipt: String,
+    /// The lease has ended once the clock reaches this.
+    pub lease_until: Millis,
+}
+
+/// What a consumer does with a delivery.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Settlement {
+    Ack,
+    Nack {
+        /// `None` keeps the last error.
+        error: Option<String>,
+        /// Instead of the backoff.
+        delay_ms: Option<i64>,
+        /// No more attempts.
+        dead: bool,
+    },
+    Snooze {
+        delay_ms: i64,
+    },
+    /// `None` takes the group's lease.
+    Extend {
+        lease_ms: Option<i64>,
+    },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Settled {
+    pub done: u64,
+    /// In request order. A receipt that the store cannot read is stale too.
+    pub stale: Vec<String>,
+}
+
+/// The `error` of a delivery whose lease ran out.
+pub const LEASE_ENDED: &str = "the lease ended";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DeadReason {
+    Attempts,
+    Rejected,
+    Expired,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DeadLetter {
+    pub message: Message,
+    pub reason: DeadReason,
+    /// The attempt of the last delivery; 0 if there was none.
+    pub attempt: u32,
+    pub error: Option<String>,
+    pub died_at: Millis,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct DeadFilter {
+    pub key: Option<String>,
+    pub tag: Option<String>,
+    pub reason: Option<DeadReason>,
+}
+
+impl DeadFilter {
+    pub fn matches(&self, letter: &DeadLetter) -> bool {
+        narrows_to(&self.key, &letter.message.content.key)
+            && narrows_to(&self.tag, &letter.message.content.tag)
+            && self.reason.is_none_or(|reason| reason == letter.reason)
+    }
+
+    /// Expired messages were meant not to arrive late, so a bulk redrive takes them only by name.
+    pub fn selects(&self, letter: &DeadLetter, action: DeadAction) -> bool {
+        let spared = action != DeadAction::Discard
+            && letter.reason == DeadReason::Expired
+            && self.reason.is_none();
+        !spared && self.matches(letter)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum DeadSelection {
+    Ids(Vec<String>),
+    /// Those that [`DeadFilter::selects`].
+    All(DeadFilter),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DeadAction {
+    /// Back at attempt 1, after a random part of the spread. An expired one no longer expires.
+    Redrive {
+        spread_ms: i64,
+    },
+    Discard,
+}

@@ -1,0 +1,74 @@
+//! The one error type that crosses the [`Store`](crate::Store) trait and the engine.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure whose `detail` is fit to show to the user: it names the field, the cause and the mend.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{detail}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    InvalidRequest,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    Conflict,
+    TooLarge,
+    Overloaded,
+    /// The outcome is unknown.
+    Unavailable,
+    StorageFull,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into() }
+    }
+
+    pub fn invalid(detail: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidRequest, detail)
+    }
+
+    pub fn not_found(detail: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, detail)
+    }
+
+    pub fn unavailable(detail: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, detail)
+    }
+
+    pub fn no_topic(topic: &str) -> Self {
+        Self::not_found(format!("topic `{topic}` does not exist; check the name, or PUT it"))
+    }
+
+    pub fn no_group(topic: &str, group: &str) -> Self {
+        Self::not_found(format!(
+            "topic `{topic}` has no group `{group}`; check the name, or PUT it"
+        ))
+    }
+
+    pub fn no_message(topic: &str, id: &str) -> Self {
+        Self::not_found(format!(
+            "topic `{topic}` has no message `{id}`; it may have been replaced or outlived its retention"
+        ))
+    }
+
+    pub fn no_schedule(topic: &str, name: &str) -> Self {
+        Self::not_found(format!("topic `{topic}` has no schedule `{name}`"))
+    }
+
+    pub fn bad_cursor() -> Self {
+        Self::invalid("cursor: not one that this list gave out; pass the `next` of the last page")
+    }
+
+    pub fn no_test_clock() -> Self {
+        Self::new(
+            ErrorKind::Forbidden,
+            "the clock can be moved only on a server started with --test-clock",
+        )
+    }
+}

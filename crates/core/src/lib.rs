@@ -1,0 +1,27 @@
+//! The laterq model, the rules that all stores share, and the [`Store`] trait.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number: those arrive as arguments.
+
+mod clock;
+mod delivery;
+mod error;
+mod group;
+mod message;
+mod page;
+mod rate;
+mod schedule;
+mod selection;
+mod store;
+mod topic;
+
+pub use clock::*;
+pub use delivery::*;
+pub use error::*;
+pub use group::*;
+pub use message::*;
+pub use page::*;
+pub use rate::*;
+pub use schedule::*;
+pub use selection::*;
+pub use store::*;
+pub use topic::*;

@@ -1,0 +1,175 @@
+//! The operations that every store offers.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::*;
+
+/// Batched operations in the contract's words.
+///
+/// - Arguments are already validated. A missing topic, group, message or schedule is `NotFound`.
+/// - A change is durable when its call returns, and so is whatever the reply reports. Only
+///   [`receive`](Store::receive) need not be.
+/// - Any call may be dropped midway: its entries are then applied in whole or not at all.
+/// - A topic's *line* is its messages by due time, ties in publish order. One that is published or
+///   rescheduled with its due time already reached joins the end of the due ones.
+/// - Leases end, and messages fall due, without any call: every operation sees the effect. An ended
+///   lease is a nack at `lease_until` with the error [`LEASE_ENDED`], but its receipt stays good
+///   until the message is handed out again or dead.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// The store's time, which all nodes share, with the test clock's offset.
+    fn now(&self) -> Now;
+
+    /// Moves the test clock; `Forbidden` if the store was opened without one.
+    async fn move_clock(&self, change: ClockMove) -> Result<Now>;
+
+    /// Sets the one listener for [`Wake`]s. It must be quick, and must not call the store.
+    fn watch(&self, listener: Listener);
+
+    /// What a confirmation is worth, or why the store cannot serve.
+    async fn health(&self) -> Result<Health>;
+
+    /// Stores messages in order, and answers for each. `create` makes a missing topic.
+    ///
+    /// A `dedup_id` is remembered with the answer it first got, also if that was `Kept`.
+    async fn publish(
+        &self,
+        topic: &str,
+        messages: Vec<NewMessage>,
+        create: bool,
+    ) -> Result<Vec<Published>>;
+
+    async fn message(&self, topic: &str, id: &str) -> Result<Traced>;
+
+    /// Lists messages in line order; a cancelled record stands where its message stood.
+    async fn messages(
+        &self,
+        topic: &str,
+        filter: &MessageFilter,
+        page: &PageRequest,
+    ) -> Result<Page<Listed>>;
+
+    /// Cancels scheduled messages. `force` also removes due ones, leaving no record.
+    async fn cancel(&self, topic: &str, selection: &Selection, force: bool)
+    -> Result<ChangeReport>;
+
+    /// Moves scheduled messages. Among equal due times they keep their publish order.
+    async fn reschedule(
+        &self,
+        topic: &str,
+        selection: &Selection,
+        due_at: Millis,
+    ) -> Result<ChangeReport>;
+
+    /// Leases what is ready, without waiting for more. A restart may end these leases; that spends
+    /// no attempt, and the messages are ready at once.
+    async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received>;
+
+    async fn settle(
+        &self,
+        topic: &str,
+        group: &str,
+        receipts: Vec<String>,
+        settlement: &Settlement,
+    ) -> Result<Settled>;
+
+    /// Lists a group's dead letters in line order.
+    async fn dead_letters(
+        &self,
+        topic: &str,
+        group: &str,
+        filter: &DeadFilter,
+        page: &PageRequest,
+    ) -> Result<Page<DeadLetter>>;
+
+    /// Redrives or discards dead letters, and counts them.
+    async fn resolve_dead(
+        &self,
+        topic: &str,
+        group: &str,
+        selection: &DeadSelection,
+        action: DeadAction,
+    ) -> Result<u64>;
+
+    /// Creates a group, and its topic, or replaces its settings. A pause stays.
+    async fn put_group(
+        &self,
+        topic: &str,
+        group: &str,
+        settings: GroupSettings,
+    ) -> Result<GroupInfo>;
+
+    async fn group(&self, topic: &str, group: &str) -> Result<GroupInfo>;
+
+    async fn steer_group(&self, topic: &str, group: &str, steer: Steer) -> Result<GroupInfo>;
+
+    async fn delete_group(&self, topic: &str, group: &str) -> Result<()>;
+
+    /// The settings of a topic that is created without a PUT.
+    fn topic_defaults(&self) -> TopicSettings {
+        TopicSettings::default()
+    }
+
+    async fn put_topic(&self, topic: &str, settings: TopicSettings) -> Result<TopicInfo>;
+
+    async fn topic(&self, topic: &str) -> Result<TopicInfo>;
+
+    /// Lists topics by name.
+    async fn topics(&self, page: &PageRequest) -> Result<Page<TopicInfo>>;
+
+    /// Removes a topic with its messages, groups and schedules. The name is free at once.
+    async fn delete_topic(&self, topic: &str) -> Result<()>;
+
+    /// Counts the scheduled messages that fall due in each bucket.
+    async fn forecast(&self, topic: &str, buckets: Buckets) -> Result<Vec<u64>>;
+
+    /// Saves a schedule and publishes `ticks` to its topic, both or neither, if `revision` is still
+    /// the stored one. Returns whether it was. Revision 0 creates the topic if need be.
+    async fn save_schedule(&self, schedule: StoredSchedule, ticks: Vec<NewMessage>)
+    -> Result<bool>;
+
+    async fn schedule(&self, topic: &str, name: &str) -> Result<StoredSchedule>;
+
+    /// Lists a topic's schedules by name.
+    async fn schedules(&self, topic: &str, page: &PageRequest) -> Result<Page<StoredSchedule>>;
+
+    async fn delete_schedule(&self, topic: &str, name: &str) -> Result<()>;
+
+    /// Up to `limit` schedules that need the engine. Cheap when there are none.
+    async fn due_schedules(&self, limit: usize) -> Result<DueSchedules>;
+
+    /// Gives back the space of what has outlived its retention, and says when to call again.
+    /// `None` means only after a [`Wake::Upkeep`].
+    async fn upkeep(&self) -> Result<Option<Millis>>;
+
+    /// Finishes pending writes and lets go of the data. Later calls are `Unavailable`.
+    async fn close(&self) -> Result<()>;
+}
+
+pub type Listener = Arc<dyn Fn(Wake<'_>) + Send + Sync>;
+
+/// A change, through any node, that may bring forward a `next_at` that the store gave out.
+/// It is sent once the change can be seen, and may be spurious.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wake<'a> {
+    /// A receive on this group, or on every group of the topic, may have another answer from `at` on.
+    Receive { topic: &'a str, group: Option<&'a str>, at: Millis },
+    /// A group was PUT or deleted, or (`None`) its whole topic was deleted. Its receives wake too.
+    Settings { topic: &'a str, group: Option<&'a str> },
+    /// A schedule is due at `at`.
+    Schedules { at: Millis },
+    /// [`Store::upkeep`] has work from `at` on.
+    Upkeep { at: Millis },
+    /// The clock was moved, or wakes may have been missed.
+    Everything,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Health {
+    /// Such as `embedded`.
+    pub store: &'static str,
+    /// What has happened to a change when it is confirmed, such as `synced`.
+    pub durability: &'static str,
+}

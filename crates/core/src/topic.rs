@@ -1,0 +1,37 @@
+//! Topics: their settings and counts.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{GroupInfo, Millis};
+
+/// Stores keep this as JSON, so its field names are part of their formats.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TopicSettings {
+    /// A finished message or a cancelled record stays at least this long.
+    pub retention_ms: i64,
+    pub dedup_window_ms: i64,
+}
+
+impl Default for TopicSettings {
+    fn default() -> Self {
+        Self { retention_ms: 24 * 3_600_000, dedup_window_ms: 3_600_000 }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TopicInfo {
+    pub name: String,
+    pub settings: TopicSettings,
+    pub scheduled: u64,
+    /// By name.
+    pub groups: Vec<GroupInfo>,
+}
+
+/// `count` adjoining spans of due times. `from` and `step_ms` are whole minutes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Buckets {
+    pub from: Millis,
+    pub step_ms: i64,
+    pub count: usize,
+}
