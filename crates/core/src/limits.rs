@@ -1,0 +1,95 @@
+//! Bounds on what a request may hold, and the rule for names.
+
+use crate::{DAY_MS, Error, HOUR_MS, Result, SECOND_MS};
+
+pub const MAX_NAME_LENGTH: usize = 200;
+pub const MAX_LEASE_MS: i64 = 12 * HOUR_MS;
+pub const MAX_WAIT_MS: i64 = 60 * SECOND_MS;
+pub const DEFAULT_PAGE: usize = 100;
+pub const MAX_PAGE: usize = 1000;
+
+/// The bounds that an operator can change.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Limits {
+    pub body_bytes: usize,
+    pub request_bytes: usize,
+    pub array_entries: usize,
+    /// Of a key, and of a `dedup_id`.
+    pub key_bytes: usize,
+    pub tag_bytes: usize,
+    pub headers: usize,
+    /// Of one message's header names and values together.
+    pub header_bytes: usize,
+    /// How far ahead a due time may lie.
+    pub delay_ms: i64,
+    /// What each `delay_level` stands for, from level 1.
+    pub delay_levels_ms: Vec<i64>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let level_seconds =
+            [1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200];
+        Self {
+            body_bytes: 4 << 20,
+            request_bytes: 16 << 20,
+            array_entries: 1000,
+            key_bytes: 512,
+            tag_bytes: 128,
+            headers: 64,
+            header_bytes: 32 << 10,
+            // Any ten calendar years, leap days included.
+            delay_ms: 3653 * DAY_MS,
+            delay_levels_ms: level_seconds.map(|seconds| seconds * SECOND_MS).to_vec(),
+        }
+    }
+}
+
+/// Checks the name of a topic, group or schedule; `field` says which.
+pub fn check_name(field: &str, name: &str) -> Result<()> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'-');
+    let cause = if name.is_empty() {
+        "is empty"
+    } else if !name.bytes().all(allowed) {
+        "has a character that names cannot have"
+    } else if name.len() > MAX_NAME_LENGTH {
+        "is too long"
+    } else if name.bytes().all(|byte| byte == b'.') {
+        "is only dots"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!(
+        "{field}: {} {cause}; a name is 1 to {MAX_NAME_LENGTH} of A-Z a-z 0-9 . _ -",
+        excerpt(name)
+    )))
+}
+
+/// A user's text as a refusal shows it: quoted, escaped and cut short.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_follow_the_rule() {
+        for name in ["orders", "A.b_c-9", "..a", &"n".repeat(200)] {
+            assert_eq!(check_name("topic", name), Ok(()));
+        }
+        for name in ["", ".", "...", "a/b", "a b", "订单", &"n".repeat(201)] {
+            assert!(check_name("topic", name).unwrap_err().detail.starts_with("topic: "));
+        }
+    }
+
+    #[test]
+    fn an_excerpt_is_short_and_has_no_control_characters() {
+        assert_eq!(excerpt("a\u{1b}\n"), r#""a\u{1b}\n""#);
+        assert_eq!(excerpt(&"订".repeat(999)).chars().count(), 65);
+    }
+}
