@@ -1,0 +1,103 @@
+//! Dead letters.
+
+use laterq_core as model;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::message::message_reply;
+use crate::open_enum::open_enum;
+use crate::{Time, read};
+
+message_reply! {
+    /// A message that a group gave up on.
+    pub struct DeadLetter {
+        pub reason: DeadReason,
+        /// The attempt of the last delivery; 0 if there was none.
+        pub attempt: u32,
+        pub error: Option<String>,
+        pub died_at: Time,
+    }
+}
+
+open_enum! {
+    /// The attempts ran out, a nack said `dead`, or `expires_after` had passed.
+    DeadReason = model::DeadReason { Attempts "attempts", Rejected "rejected", Expired "expired" }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct DeadQuery {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[param(inline)]
+    pub reason: Option<DeadReason>,
+    /// 100 by default, at most 1,000.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<usize>,
+    /// The `next` of the page before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct DeadList {
+    pub messages: Vec<DeadLetter>,
+    /// The `cursor` of the next page; null at the end. A page may be short before the end.
+    pub next: Option<String>,
+}
+
+/// Expired messages are redriven only by id or with `"reason": "expired"`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"all": true})))]
+pub struct Redrive {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ids: Option<Vec<String>>,
+    /// Instead of `ids`: every dead letter that `key`, `tag` and `reason` let through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<DeadReason>,
+    /// A duration: each message comes back after a random part of it.
+    #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]
+    pub spread: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"all": true})))]
+pub struct Discard {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ids: Option<Vec<String>>,
+    /// Instead of `ids`: every dead letter that `key`, `tag` and `reason` let through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<DeadReason>,
+}
+
+/// How many dead letters were redriven or discarded.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Resolved {
+    pub done: u64,
+}
+
+impl Resolved {
+    pub fn new(done: u64) -> Self {
+        Self { done }
+    }
+}
