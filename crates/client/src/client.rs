@@ -1,0 +1,105 @@
+use std::fmt;
+use std::time::Duration;
+
+use laterq_api::{Clock, Liveness, MoveClock};
+
+use crate::time::span_text;
+use crate::transport::Route;
+use crate::{Moment, Pages, Readiness, Result, Span, Time, Topic, TopicInfo};
+
+/// A laterq server. Clones are cheap, and share one pool of connections.
+#[derive(Debug, Clone)]
+pub struct Client {
+    root: Route,
+}
+
+/// A [`Client`] with a token or another timeout.
+#[derive(Clone)]
+#[must_use]
+pub struct ClientBuilder {
+    url: String,
+    token: Option<String>,
+    timeout: Duration,
+}
+
+impl Client {
+    /// A client for a URL such as `http://127.0.0.1:7460`. It connects at the first call.
+    pub fn new(url: impl AsRef<str>) -> Result<Self> {
+        Self::builder(url).build()
+    }
+
+    /// Starts a client with options.
+    pub fn builder(url: impl AsRef<str>) -> ClientBuilder {
+        let url = url.as_ref().to_owned();
+        ClientBuilder { url, token: None, timeout: Duration::from_secs(60) }
+    }
+
+    /// A handle on a topic, which need not exist yet.
+    pub fn topic(&self, name: impl AsRef<str>) -> Topic {
+        Topic::new(self.v1("topics").join_name("topic", name.as_ref()))
+    }
+
+    /// All topics, by name.
+    pub fn topics(&self) -> Pages<TopicInfo> {
+        Pages::new(self.v1("topics"))
+    }
+
+    /// The server's time.
+    pub async fn now(&self) -> Result<Time> {
+        Ok(self.v1("clock").get::<Clock>().await?.now)
+    }
+
+    /// Moves the clock of a server started with `--test-clock` forward, and gives its new time.
+    pub async fn advance_clock(&self, by: impl Into<Span>) -> Result<Time> {
+        self.move_clock(MoveClock { advance: Some(span_text(by)), set: None }).await
+    }
+
+    /// Sets the clock of a server started with `--test-clock`, and gives its new time.
+    pub async fn set_clock(&self, to: impl Into<Moment>) -> Result<Time> {
+        self.move_clock(MoveClock { advance: None, set: Some(to.into().into()) }).await
+    }
+
+    /// Succeeds if the server's process answers.
+    pub async fn alive(&self) -> Result<()> {
+        self.root.join("healthz").get::<Liveness>().await.map(drop)
+    }
+
+    /// Succeeds if the server can serve, and says on which store.
+    pub async fn ready(&self) -> Result<Readiness> {
+        self.root.join("readyz").get().await
+    }
+
+    async fn move_clock(&self, change: MoveClock) -> Result<Time> {
+        Ok(self.v1("clock").post::<Clock>(&change).await?.now)
+    }
+
+    fn v1(&self, segment: &str) -> Route {
+        self.root.join("v1").join(segment)
+    }
+}
+
+impl ClientBuilder {
+    /// Sent as `Authorization: Bearer TOKEN`.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.token = Some(token.into());
+        self
+    }
+
+    /// How long a call may take, beyond the `wait` of a receive. 60 seconds by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Fails on a URL or token that cannot be used.
+    pub fn build(self) -> Result<Client> {
+        Ok(Client { root: Route::root(&self.url, self.token.as_deref(), self.timeout)? })
+    }
+}
+
+/// Leaves out the token.
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("ClientBuilder").field("url", &self.url).finish_non_exhaustive()
+    }
+}

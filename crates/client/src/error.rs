@@ -1,0 +1,81 @@
+use laterq_api::{ErrorCode, Problem};
+
+/// The result of every call of this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The server answered with a problem: its `status`, `code` and `detail`.
+    #[error("{}", .0.detail)]
+    Server(Problem),
+    /// No connection could be made, so nothing was sent.
+    #[error("cannot reach the server at {url}")]
+    #[non_exhaustive]
+    Unreachable {
+        /// The server's address.
+        url: String,
+        /// What the network said.
+        source: Cause,
+    },
+    /// The connection broke or timed out. The request may or may not have been applied.
+    #[error("no answer from the server at {url}")]
+    #[non_exhaustive]
+    NoAnswer {
+        /// The server's address.
+        url: String,
+        /// What the network said.
+        source: Cause,
+    },
+    /// The answer is not laterq's: a proxy's error page, a redirect, or another program's reply.
+    #[error("{url} did not answer as a laterq server does (status {status}): {detail}")]
+    #[non_exhaustive]
+    UnexpectedReply {
+        /// The server's address.
+        url: String,
+        /// The HTTP status.
+        status: u16,
+        /// What was wrong with the answer.
+        detail: String,
+    },
+    /// A URL, token, name or body that cannot be used. Nothing was sent.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Error {
+    /// The HTTP status, if there was an answer.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Server(problem) => Some(problem.status),
+            Self::UnexpectedReply { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+
+    /// The problem's stable code, if the server sent one.
+    pub fn code(&self) -> Option<&ErrorCode> {
+        match self {
+            Self::Server(problem) => Some(&problem.code),
+            _ => None,
+        }
+    }
+
+    /// Whether the topic, group, message or schedule does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(&ErrorCode::NotFound)
+    }
+
+    /// Whether the same call may succeed later. Repeat a send only with a `dedup_id`.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::NoAnswer { .. })
+            || matches!(self.status(), Some(429 | 502..=504 | 507))
+    }
+
+    pub(crate) fn invalid(cause: impl ToString) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+}

@@ -1,0 +1,129 @@
+use std::time::Duration;
+
+use laterq_api as api;
+use laterq_core::{MAX_WAIT_MS, parse_duration};
+
+use crate::builder::strings;
+use crate::time::span_text;
+use crate::transport::Route;
+use crate::{
+    DeadFilter, DeadLetter, DeadSelection, Delivery, GroupInfo, GroupSettings, Nack, Pages,
+    Position, Receive, Result, Settled, Span,
+};
+
+/// A handle on a consumer group, from [`Topic::group`](crate::Topic::group). Clones are cheap.
+#[derive(Debug, Clone)]
+pub struct Group {
+    route: Route,
+}
+
+impl Group {
+    /// Leases messages as soon as any are due, or gives none after the wait.
+    pub async fn receive(&self, receive: Receive) -> Result<Vec<Delivery>> {
+        let asked = receive.0.wait.as_deref().and_then(|wait| parse_duration("wait", wait).ok());
+        let wait_ms = asked.unwrap_or(MAX_WAIT_MS).clamp(0, MAX_WAIT_MS).unsigned_abs();
+        let route = self.route.join("receive").held_for(Duration::from_millis(wait_ms));
+        Ok(route.post::<api::Received>(&receive.0).await?.messages)
+    }
+
+    /// Finishes deliveries for this group.
+    pub async fn ack(
+        &self,
+        receipts: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Settled> {
+        self.route.join("ack").post(&api::Ack { receipts: strings(receipts) }).await
+    }
+
+    /// Fails deliveries: they are retried, or become dead letters after the last attempt.
+    pub async fn nack(
+        &self,
+        receipts: impl IntoIterator<Item = impl AsRef<str>>,
+        nack: Nack,
+    ) -> Result<Settled> {
+        self.route.join("nack").post(&api::Nack { receipts: strings(receipts), ..nack.0 }).await
+    }
+
+    /// Hands deliveries back until after `delay`, spending no attempt.
+    pub async fn snooze(
+        &self,
+        receipts: impl IntoIterator<Item = impl AsRef<str>>,
+        delay: impl Into<Span>,
+    ) -> Result<Settled> {
+        let snooze = api::Snooze { receipts: strings(receipts), delay: Some(span_text(delay)) };
+        self.route.join("snooze").post(&snooze).await
+    }
+
+    /// Makes leases last for `lease` from now. The receipts stay good.
+    pub async fn extend(
+        &self,
+        receipts: impl IntoIterator<Item = impl AsRef<str>>,
+        lease: impl Into<Span>,
+    ) -> Result<Settled> {
+        let extend = api::Extend { receipts: strings(receipts), lease: Some(span_text(lease)) };
+        self.route.join("extend").post(&extend).await
+    }
+
+    /// Lists the messages that this group gave up on.
+    pub fn dead_letters(&self, filter: DeadFilter) -> Pages<DeadLetter> {
+        Pages::new(self.route.join("dead").query(&filter.0))
+    }
+
+    /// Starts dead letters again at attempt 1, and counts them.
+    pub async fn redrive(&self, selection: DeadSelection) -> Result<u64> {
+        self.redrive_with(selection, None).await
+    }
+
+    /// Like [`redrive`](Self::redrive), but each comes back after a random part of `spread`.
+    pub async fn redrive_spread(
+        &self,
+        selection: DeadSelection,
+        spread: impl Into<Span>,
+    ) -> Result<u64> {
+        self.redrive_with(selection, Some(span_text(spread))).await
+    }
+
+    /// Removes dead letters, and counts them.
+    pub async fn discard(&self, selection: DeadSelection) -> Result<u64> {
+        Ok(self.route.join("discard").post::<api::Resolved>(&selection.0).await?.done)
+    }
+
+    /// Replays what is retained, or skips a backlog. Leases and retries are dropped.
+    pub async fn seek(&self, to: Position) -> Result<GroupInfo> {
+        self.route.join("seek").post(&api::Seek { to: to.into() }).await
+    }
+
+    /// Stops handing out messages.
+    pub async fn pause(&self) -> Result<GroupInfo> {
+        self.route.join("pause").post(&serde_json::Map::new()).await
+    }
+
+    /// Ends a pause.
+    pub async fn resume(&self) -> Result<GroupInfo> {
+        self.route.join("resume").post(&serde_json::Map::new()).await
+    }
+
+    /// The group's settings and counts.
+    pub async fn info(&self) -> Result<GroupInfo> {
+        self.route.get().await
+    }
+
+    /// Creates the group, or replaces all its settings.
+    pub async fn put(&self, settings: GroupSettings) -> Result<GroupInfo> {
+        self.route.put(&settings.0).await
+    }
+
+    /// Removes the group with its progress and dead letters. Only a [`put`](Self::put) brings it back.
+    pub async fn delete(&self) -> Result<()> {
+        self.route.delete().await
+    }
+
+    pub(crate) fn new(route: Route) -> Self {
+        Self { route }
+    }
+
+    async fn redrive_with(&self, selection: DeadSelection, spread: Option<String>) -> Result<u64> {
+        let api::Discard { ids, all, key, tag, reason } = selection.0;
+        let redrive = api::Redrive { ids, all, key, tag, reason, spread };
+        Ok(self.route.join("redrive").post::<api::Resolved>(&redrive).await?.done)
+    }
+}

@@ -1,0 +1,143 @@
+//! The arguments of finding, changing and consuming messages.
+
+use laterq_api as api;
+
+use crate::builder::{builder, new_is_default, strings};
+use crate::time::span_text;
+use crate::{DeadReason, MessageState, Moment, Span};
+
+builder! {
+    /// The messages to cancel or reschedule.
+    pub struct Selection(api::Cancel) {
+        /// Only those with this tag.
+        tag: Into<String>,
+    }
+}
+
+impl Selection {
+    /// Every message with this key.
+    pub fn key(key: impl AsRef<str>) -> Self {
+        Self::keys([key])
+    }
+
+    /// Every message with one of these keys.
+    pub fn keys(keys: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self(api::Cancel { keys: Some(strings(keys)), ..Default::default() })
+    }
+
+    /// The message with this id.
+    pub fn id(id: impl AsRef<str>) -> Self {
+        Self::ids([id])
+    }
+
+    /// The messages with these ids.
+    pub fn ids(ids: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self(api::Cancel { ids: Some(strings(ids)), ..Default::default() })
+    }
+}
+
+builder! {
+    /// The time to reschedule to.
+    pub struct Due(api::Reschedule) {
+        /// The IANA zone of a time that is text without an offset.
+        time_zone: Into<String>,
+    }
+}
+
+impl Due {
+    /// This long from now.
+    pub fn after(delay: impl Into<Span>) -> Self {
+        Self(api::Reschedule { delay: Some(span_text(delay)), ..Default::default() })
+    }
+
+    /// At this time.
+    pub fn at(time: impl Into<Moment>) -> Self {
+        Self(api::Reschedule { due_at: Some(time.into().into()), ..Default::default() })
+    }
+
+    /// After one of the server's fixed delays, from 1 to 18.
+    pub fn level(level: u8) -> Self {
+        Self(api::Reschedule { delay_level: Some(level.into()), ..Default::default() })
+    }
+}
+
+builder! {
+    /// The messages to list.
+    #[derive(Default)]
+    pub struct MessageFilter(api::MessageQuery) {
+        /// Only this key. Its cancelled messages are listed too.
+        key: Into<String>,
+        /// Only this tag.
+        tag: Into<String>,
+        /// Only those that are scheduled, or only those that are due.
+        state = MessageState,
+        /// Due at or after this time.
+        from: Into<Moment>,
+        /// Due before this time.
+        until: Into<Moment>,
+    }
+}
+
+builder! {
+    /// How to receive.
+    #[derive(Default)]
+    pub struct Receive(api::Receive) {
+        /// The most messages to take; 1 by default.
+        max = usize,
+        /// How long to wait for a first message: 20 seconds by default, at most 60.
+        wait: Into<Span>,
+        /// Instead of the group's lease.
+        lease: Into<Span>,
+    }
+}
+
+builder! {
+    /// How a delivery failed.
+    #[derive(Default)]
+    pub struct Nack(api::Nack) {
+        /// Kept with the message, and with its dead letter.
+        error: Into<String>,
+        /// Instead of the group's backoff.
+        delay: Into<Span>,
+        /// No more attempts: the message becomes a dead letter.
+        dead = bool,
+    }
+}
+
+builder! {
+    /// The dead letters to list, redrive or discard.
+    #[derive(Default)]
+    pub struct DeadFilter(api::DeadQuery) {
+        /// Only this key.
+        key: Into<String>,
+        /// Only this tag.
+        tag: Into<String>,
+        /// Only those that died for this reason.
+        reason = DeadReason,
+    }
+}
+
+builder! {
+    /// The dead letters to redrive or discard.
+    pub struct DeadSelection(api::Discard) {}
+}
+
+impl DeadSelection {
+    /// Those with these ids.
+    pub fn ids(ids: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self(api::Discard { ids: Some(strings(ids)), ..Default::default() })
+    }
+
+    /// All of them. A redrive leaves out the expired ones.
+    pub fn all() -> Self {
+        Self::matching(DeadFilter::new())
+    }
+
+    /// Those that `filter` lets through. A redrive takes expired ones only if it names that reason.
+    pub fn matching(filter: DeadFilter) -> Self {
+        let api::DeadQuery { key, tag, reason, .. } = filter.0;
+        Self(api::Discard { ids: None, all: Some(true), key, tag, reason })
+    }
+}
+
+new_is_default!(MessageFilter, Receive, Nack, DeadFilter);

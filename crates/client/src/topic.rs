@@ -1,0 +1,126 @@
+use laterq_api as api;
+use laterq_core::excerpt;
+
+use crate::time::span_text;
+use crate::transport::Route;
+use crate::{
+    Bucket, CancelReport, Due, Error, Group, Message, MessageFilter, Pages, Published,
+    RescheduleReport, Result, Schedule, ScheduleInfo, Selection, Span, StoredMessage, TopicInfo,
+    TopicSettings,
+};
+
+/// A handle on a topic, from [`Client::topic`](crate::Client::topic). Clones are cheap.
+#[derive(Debug, Clone)]
+pub struct Topic {
+    route: Route,
+}
+
+impl Topic {
+    /// Publishes a message. It is durable when this returns.
+    pub async fn send(&self, message: Message) -> Result<Published> {
+        self.route.join("messages").post(&message.0).await
+    }
+
+    /// Publishes up to 1,000 messages in one request, and answers for each, in order.
+    /// One invalid message refuses them all.
+    pub async fn send_batch(&self, messages: &[Message]) -> Result<Vec<Published>> {
+        if messages.is_empty() {
+            return Ok(Vec::new());
+        }
+        let messages: Vec<_> = messages.iter().map(|message| &message.0).collect();
+        self.route.join("messages").post(&messages).await
+    }
+
+    /// Lists messages in due order.
+    pub fn messages(&self, filter: MessageFilter) -> Pages<StoredMessage> {
+        Pages::new(self.route.join("messages").query(&filter.0))
+    }
+
+    /// One message, and how far each group has come with it.
+    pub async fn message(&self, id: impl AsRef<str>) -> Result<StoredMessage> {
+        let id = id.as_ref();
+        // A URL would drop these, and name the list instead.
+        if id.bytes().all(|byte| byte == b'.' || byte.is_ascii_whitespace()) {
+            return Err(Error::invalid(format!("id: {} is not a message's id", excerpt(id))));
+        }
+        self.route.join("messages").join(id).get().await
+    }
+
+    /// Cancels scheduled messages. Those already due are reported `too_late`, and stay.
+    pub async fn cancel(&self, selection: Selection) -> Result<CancelReport> {
+        self.route.join("cancel").post(&selection.0).await
+    }
+
+    /// Cancels scheduled messages and removes due ones, which are still reported `too_late`.
+    pub async fn force_cancel(&self, selection: Selection) -> Result<CancelReport> {
+        self.route.join("cancel").post(&api::Cancel { force: Some(true), ..selection.0 }).await
+    }
+
+    /// Moves scheduled messages to another due time.
+    pub async fn reschedule(&self, selection: Selection, due: Due) -> Result<RescheduleReport> {
+        let api::Cancel { keys, ids, tag, .. } = selection.0;
+        self.route.join("reschedule").post(&api::Reschedule { keys, ids, tag, ..due.0 }).await
+    }
+
+    /// A handle on one of this topic's groups, which need not exist yet.
+    pub fn group(&self, name: impl AsRef<str>) -> Group {
+        Group::new(self.route.join("groups").join_name("group", name.as_ref()))
+    }
+
+    /// The topic's settings and counts.
+    pub async fn info(&self) -> Result<TopicInfo> {
+        self.route.get().await
+    }
+
+    /// Creates the topic, or replaces all its settings.
+    pub async fn put(&self, settings: TopicSettings) -> Result<TopicInfo> {
+        self.route.put(&settings.0).await
+    }
+
+    /// Removes the topic with its messages, groups and schedules.
+    pub async fn delete(&self) -> Result<()> {
+        self.route.delete().await
+    }
+
+    /// Counts what falls due in each `step`, a whole number of minutes, of the coming `span`.
+    pub async fn forecast(
+        &self,
+        span: impl Into<Span>,
+        step: impl Into<Span>,
+    ) -> Result<Vec<Bucket>> {
+        let query = api::ForecastQuery { span: Some(span_text(span)), step: Some(span_text(step)) };
+        Ok(self.route.join("forecast").query(&query).get::<api::Forecast>().await?.buckets)
+    }
+
+    /// Creates a recurring schedule, or replaces it. Repeating the same call changes nothing.
+    pub async fn put_schedule(
+        &self,
+        name: impl AsRef<str>,
+        schedule: Schedule,
+    ) -> Result<ScheduleInfo> {
+        self.schedule_route(name.as_ref()).put(&schedule.0).await
+    }
+
+    /// A schedule's settings and next ticks.
+    pub async fn schedule(&self, name: impl AsRef<str>) -> Result<ScheduleInfo> {
+        self.schedule_route(name.as_ref()).get().await
+    }
+
+    /// The topic's schedules, by name.
+    pub fn schedules(&self) -> Pages<ScheduleInfo> {
+        Pages::new(self.route.join("schedules"))
+    }
+
+    /// Removes a schedule. What it has published stays.
+    pub async fn delete_schedule(&self, name: impl AsRef<str>) -> Result<()> {
+        self.schedule_route(name.as_ref()).delete().await
+    }
+
+    pub(crate) fn new(route: Route) -> Self {
+        Self { route }
+    }
+
+    fn schedule_route(&self, name: &str) -> Route {
+        self.route.join("schedules").join_name("schedule", name)
+    }
+}

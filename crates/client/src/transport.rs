@@ -1,0 +1,160 @@
+//! One JSON request and its answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use laterq_core::{check_name, excerpt};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Method, Url, redirect};
+use rustls_platform_verifier::BuilderVerifierExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A path on a server. A bad name is kept as its error, for the first call to report.
+#[derive(Debug, Clone)]
+pub(crate) struct Route {
+    http: reqwest::Client,
+    url: Result<Url, String>,
+    timeout: Duration,
+}
+
+impl Route {
+    pub fn root(url: &str, token: Option<&str>, timeout: Duration) -> Result<Self> {
+        let url = server_url(url)?;
+        let mut headers = HeaderMap::new();
+        if let Some(token) = token {
+            let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
+                .map_err(|_| Error::invalid("token: it has a control character; remove that"))?;
+            bearer.set_sensitive(true);
+            headers.insert(AUTHORIZATION, bearer);
+        }
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("laterq-rust/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            .connect_timeout(CONNECT_TIMEOUT.min(timeout))
+            .redirect(redirect::Policy::none())
+            .no_proxy()
+            .tls_backend_preconfigured(tls_config(&url).map_err(Error::invalid)?)
+            .build()
+            .map_err(Error::invalid)?;
+        Ok(Self { http, url: Ok(url), timeout })
+    }
+
+    pub fn join(&self, segment: &str) -> Self {
+        let mut route = self.clone();
+        if let Ok(Ok(mut segments)) = route.url.as_mut().map(Url::path_segments_mut) {
+            segments.pop_if_empty().push(segment);
+        }
+        route
+    }
+
+    /// Checked here, because a URL drops a segment such as `..` and would name something else.
+    pub fn join_name(&self, field: &str, name: &str) -> Self {
+        match check_name(field, name) {
+            Ok(()) => self.join(name),
+            Err(error) => Self { url: Err(error.detail), ..self.clone() },
+        }
+    }
+
+    /// Adds the fields of `query` as parameters.
+    pub fn query(mut self, query: &impl Serialize) -> Self {
+        if let (Ok(url), Ok(serde_json::Value::Object(fields))) =
+            (&mut self.url, serde_json::to_value(query))
+        {
+            for (name, value) in fields {
+                let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                url.query_pairs_mut().append_pair(&name, &text);
+            }
+        }
+        self
+    }
+
+    /// Allows for the time that the server is asked to hold the request.
+    pub fn held_for(mut self, wait: Duration) -> Self {
+        self.timeout = self.timeout.saturating_add(wait);
+        self
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self) -> Result<T> {
+        self.call(Method::GET, None).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, body: &impl Serialize) -> Result<T> {
+        self.call(Method::POST, Some(serde_json::to_vec(body).map_err(Error::invalid)?)).await
+    }
+
+    pub async fn put<T: DeserializeOwned>(&self, body: &impl Serialize) -> Result<T> {
+        self.call(Method::PUT, Some(serde_json::to_vec(body).map_err(Error::invalid)?)).await
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        self.call::<serde::de::IgnoredAny>(Method::DELETE, None).await.map(drop)
+    }
+
+    async fn call<T: DeserializeOwned>(&self, method: Method, body: Option<Vec<u8>>) -> Result<T> {
+        let url = self.url.as_ref().map_err(Error::invalid)?;
+        let mut request = self.http.request(method, url.clone()).timeout(self.timeout);
+        if let Some(body) = body {
+            request = request.header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            request = request.body(body);
+        }
+        let response = request.send().await.map_err(|error| network_error(url, error))?;
+        let status = response.status();
+        let reply = response.bytes().await.map_err(|error| network_error(url, error))?;
+        let detail = if status.is_success() {
+            match serde_json::from_slice(if reply.is_empty() { b"null" } else { &reply }) {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error.to_string(),
+            }
+        } else {
+            match serde_json::from_slice(&reply) {
+                Ok(problem) => return Err(Error::Server(problem)),
+                Err(_) if status.is_redirection() => "redirects are not followed".to_owned(),
+                Err(_) => excerpt(&String::from_utf8_lossy(&reply)),
+            }
+        };
+        Err(Error::UnexpectedReply { url: origin(url), status: status.as_u16(), detail })
+    }
+}
+
+fn server_url(text: &str) -> Result<Url> {
+    let is_plain = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && (url.username(), url.password(), url.query()) == ("", None, None)
+    };
+    // The text is not repeated, as it may hold a password.
+    Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
+        Error::invalid(
+            "url: not a server's address; write it like http://127.0.0.1:7460, \
+             with no user name or query",
+        )
+    })
+}
+
+/// Names its provider, so that the program's own choice of a default one is left alone.
+fn tls_config(url: &Url) -> Result<rustls::ClientConfig, rustls::Error> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?;
+    // Loading the system's certificates takes time, and fails in an image that has none.
+    let config = match url.scheme() {
+        "https" => config.with_platform_verifier()?,
+        _ => config.with_root_certificates(rustls::RootCertStore::empty()),
+    };
+    Ok(config.with_no_client_auth())
+}
+
+fn network_error(url: &Url, error: reqwest::Error) -> Error {
+    let (url, unreachable) = (origin(url), error.is_connect());
+    let source = Box::new(error.without_url());
+    if unreachable { Error::Unreachable { url, source } } else { Error::NoAnswer { url, source } }
+}
+
+fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
