@@ -1,12 +1,12 @@
 //! Which ticks have had their message, so that a clock that steps back does not repeat them.
 
-use laterq_core::Millis;
+use laterq_core::{HOUR_MS, Millis};
 use serde::{Deserialize, Serialize};
 
 const MAX_RUNS: usize = 8;
 
 /// How long a schedule waits, at most, for a clock that was put back to pass what it has sent.
-const MAX_STANDSTILL_MS: i64 = 3_600_000;
+const MAX_STANDSTILL_MS: i64 = HOUR_MS;
 
 /// The latest runs of adjoining ticks, each as its first and last, in the order they were sent.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

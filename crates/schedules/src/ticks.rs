@@ -4,13 +4,13 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
-use laterq_core::{Error, Millis, Result};
+use laterq_core::{DAY_MS, Error, Millis, Result, parse_time_zone};
 
 use crate::Rule;
 
 /// Every tick is a durable write, which takes some milliseconds.
 const MIN_INTERVAL_MS: i64 = 10;
-const MAX_INTERVAL_MS: i64 = 3_653 * 86_400_000;
+const MAX_INTERVAL_MS: i64 = 3_653 * DAY_MS;
 const MAX_CRON_BYTES: usize = 1_024;
 
 /// The start of the year 4960. Croner searches until the year 5000, and those 40 years hold every
@@ -26,9 +26,10 @@ impl Ticks {
     /// `origin` is one tick of an `every` rule, whose others lie both after and before it.
     pub fn new(rule: &Rule, origin: Millis) -> Result<Self> {
         match *rule {
-            Rule::Cron { ref expression, ref time_zone } => {
-                Ok(Self::Cron { cron: parse_cron(expression)?.into(), zone: find_zone(time_zone)? })
-            }
+            Rule::Cron { ref expression, ref time_zone } => Ok(Self::Cron {
+                cron: parse_cron(expression)?.into(),
+                zone: parse_time_zone("time_zone", time_zone)?,
+            }),
             Rule::Every { interval_ms: ..MIN_INTERVAL_MS } => Err(Error::invalid(format!(
                 "every: is too short; the least is {MIN_INTERVAL_MS}ms"
             ))),
@@ -94,12 +95,6 @@ fn parse_cron(expression: &str) -> Result<Cron> {
     } else {
         Ok(cron)
     }
-}
-
-fn find_zone(name: &str) -> Result<TimeZone> {
-    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
-        Error::invalid("time_zone: is not an IANA time zone; write a name such as Europe/Berlin")
-    })
 }
 
 fn whole_second(time: Millis, zone: &TimeZone) -> Option<ZonedDateTime> {
