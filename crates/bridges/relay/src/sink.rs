@@ -1,0 +1,45 @@
+//! Where a relay takes messages.
+
+use async_trait::async_trait;
+use laterq_core::{Delivery, Settlement};
+
+#[async_trait]
+pub trait Sink: Send + Sync + 'static {
+    /// Makes one attempt, within a time limit of its own: the lease is kept for as long as it takes.
+    /// Calls run side by side, and are dropped if the relay is abandoned.
+    async fn deliver(&self, delivery: &Delivery) -> Outcome;
+}
+
+/// An `error` is kept with the message and shown to users, so it must hold no secret.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    Delivered,
+    Retry {
+        error: String,
+        /// Instead of the group's backoff.
+        delay_ms: Option<i64>,
+    },
+    /// No attempt can succeed: the message becomes a dead letter.
+    Reject {
+        error: String,
+    },
+}
+
+impl Outcome {
+    /// A retry after the group's backoff.
+    pub fn retry(error: impl Into<String>) -> Self {
+        Self::Retry { error: error.into(), delay_ms: None }
+    }
+
+    pub(crate) fn into_settlement(self) -> Settlement {
+        match self {
+            Self::Delivered => Settlement::Ack,
+            Self::Retry { error, delay_ms } => {
+                Settlement::Nack { error: Some(error), delay_ms, dead: false }
+            }
+            Self::Reject { error } => {
+                Settlement::Nack { error: Some(error), delay_ms: None, dead: true }
+            }
+        }
+    }
+}

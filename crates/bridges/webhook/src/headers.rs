@@ -1,0 +1,63 @@
+//! The headers of a webhook request, its signature among them.
+
+use data_encoding::BASE64;
+use hmac::{Hmac, KeyInit, Mac};
+use laterq_core::{BodyKind, Delivery, Message, format_time};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::{HeaderMap, HeaderName};
+use sha2::Sha256;
+
+const ESCAPED_IN_NAMES: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// With its colons, a time reads the same before and after decoding.
+const ESCAPED_IN_VALUES: &AsciiSet = &ESCAPED_IN_NAMES.remove(b':');
+
+/// `None` if the message's own headers are more, or their names longer, than HTTP carries.
+pub(crate) fn request_headers(
+    topic: &str,
+    delivery: &Delivery,
+    key: &[u8],
+    unix_seconds: u64,
+) -> Option<HeaderMap> {
+    let Delivery { message, attempt, .. } = delivery;
+    let content = &message.content;
+    let mut headers = HeaderMap::new();
+    let mut add = |name: &str, value: &str| {
+        headers.try_append(name.parse::<HeaderName>().ok()?, value.parse().ok()?).ok()
+    };
+    let escaped = |value| utf8_percent_encode(value, ESCAPED_IN_VALUES).to_string();
+
+    add("content-type", content_type(content.body.kind))?;
+    add("webhook-id", &message.id)?;
+    add("webhook-timestamp", &unix_seconds.to_string())?;
+    add("webhook-signature", &signature(key, message, unix_seconds)?)?;
+    add("laterq-topic", &escaped(topic))?;
+    add("laterq-attempt", &attempt.to_string())?;
+    add("laterq-due-at", &format_time(message.due_at))?;
+    if let Some(key) = &content.key {
+        add("laterq-key", &escaped(key))?;
+    }
+    if let Some(tag) = &content.tag {
+        add("laterq-tag", &escaped(tag))?;
+    }
+    for (name, value) in &content.headers {
+        let name = utf8_percent_encode(name, ESCAPED_IN_NAMES);
+        add(&format!("laterq-header-{name}"), &escaped(value))?;
+    }
+    Some(headers)
+}
+
+fn content_type(kind: BodyKind) -> &'static str {
+    match kind {
+        BodyKind::Text => "text/plain; charset=utf-8",
+        BodyKind::Json => "application/json",
+        BodyKind::Binary => "application/octet-stream",
+    }
+}
+
+fn signature(key: &[u8], message: &Message, unix_seconds: u64) -> Option<String> {
+    let mut mac = Hmac::<Sha256>::new_from_slice(key).ok()?;
+    mac.update(format!("{}.{unix_seconds}.", message.id).as_bytes());
+    mac.update(&message.content.body.bytes);
+    Some(format!("v1,{}", BASE64.encode(&mac.finalize().into_bytes())))
+}
