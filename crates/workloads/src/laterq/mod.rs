@@ -1,0 +1,153 @@
+//! The driver for laterq's HTTP API.
+
+mod connection;
+mod http;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+pub use self::connection::LaterqConnection;
+pub use self::http::Http;
+use self::http::Refusal;
+use crate::{Connection, Key, LEASE_MS, Latency, QueryTime, Queue, unix_micros};
+
+const LOOK_UPS: [(&str, &str); 4] = [
+    ("counts", ""),
+    ("list 100", "/messages?limit=100"),
+    ("forecast 24h by 1h", "/forecast?span=24h&step=1h"),
+    ("forecast 24h by 1m", "/forecast?span=24h&step=1m"),
+];
+const LOOK_UP_SAMPLES: usize = 200;
+/// For each kind of query.
+const QUERY_TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// A laterq server.
+#[derive(Debug, Clone)]
+pub struct Laterq {
+    address: String,
+}
+
+impl Laterq {
+    /// The name of the consumer group that [`Queue::create`] makes.
+    pub const GROUP: &str = "bench";
+
+    /// Takes a URL such as `http://127.0.0.1:7460`.
+    pub fn new(url: &str) -> Result<Self> {
+        let in_address = |c: char| c.is_ascii_alphanumeric() || ".-_:[]".contains(c);
+        let address = url
+            .trim_end_matches('/')
+            .strip_prefix("http://")
+            .filter(|address| !address.is_empty() && address.chars().all(in_address))
+            .with_context(|| {
+                format!("cannot benchmark {url:?}: give a URL like http://HOST:PORT")
+            })?;
+        let has_port = address.contains(':') && !address.ends_with(']');
+        Ok(Self { address: if has_port { address.to_owned() } else { format!("{address}:80") } })
+    }
+
+    /// A connection for routes that [`Queue`] does not cover.
+    pub async fn http(&self) -> Result<Http> {
+        Http::connect(&self.address).await
+    }
+}
+
+impl Queue for Laterq {
+    type Connection = LaterqConnection;
+
+    async fn create(&self, topic: &str) -> Result<()> {
+        let settings = json!({ "lease": format!("{LEASE_MS}ms") });
+        self.http().await?.call("PUT", &group_path(topic), &settings).await.map(drop)
+    }
+
+    async fn connect(&self, topic: &str) -> Result<LaterqConnection> {
+        Ok(LaterqConnection::new(self.http().await?, topic))
+    }
+
+    async fn scheduled(&self, topic: &str) -> Result<u64> {
+        let counts = self.http().await?.call("GET", &topic_path(topic), &Value::Null).await?;
+        counts["scheduled"].as_u64().context("the topic has no `scheduled` count")
+    }
+
+    async fn delete(&self, topic: &str) -> Result<()> {
+        match self.http().await?.call("DELETE", &topic_path(topic), &Value::Null).await {
+            Err(error) if matches!(error.downcast_ref(), Some(Refusal { status: 404, .. })) => {
+                Ok(())
+            }
+            deleted => deleted.map(drop),
+        }
+    }
+
+    /// Zero, unless the two clocks provably differ. Then it is the largest offset that fits the
+    /// reading, which may overstate lateness by a round trip and a millisecond, but never finds a
+    /// punctual message early.
+    async fn clock_offset_us(&self) -> Result<i64> {
+        let mut http = self.http().await?;
+        let asked_us = unix_micros();
+        let clock = http.call("GET", "/v1/clock", &Value::Null).await?;
+        let answered_us = unix_micros();
+        let now: jiff::Timestamp = serde_json::from_value(clock["now"].clone())
+            .context("the server's /v1/clock gives no time")?;
+        let read_us = now.as_microsecond();
+        let agree = (asked_us - 1000..=answered_us + 1000).contains(&read_us);
+        Ok(if agree { 0 } else { read_us + 1000 - asked_us })
+    }
+
+    async fn time_queries(&self, topic: &str, keys: &[Key]) -> Result<Vec<QueryTime>> {
+        let mut times = Vec::new();
+        let mut http = self.http().await?;
+        for (query, route) in LOOK_UPS {
+            let head = http.head("GET", &format!("{}{route}", topic_path(topic)));
+            let look_up = async |_| http.send(&head, |_| ()).await.map(drop);
+            times.push(time(query, LOOK_UP_SAMPLES, look_up).await?);
+        }
+        let mut connection = LaterqConnection::new(http, topic);
+        let cancel = async |sample: usize| {
+            let cancelled = connection.cancel(&keys[sample..=sample]).await?;
+            ensure!(cancelled == 1, "the key of one scheduled message cancelled {cancelled}");
+            Ok(())
+        };
+        times.push(time("cancel by key", keys.len(), cancel).await?);
+        Ok(times)
+    }
+}
+
+async fn time(
+    query: &'static str,
+    samples: usize,
+    mut request: impl AsyncFnMut(usize) -> Result<()>,
+) -> Result<QueryTime> {
+    let deadline = Instant::now() + QUERY_TIME_LIMIT;
+    let mut samples_us = Vec::new();
+    while samples_us.len() < samples && Instant::now() < deadline {
+        let started = Instant::now();
+        request(samples_us.len()).await.context(query)?;
+        samples_us.push(started.elapsed().as_micros() as i64);
+    }
+    Ok(QueryTime { query, latency: Latency::of(samples_us).context("nothing to time")? })
+}
+
+fn topic_path(topic: &str) -> String {
+    format!("/v1/topics/{topic}")
+}
+
+fn group_path(topic: &str) -> String {
+    format!("{}/groups/{}", topic_path(topic), Laterq::GROUP)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_http_urls_are_taken() {
+        let address = |url| Laterq::new(url).map(|server| server.address).ok();
+        assert_eq!(address("http://127.0.0.1:7460/").unwrap(), "127.0.0.1:7460");
+        assert_eq!(address("http://[::1]").unwrap(), "[::1]:80");
+        for url in ["https://localhost", "localhost:7460", "http://", "http://a/b", "http://a\r\nb"]
+        {
+            assert_eq!(address(url), None, "{url}");
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The account of what was published, cancelled and delivered.
+
+use std::ops::Range;
+
+use crate::{Bodies, Faults, Key};
+
+/// Messages from index 0 on are followed one by one. Those in `far_off` are only counted, so that
+/// a backlog of any size costs the generator no memory.
+pub struct Ledger<'a> {
+    bodies: &'a Bodies,
+    entries: Vec<Entry>,
+    /// Not due before the run ends.
+    pub far_off: Range<u64>,
+    /// How many of `far_off` were delivered all the same.
+    pub far_off_delivered: u64,
+    /// Followed, and neither cancelled nor delivered.
+    pub outstanding: u64,
+    /// Followed, and not yet sent.
+    pub unpublished: u64,
+    pub last_due_ms: i64,
+    /// Without repeats.
+    pub delivered: u64,
+    pub acked: u64,
+    /// Apart from `outstanding`, which may yet arrive.
+    pub faults: Faults,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    due_ms: i64,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Scheduled,
+    Cancelled,
+    Delivered,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(bodies: &'a Bodies, followed: u64) -> Self {
+        let unpublished = Entry { due_ms: i64::MAX / 1000, state: State::Scheduled };
+        Self {
+            bodies,
+            entries: vec![unpublished; followed as usize],
+            far_off: followed..followed,
+            far_off_delivered: 0,
+            outstanding: followed,
+            unpublished: followed,
+            last_due_ms: 0,
+            delivered: 0,
+            acked: 0,
+            faults: Faults::default(),
+        }
+    }
+
+    pub fn followed(&self) -> u64 {
+        self.entries.len() as u64
+    }
+
+    pub fn due_ms(&self, index: u64) -> i64 {
+        self.entries[index as usize].due_ms
+    }
+
+    pub fn publish(&mut self, index: u64, due_ms: i64) {
+        if let Some(entry) = self.entries.get_mut(index as usize) {
+            entry.due_ms = due_ms;
+            self.unpublished -= 1;
+            self.last_due_ms = self.last_due_ms.max(due_ms);
+        } else {
+            self.far_off.end = self.far_off.end.max(index + 1);
+        }
+    }
+
+    pub fn cancel(&mut self, index: u64) {
+        let entry = &mut self.entries[index as usize];
+        self.outstanding -= u64::from(entry.state == State::Scheduled);
+        entry.state = State::Cancelled;
+    }
+
+    /// Books a delivery, and returns its lateness if it is the first of a followed message.
+    pub fn deliver(&mut self, key: &[u8], body: &[u8], now_us: i64) -> Option<i64> {
+        let known = Key::index_of(key).filter(|&index| index < self.far_off.end);
+        let Some(index) = known else {
+            self.faults.wrong += 1;
+            return None;
+        };
+        self.faults.wrong += u64::from(body != self.bodies.of(index));
+        let Some(entry) = self.entries.get_mut(index as usize) else {
+            self.faults.early += 1;
+            self.far_off_delivered += 1;
+            return None;
+        };
+        match entry.state {
+            State::Cancelled => self.faults.wrong += 1,
+            State::Delivered => self.faults.repeated += 1,
+            State::Scheduled => {
+                entry.state = State::Delivered;
+                self.outstanding -= 1;
+                self.delivered += 1;
+                let lateness_us = now_us - entry.due_ms * 1000;
+                self.faults.early += u64::from(lateness_us < 0);
+                return Some(lateness_us);
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_fault_is_told_apart() {
+        let bodies = Bodies::new(64);
+        let mut ledger = Ledger::new(&bodies, 5);
+        (0..6).for_each(|index| ledger.publish(index, 10));
+        ledger.cancel(2);
+        let mut deliver = |index, body, now_us| {
+            let lateness_us = ledger.deliver(Key::of(index).as_bytes(), bodies.of(body), now_us);
+            let Faults { early, repeated, wrong, .. } = ledger.faults;
+            (lateness_us, [early, repeated, wrong])
+        };
+        assert_eq!(deliver(0, 0, 10_000), (Some(0), [0, 0, 0]), "on time");
+        assert_eq!(deliver(1, 1, 9_999), (Some(-1), [1, 0, 0]), "a microsecond early");
+        assert_eq!(deliver(0, 0, 11_000), (None, [1, 1, 0]), "repeated");
+        assert_eq!(deliver(2, 2, 11_000), (None, [1, 1, 1]), "cancelled");
+        assert_eq!(deliver(3, 0, 11_000), (Some(1000), [1, 1, 2]), "another body");
+        assert_eq!(deliver(5, 5, 11_000), (None, [2, 1, 2]), "far off");
+        assert_eq!(deliver(6, 6, 11_000), (None, [2, 1, 3]), "never published");
+        assert_eq!(ledger.outstanding, 1);
+    }
+}
