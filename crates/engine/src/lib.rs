@@ -1,1 +1,17 @@
+//! What every laterq door shares: validation, long polls, schedules and upkeep.
+//!
+//! A door checks the names it is given with [`laterq_core::check_name`]; the [`Engine`] checks the rest.
 
+mod alarm;
+mod consume;
+mod engine;
+mod groups;
+mod messages;
+mod polls;
+mod schedules;
+mod topics;
+pub mod validate;
+mod webhook;
+
+pub use engine::{Engine, Settings, SettingsChange};
+pub use webhook::{WebhookHost, webhook_key};

@@ -1,0 +1,141 @@
+//! The time fields.
+
+use laterq_api::MoveClock;
+use laterq_core::{
+    ClockMove, Error, Limits, Millis, Now, Result, format_duration, format_time, parse_time,
+    parse_time_zone,
+};
+
+use super::{delay, duration, number};
+
+/// In March 1973 as milliseconds, and past the year 5000 as seconds.
+const LEAST_EPOCH_MS: i64 = 100_000_000_000;
+
+/// The test clock stays between 1970 and this, the year 3000.
+const LATEST_CLOCK: Millis = 32_503_680_000_000;
+
+pub(super) struct When {
+    pub delay: Option<String>,
+    pub delay_ms: Option<i64>,
+    pub delay_level: Option<i64>,
+    pub due_at: Option<String>,
+    pub due_at_ms: Option<i64>,
+    pub time_zone: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Due {
+    pub at: Millis,
+    /// The present, rounded as `at` was, so that the two differ by exactly the delay.
+    pub counted_from: Millis,
+}
+
+impl When {
+    /// `None` if no field is set.
+    pub fn resolve(&self, limits: &Limits, now: Now) -> Result<Option<Due>> {
+        self.check_combination()?;
+        let due = if let Some(text) = &self.delay {
+            Due::after(delay(text, limits)?, now)
+        } else if let Some(delay_ms) = self.delay_ms {
+            Due::after(check_delay_ms(delay_ms, limits)?, now)
+        } else if let Some(level) = self.delay_level {
+            let level = number("delay_level", level, 1..=limits.delay_levels_ms.len() as i64)?;
+            Due::after(limits.delay_levels_ms[level as usize - 1], now)
+        } else if let Some(text) = &self.due_at {
+            let zone = self.time_zone.as_ref().map(|name| parse_time_zone("time_zone", name));
+            let at = parse_time("due_at", text, zone.transpose()?.as_ref())?;
+            Due::at(at, limits, now).ok_or_else(|| {
+                too_far("due_at", &format_time(at), limits, "give an earlier time")
+            })?
+        } else if let Some(at) = self.due_at_ms {
+            epoch_millis(at, limits, now)?
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(due))
+    }
+
+    fn check_combination(&self) -> Result<()> {
+        let fields = [
+            ("delay", self.delay.is_some()),
+            ("delay_ms", self.delay_ms.is_some()),
+            ("delay_level", self.delay_level.is_some()),
+            ("due_at", self.due_at.is_some()),
+            ("due_at_ms", self.due_at_ms.is_some()),
+        ];
+        let mut given = fields.into_iter().filter(|&(_, is_set)| is_set);
+        if let (Some((first, _)), Some((second, _))) = (given.next(), given.next()) {
+            return Err(Error::invalid(format!(
+                "{second}: cannot stand beside `{first}`; give one time field"
+            )));
+        }
+        if self.time_zone.is_some() && self.due_at.is_none() {
+            return Err(Error::invalid(
+                "time_zone: applies to `due_at` only; give a `due_at`, or leave it out",
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Due {
+    pub fn after(delay_ms: i64, now: Now) -> Self {
+        let at = now.after(delay_ms);
+        Self { at, counted_from: at - delay_ms.max(0) }
+    }
+
+    /// Moves the due time later by a random part of a duration, all of which must fit the limit.
+    pub fn spread(&mut self, text: &str, limits: &Limits) -> Result<()> {
+        let room_ms = limits.delay_ms - (self.at - self.counted_from).max(0);
+        self.at += fastrand::i64(0..=duration("spread", text, 0..=room_ms)?);
+        Ok(())
+    }
+
+    fn at(at: Millis, limits: &Limits, now: Now) -> Option<Self> {
+        let counted_from = now.millis();
+        (at <= counted_from + limits.delay_ms).then_some(Self { at, counted_from })
+    }
+}
+
+pub(crate) fn clock_move(request: MoveClock, now: Now) -> Result<ClockMove> {
+    match (request.advance, request.set) {
+        (Some(text), None) => {
+            let by_ms = duration("advance", &text, 0..=LATEST_CLOCK - now.millis())?;
+            Ok(ClockMove::Advance { by_ms })
+        }
+        (None, Some(text)) => match parse_time("set", &text, None)? {
+            at @ 0..=LATEST_CLOCK => Ok(ClockMove::Set(at)),
+            _ => Err(Error::invalid("set: is out of range; give a year from 1970 to 2999")),
+        },
+        _ => {
+            Err(Error::invalid("advance, set: give one of the two, such as {\"advance\": \"30m\"}"))
+        }
+    }
+}
+
+fn check_delay_ms(delay_ms: i64, limits: &Limits) -> Result<i64> {
+    if delay_ms <= limits.delay_ms {
+        return Ok(delay_ms);
+    }
+    let mend = match delay_ms {
+        LEAST_EPOCH_MS.. => "it looks like a time in epoch milliseconds, which goes in `due_at_ms`",
+        _ => "give a shorter delay",
+    };
+    Err(too_far("delay_ms", &delay_ms.to_string(), limits, mend))
+}
+
+fn epoch_millis(at: i64, limits: &Limits, now: Now) -> Result<Due> {
+    if at < LEAST_EPOCH_MS {
+        return Err(Error::invalid(format!(
+            "due_at_ms: {at} is probably in seconds; give milliseconds since 1970, \
+             or put a delay in `delay_ms`"
+        )));
+    }
+    let mend = "give an earlier time, in milliseconds rather than micro- or nanoseconds";
+    Due::at(at, limits, now).ok_or_else(|| too_far("due_at_ms", &at.to_string(), limits, mend))
+}
+
+fn too_far(field: &str, value: &str, limits: &Limits, mend: &str) -> Error {
+    let limit = format_duration(limits.delay_ms);
+    Error::invalid(format!("{field}: {value} lies more than {limit} ahead; {mend}"))
+}

@@ -1,0 +1,118 @@
+//! Which addresses a webhook may call, and its secret.
+
+use std::str::FromStr;
+
+use data_encoding::{BASE64, BASE64_NOPAD};
+use laterq_core::{Error, Result, excerpt};
+use url::{Host, Url};
+
+use crate::Engine;
+
+const SECRET_PREFIX: &str = "whsec_";
+const MAX_URL_BYTES: usize = 2048;
+const MAX_KEY_BYTES: usize = 256;
+
+/// An entry of `webhook_hosts`: a host, on any port unless it names one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WebhookHost {
+    host: Host,
+    port: Option<u16>,
+}
+
+impl FromStr for WebhookHost {
+    type Err = Error;
+
+    fn from_str(entry: &str) -> Result<Self> {
+        let entry = entry.trim();
+        let with_port =
+            entry.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+        let (host, port) = with_port.map_or((entry, None), |(host, port)| (host, Some(port)));
+        let host = Host::parse(host).ok().filter(|_| !host.contains('*')).ok_or_else(|| {
+            Error::invalid(format!(
+                "webhook_hosts: {} is not a host; write it like shop.example.com, 10.0.0.7:8080 or [::1]",
+                excerpt(entry)
+            ))
+        })?;
+        Ok(Self { host, port })
+    }
+}
+
+impl WebhookHost {
+    fn allows(&self, url: &Url) -> bool {
+        url.host().is_some_and(|host| host == self.host)
+            && self.port.is_none_or(|port| url.port_or_known_default() == Some(port))
+    }
+}
+
+impl Engine {
+    /// Refusals show no more of the URL than its host, since the rest may hold a secret.
+    pub fn check_webhook_url(&self, url: &str) -> Result<()> {
+        let refuse = |cause: String| Error::invalid(format!("webhook.url: {cause}"));
+        if url.len() > MAX_URL_BYTES {
+            return Err(refuse(format!("is longer than {MAX_URL_BYTES} bytes; shorten it")));
+        }
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| {
+            refuse("is not an HTTP URL; write it like https://shop.example.com/hook".into())
+        })?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(refuse(
+                "has a user name or password, which every GET would show; check the signature instead".into(),
+            ));
+        }
+        if !self.0.settings.webhook_hosts.iter().any(|listed| listed.allows(&url)) {
+            return Err(refuse(format!(
+                "{} is not in the server's webhook_hosts; add it there (LATERQ_WEBHOOK_HOSTS)",
+                excerpt(url.authority())
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The signing key in a secret: Base64, after an optional `whsec_`.
+pub fn webhook_key(secret: &str) -> Result<Vec<u8>> {
+    let base64 = secret.strip_prefix(SECRET_PREFIX).unwrap_or(secret).trim_end_matches('=');
+    let key = BASE64_NOPAD.decode(base64.as_bytes()).ok();
+    key.filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len())).ok_or_else(|| {
+        Error::invalid(format!(
+            "webhook.secret: is not {SECRET_PREFIX} followed by up to {MAX_KEY_BYTES} bytes in Base64; \
+             leave it out to have one made"
+        ))
+    })
+}
+
+pub(crate) fn new_secret() -> Result<String> {
+    let mut key = [0; 32];
+    getrandom::getrandom(&mut key)
+        .map_err(|cause| Error::unavailable(format!("cannot make a webhook secret: {cause}")))?;
+    Ok(format!("{SECRET_PREFIX}{}", BASE64.encode(&key)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_allows_its_host_alone() {
+        for (entry, url, allowed) in [
+            ("Shop.Example", "https://shop.example:8443/x", true),
+            ("shop.example:443", "https://SHOP.example/x", true),
+            ("[::1]", "http://[::1]:9/", true),
+            ("[::1]:9", "http://[::1]:9/", true),
+            ("shop.example:443", "http://shop.example/x", false),
+            ("shop.example", "https://shop.example.other.example/", false),
+            ("shop.example", "https://other.example/shop.example", false),
+        ] {
+            let entry: WebhookHost = entry.parse().unwrap();
+            assert_eq!(entry.allows(&url.parse().unwrap()), allowed, "{entry:?} {url}");
+        }
+    }
+
+    #[test]
+    fn an_entry_is_neither_a_url_nor_a_pattern() {
+        for entry in ["", "*", "*.example", "https://shop.example", "shop.example/x"] {
+            assert!(entry.parse::<WebhookHost>().is_err(), "{entry}");
+        }
+    }
+}
