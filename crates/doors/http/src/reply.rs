@@ -1,0 +1,134 @@
+//! Writing replies.
+
+use bytes::Bytes;
+use data_encoding::BASE64;
+use http_body_util::Full;
+use hyper::StatusCode;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use laterq_api::Problem;
+use laterq_core::{Body, BodyKind, Error, ErrorKind, Message};
+use serde::Serialize;
+
+pub(crate) type Response = hyper::Response<Full<Bytes>>;
+
+pub(crate) const JSON: &str = "application/json";
+pub(crate) const PROBLEM_JSON: &str = "application/problem+json";
+
+/// About what one entry of a reply takes, apart from a message's body and headers.
+const ENTRY_BYTES: usize = 128;
+const MESSAGE_BYTES: usize = 384;
+
+pub(crate) fn ok(value: &impl Serialize) -> Response {
+    entries(StatusCode::OK, 2, value)
+}
+
+/// A reply whose buffer is sized for `count` entries.
+pub(crate) fn entries(status: StatusCode, count: usize, value: &impl Serialize) -> Response {
+    let mut out = Vec::with_capacity((count + 1) * ENTRY_BYTES);
+    write(&mut out, value);
+    bytes(status, HeaderValue::from_static(JSON), out)
+}
+
+pub(crate) fn empty(status: StatusCode) -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = status;
+    response
+}
+
+pub(crate) fn bytes(
+    status: StatusCode,
+    content_type: HeaderValue,
+    body: impl Into<Bytes>,
+) -> Response {
+    let mut response = empty(status).map(|_| Full::new(body.into()));
+    response.headers_mut().insert(CONTENT_TYPE, content_type);
+    response
+}
+
+pub(crate) fn problem(error: Error) -> Response {
+    let status = match error.kind {
+        ErrorKind::InvalidRequest => StatusCode::BAD_REQUEST,
+        ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
+        ErrorKind::Forbidden => StatusCode::FORBIDDEN,
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::Conflict => StatusCode::CONFLICT,
+        ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        ErrorKind::Overloaded => StatusCode::TOO_MANY_REQUESTS,
+        ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::StorageFull => StatusCode::INSUFFICIENT_STORAGE,
+    };
+    problem_as(status, error)
+}
+
+pub(crate) fn problem_as(status: StatusCode, error: Error) -> Response {
+    let mut out = Vec::new();
+    write(
+        &mut out,
+        &Problem::new(status.as_u16(), status.canonical_reason().unwrap_or_default(), error),
+    );
+    bytes(status, HeaderValue::from_static(PROBLEM_JSON), out)
+}
+
+/// One message. A cancelled one has no body.
+pub(crate) fn message(fields: &impl Serialize, body: Option<&Body>) -> Response {
+    let mut out = Vec::new();
+    write_message(&mut out, fields, body);
+    bytes(StatusCode::OK, HeaderValue::from_static(JSON), out)
+}
+
+/// Writes `{"messages": [...]}`, copying each body once and never parsing it.
+pub(crate) struct Messages(Vec<u8>);
+
+impl Messages {
+    pub fn sized_for<'a>(messages: impl Iterator<Item = &'a Message>) -> Self {
+        // An eighth more, for escapes.
+        let sizes = messages.map(|message| MESSAGE_BYTES + message.content.size() / 8 * 9);
+        let mut out = Vec::with_capacity(ENTRY_BYTES + sizes.sum::<usize>());
+        out.extend_from_slice(br#"{"messages":["#);
+        Self(out)
+    }
+
+    pub fn push(&mut self, fields: &impl Serialize, body: Option<&Body>) {
+        if self.0.last() != Some(&b'[') {
+            self.0.push(b',');
+        }
+        write_message(&mut self.0, fields, body);
+    }
+
+    pub fn end(mut self) -> Response {
+        self.0.extend_from_slice(b"]}");
+        bytes(StatusCode::OK, HeaderValue::from_static(JSON), self.0)
+    }
+
+    pub fn end_page(mut self, next: Option<String>) -> Response {
+        self.0.extend_from_slice(br#"],"next":"#);
+        write(&mut self.0, &next);
+        self.0.push(b'}');
+        bytes(StatusCode::OK, HeaderValue::from_static(JSON), self.0)
+    }
+}
+
+fn write_message(out: &mut Vec<u8>, fields: &impl Serialize, body: Option<&Body>) {
+    write(out, fields);
+    let Some(Body { kind, bytes }) = body else { return };
+    // Reopens the object.
+    out.pop();
+    if *kind == BodyKind::Json {
+        out.extend_from_slice(br#","body":"#);
+        out.extend_from_slice(bytes);
+    } else if let (BodyKind::Text, Ok(text)) = (kind, str::from_utf8(bytes)) {
+        out.extend_from_slice(br#","body":"#);
+        write(out, &text);
+    } else {
+        out.extend_from_slice(br#","body_base64":""#);
+        let start = out.len();
+        out.resize(start + BASE64.encode_len(bytes.len()), 0);
+        BASE64.encode_mut(bytes, &mut out[start..]);
+        out.push(b'"');
+    }
+    out.push(b'}');
+}
+
+fn write(out: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(out, value).expect("replies have string keys, and a Vec takes any write");
+}

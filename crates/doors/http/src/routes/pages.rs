@@ -1,0 +1,47 @@
+//! The OpenAPI document and its browser, whose files are built into the binary.
+
+use std::sync::{Arc, LazyLock};
+
+use hyper::StatusCode;
+use hyper::header::{CONTENT_SECURITY_POLICY, HeaderValue, LOCATION};
+use laterq_core::{Error, Result, excerpt};
+use utoipa::openapi::OpenApi;
+use utoipa_swagger_ui::Config;
+
+use crate::reply::{self, Response};
+
+/// The page can send requests that change data, so no other site may frame it.
+const POLICY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
+
+pub async fn home() -> Result<Response> {
+    let mut response = reply::empty(StatusCode::FOUND);
+    response.headers_mut().insert(LOCATION, HeaderValue::from_static("/docs"));
+    Ok(response)
+}
+
+pub async fn openapi() -> Result<Response> {
+    static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(crate::openapi::document);
+    Ok(reply::ok(&*DOCUMENT))
+}
+
+pub async fn docs() -> Result<Response> {
+    let html = HeaderValue::from_static("text/html; charset=utf-8");
+    let mut response = reply::bytes(StatusCode::OK, html, include_str!("docs.html"));
+    response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+    Ok(response)
+}
+
+pub async fn docs_file(name: &str) -> Result<Response> {
+    let config = Config::from("/openapi.json").validator_url("none").use_base_layout();
+    // The library's own pages would come without the policy.
+    let file = (!name.ends_with(".html")).then(|| utoipa_swagger_ui::serve(name, Arc::new(config)));
+    let found = file.and_then(|file| {
+        let file = file.ok()??;
+        Some(reply::bytes(
+            StatusCode::OK,
+            file.content_type.try_into().ok()?,
+            file.bytes.into_owned(),
+        ))
+    });
+    found.ok_or_else(|| Error::not_found(format!("path: /docs has no file {}", excerpt(name))))
+}
