@@ -1,0 +1,67 @@
+//! The store conformance suite: the contract's promises and rules, as tests that any store can run.
+
+mod cases;
+mod rig;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use laterq_core::Store;
+
+#[doc(hidden)]
+pub use cases::listed;
+use rig::Rig;
+
+/// One set of data, empty at first, on which a store can be opened again and again.
+#[async_trait]
+pub trait Fixture: Send + Sync + 'static {
+    /// Opens a store on this data. The one before it has been dropped, closed or not.
+    async fn open(&self, test_clock: bool) -> Arc<dyn Store>;
+
+    /// How many messages the largest cases publish; at least 1,000.
+    fn crowd(&self) -> usize {
+        1_000_000
+    }
+}
+
+/// Makes a `#[test]` of every conformance case, in a module for each subject.
+///
+/// The argument is an expression that gives a fresh [`Fixture`] each time it is evaluated.
+#[macro_export]
+macro_rules! conformance_suite {
+    ($fixture:expr) => {
+        fn make_fixture() -> Box<dyn $crate::Fixture> {
+            Box::new($fixture)
+        }
+        $crate::with_cases!($crate::define_tests);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! define_tests {
+    ($($subject:ident { $($case:ident)* })*) => {
+        $(mod $subject {
+            $(#[test]
+            fn $case() {
+                $crate::run_case(super::make_fixture, $crate::cases::$subject::$case);
+            })*
+        })*
+    };
+}
+
+#[doc(hidden)]
+pub fn run_case(make_fixture: MakeFixture, case: impl AsyncFnOnce(&Rig)) {
+    let run = async {
+        let rig = Rig::new(make_fixture).await;
+        case(&rig).await;
+        rig.store().close().await.unwrap();
+    };
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.block_on(async { tokio::time::timeout(HUNG_AFTER, run).await }).expect("the case hung");
+}
+
+type MakeFixture = fn() -> Box<dyn Fixture>;
+
+const HUNG_AFTER: Duration = Duration::from_secs(20 * 60);

@@ -1,0 +1,152 @@
+//! A topic's messages, and the order in which they fall due.
+
+use laterq_core::*;
+
+use super::Serials;
+
+pub struct Line {
+    /// In line order between calls.
+    pub entries: Vec<Entry>,
+    /// The latest time that the line has seen.
+    watermark: Millis,
+    serials: Serials,
+}
+
+pub struct Entry {
+    pub message: Message,
+    pub state: MessageState,
+    /// Final once the clock has reached the due time.
+    pub place: Place,
+    /// When it was cancelled, or the last group finished it.
+    pub finished_at: Option<Millis>,
+    serial: u64,
+    joined: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub joined_at: Millis,
+    lane: Lane,
+    order: (Millis, u64),
+}
+
+/// The order of messages that share a millisecond.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    OnTime,
+    /// Came when the line had passed its due time.
+    Late,
+    /// Scheduled for a time that the line passed before the clock was put back.
+    Aside,
+}
+
+impl Place {
+    /// Text that sorts as places do.
+    pub fn position(&self) -> String {
+        let (due_at, serial) = self.order;
+        format!("{:020}-{}-{due_at:020}-{serial:020}", self.joined_at, self.lane as u8)
+    }
+}
+
+impl Line {
+    pub fn new(serials: Serials) -> Self {
+        Self { entries: Vec::new(), watermark: 0, serials }
+    }
+
+    pub fn find(&self, id: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.message.id == id)
+    }
+
+    pub fn in_state(&self, state: MessageState) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(move |entry| entry.state == state)
+    }
+
+    /// A place that is before every message from `start` on, and after all others.
+    pub fn cursor_at(&self, start: Start) -> Place {
+        match start {
+            Start::Earliest => self.cursor_at(Start::At(Millis::MIN)),
+            Start::Now => self.end_of_due(),
+            Start::At(joined_at) => Place { joined_at, lane: Lane::OnTime, order: (0, 0) },
+        }
+    }
+
+    pub fn catch_up(&mut self, now: Millis) {
+        for index in 0..self.entries.len() {
+            let entry = &self.entries[index];
+            if !entry.joined && entry.message.due_at <= now {
+                let place =
+                    if entry.place.lane == Lane::Aside { self.end_of_due() } else { entry.place };
+                self.entries[index].join(place);
+            }
+        }
+        self.watermark = self.watermark.max(now);
+        self.sort();
+    }
+
+    pub fn add(&mut self, new: NewMessage, now: Millis) -> String {
+        let serial = self.serials.next();
+        let NewMessage { content, created_at, due_at, expires_after_ms, .. } = new;
+        let id = format!("m{serial}");
+        let message = Message { id: id.clone(), content, created_at, due_at, expires_after_ms };
+        let (state, place) = (MessageState::Scheduled, self.end_of_due());
+        self.entries.push(Entry {
+            message,
+            state,
+            place,
+            finished_at: None,
+            serial,
+            joined: false,
+        });
+        self.set_due_time(std::slice::from_ref(&id), due_at, now);
+        id
+    }
+
+    /// Places scheduled messages, in publish order.
+    pub fn set_due_time(&mut self, ids: &[String], due_at: Millis, now: Millis) {
+        let mut moved: Vec<Entry> =
+            self.entries.extract_if(.., |entry| ids.contains(&entry.message.id)).collect();
+        moved.sort_by_key(|entry| entry.serial);
+        for entry in &mut moved {
+            entry.message.due_at = due_at;
+            if due_at <= now {
+                entry.join(self.end_of_due());
+            } else {
+                let lane = if due_at <= self.watermark { Lane::Aside } else { Lane::OnTime };
+                let joined_at = due_at.max(self.watermark);
+                entry.place = Place { joined_at, lane, order: (due_at, entry.serial) };
+            }
+        }
+        self.entries.extend(moved);
+        self.sort();
+    }
+
+    pub fn cancel(&mut self, id: &str, now: Millis) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.message.id == id) {
+            entry.state = MessageState::Cancelled;
+            entry.message.content.body = Body::default();
+            entry.finished_at = Some(now);
+        }
+    }
+
+    pub fn remove(&mut self, id: &str) {
+        self.entries.retain(|entry| entry.message.id != id);
+    }
+
+    fn end_of_due(&self) -> Place {
+        Place { joined_at: self.watermark, lane: Lane::Late, order: (0, self.serials.next()) }
+    }
+
+    fn sort(&mut self) {
+        self.entries.sort_by_key(|entry| entry.place);
+    }
+}
+
+impl Entry {
+    fn join(&mut self, place: Place) {
+        self.place = place;
+        self.joined = true;
+        if self.state == MessageState::Scheduled {
+            self.state = MessageState::Due;
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! A store in plain maps that scans and sorts on every call: slow, and easy to check by reading.
+
+mod group;
+mod line;
+mod store;
+mod topic;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use laterq_core::*;
+use parking_lot::{Mutex, MutexGuard};
+
+use topic::Topic;
+
+/// The reference [`Store`]. Only `upkeep` removes what has outlived its retention.
+pub struct ModelStore {
+    data: ModelData,
+    clock: Arc<dyn Clock>,
+    test_clock: bool,
+    listener: Mutex<Option<Listener>>,
+    closed: AtomicBool,
+}
+
+/// What a [`ModelStore`] keeps across a restart.
+#[derive(Clone, Default)]
+pub struct ModelData(Arc<Mutex<State>>);
+
+impl ModelStore {
+    pub fn open(data: &ModelData, clock: Arc<dyn Clock>, test_clock: bool) -> Self {
+        let (listener, closed) = Default::default();
+        let store = Self { data: data.clone(), clock, test_clock, listener, closed };
+        let now = store.now().millis();
+        for topic in data.0.lock().topics.values_mut() {
+            topic.groups.values_mut().for_each(|group| group.restart(now));
+        }
+        store
+    }
+
+    /// The highest counts that a store may report for a group; the model's own are the lowest.
+    pub(crate) fn loosest_counts(&self, topic: &str, group: &str) -> Result<GroupCounts> {
+        self.with_topic(topic, false, |topic, now| {
+            Ok(topic.group(group)?.loosest_counts(&topic.line, now.millis()))
+        })
+    }
+
+    /// Whether a group will pass over a message without handing it out, and has not yet done so.
+    pub(crate) fn will_pass_over(&self, topic: &str, group: &str, id: &str) -> Result<bool> {
+        self.with_topic(topic, false, |topic, _| {
+            let group = topic.group(group)?;
+            Ok(topic.line.find(id).is_some_and(|entry| group.will_pass_over(entry)))
+        })
+    }
+
+    /// The ids of the messages that a store is free to remove by now.
+    pub(crate) fn outlived(&self, topic: &str) -> Result<Vec<String>> {
+        self.with_topic(topic, false, |topic, now| Ok(topic.outlived(now.millis())))
+    }
+
+    fn state(&self) -> Result<(MutexGuard<'_, State>, Now)> {
+        if self.closed.load(Ordering::SeqCst) {
+            return Err(Error::unavailable("the store is closed"));
+        }
+        let state = self.data.0.lock();
+        let now = Now { micros: self.clock.now().micros + state.offset_micros };
+        Ok((state, now))
+    }
+
+    fn with_topic<T>(
+        &self,
+        name: &str,
+        create: bool,
+        work: impl FnOnce(&mut Topic, Now) -> Result<T>,
+    ) -> Result<T> {
+        let (mut state, now) = self.state()?;
+        if create && !state.topics.contains_key(name) {
+            let topic = Topic::new(name, state.serials.clone());
+            state.topics.insert(name.to_owned(), topic);
+        }
+        let topic = state.topics.get_mut(name).ok_or_else(|| Error::no_topic(name))?;
+        topic.catch_up(now.millis());
+        let reply = work(topic, now);
+        topic.note_finished(now.millis());
+        reply
+    }
+
+    /// Wakes may be spurious, so every change wakes everything that it could concern.
+    fn change<T>(
+        &self,
+        topic: &str,
+        create: bool,
+        work: impl FnOnce(&mut Topic, Now) -> Result<T>,
+    ) -> Result<T> {
+        let reply = self.with_topic(topic, create, work)?;
+        let at = self.now().millis();
+        self.wake(Wake::Receive { topic, group: None, at });
+        self.wake(Wake::Upkeep { at });
+        Ok(reply)
+    }
+
+    fn wake(&self, wake: Wake<'_>) {
+        if let Some(listener) = &*self.listener.lock() {
+            listener(wake);
+        }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    topics: BTreeMap<String, Topic>,
+    offset_micros: i64,
+    serials: Serials,
+}
+
+/// Rising numbers for ids, receipts and revisions, shared so that none is ever used twice.
+#[derive(Clone, Default)]
+struct Serials(Arc<Mutex<u64>>);
+
+impl Serials {
+    fn next(&self) -> u64 {
+        let mut last = self.0.lock();
+        *last += 1;
+        *last
+    }
+}
+
+/// Cuts a page out of items that come sorted by a URL-safe text.
+fn paginate<T>(items: impl Iterator<Item = (String, T)>, page: &PageRequest) -> Result<Page<T>> {
+    let after = match &page.cursor {
+        Some(cursor) => cursor.strip_prefix("after-").ok_or_else(Error::bad_cursor)?,
+        None => "",
+    };
+    let mut rest = items.filter(|(position, _)| position.as_str() > after);
+    let (positions, items): (Vec<_>, Vec<_>) = rest.by_ref().take(page.limit).unzip();
+    let next = rest.next().and(positions.last()).map(|last| format!("after-{last}"));
+    Ok(Page { items, next })
+}
+
+/// Like [`paginate`], and ends the page at [`REPLY_BYTES`].
+fn paginate_messages<T>(
+    items: Vec<(String, T)>,
+    page: &PageRequest,
+    size: impl Fn(&T) -> usize,
+) -> Result<Page<T>> {
+    let sizes = paginate(items.iter().map(|(at, item)| (at.clone(), size(item))), page)?.items;
+    let mut bytes = 0;
+    let fitting = sizes.iter().take_while(|&size| {
+        let has_room = bytes < REPLY_BYTES;
+        bytes += size;
+        has_room
+    });
+    let page = PageRequest { limit: fitting.count(), cursor: page.cursor.clone() };
+    paginate(items.into_iter(), &page)
+}
