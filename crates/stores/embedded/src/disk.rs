@@ -1,0 +1,147 @@
+//! The only way the store reaches files, so that tests can put a faulty disk in its place.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use crate::fault::{Fault, Result};
+
+/// One flat folder. Names and contents are durable only after the matching sync.
+pub(crate) trait Disk: Send + Sync {
+    fn path(&self) -> &Path;
+    fn list(&self) -> Result<Vec<String>>;
+    /// Creates an empty file, replacing any of that name.
+    fn create(&self, name: &str) -> Result<Box<dyn DiskFile>>;
+    fn open(&self, name: &str) -> Result<Box<dyn DiskFile>>;
+    fn rename(&self, from: &str, to: &str) -> Result<()>;
+    fn remove(&self, name: &str) -> Result<()>;
+    fn sync_names(&self) -> Result<()>;
+    /// Lets another store open the folder.
+    fn unlock(&self);
+}
+
+pub(crate) trait DiskFile: Send + Sync {
+    fn path(&self) -> &Path;
+    fn size(&self) -> Result<u64>;
+    fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>>;
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result<()>;
+    fn truncate(&self, size: u64) -> Result<()>;
+    fn sync(&self) -> Result<()>;
+
+    fn read_all(&self) -> Result<Vec<u8>> {
+        self.read(0, self.size()? as usize)
+    }
+}
+
+/// A real folder, locked against a second server.
+pub(crate) struct Folder {
+    path: PathBuf,
+    handle: File,
+}
+
+impl Folder {
+    pub fn lock(path: &Path) -> Result<Self> {
+        let is_new = !path.exists();
+        fs::create_dir_all(path).map_err(|error| Fault::io("create the folder", path, error))?;
+        if is_new {
+            let parent = File::open(path.join("..")).and_then(|parent| parent.sync_all());
+            parent.map_err(|error| Fault::io("sync the parent of", path, error))?;
+        }
+        let handle = File::open(path).map_err(|error| Fault::io("open", path, error))?;
+        match handle.try_lock() {
+            Ok(()) => Ok(Self { path: path.to_owned(), handle }),
+            Err(TryLockError::WouldBlock) => Err(Fault::new(format!(
+                "the data folder {} is in use by another laterq server; stop it, or choose another folder with --data",
+                path.display()
+            ))),
+            Err(TryLockError::Error(error)) => Err(Fault::io("lock", path, error)),
+        }
+    }
+
+    fn file(&self, name: &str, create: bool) -> Result<Box<dyn DiskFile>> {
+        let path = self.path.join(name);
+        let file =
+            File::options().read(true).write(true).create(create).truncate(create).open(&path);
+        let file = file.map_err(|error| Fault::io("open", &path, error))?;
+        Ok(Box::new(FolderFile { path, file }))
+    }
+}
+
+impl Disk for Folder {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        let names = fs::read_dir(&self.path).and_then(|entries| {
+            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        });
+        names.map_err(|error| Fault::io("list", &self.path, error))
+    }
+
+    fn create(&self, name: &str) -> Result<Box<dyn DiskFile>> {
+        self.file(name, true)
+    }
+
+    fn open(&self, name: &str) -> Result<Box<dyn DiskFile>> {
+        self.file(name, false)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let to = self.path.join(to);
+        fs::rename(self.path.join(from), &to).map_err(|error| Fault::io("replace", &to, error))
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        let path = self.path.join(name);
+        fs::remove_file(&path).map_err(|error| Fault::io("remove", &path, error))
+    }
+
+    fn sync_names(&self) -> Result<()> {
+        self.handle.sync_all().map_err(|error| Fault::io("sync", &self.path, error))
+    }
+
+    fn unlock(&self) {
+        // Closing the handle, at the latest when the process ends, unlocks too.
+        let _ = self.handle.unlock();
+    }
+}
+
+struct FolderFile {
+    path: PathBuf,
+    file: File,
+}
+
+impl FolderFile {
+    fn named<T>(&self, action: &str, result: std::io::Result<T>) -> Result<T> {
+        result.map_err(|error| Fault::io(action, &self.path, error))
+    }
+}
+
+impl DiskFile for FolderFile {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn size(&self) -> Result<u64> {
+        Ok(self.named("measure", self.file.metadata())?.len())
+    }
+
+    fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        self.named("read", self.file.read_exact_at(&mut bytes, offset))?;
+        Ok(bytes)
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.named("write", self.file.write_all_at(bytes, offset))
+    }
+
+    fn truncate(&self, size: u64) -> Result<()> {
+        self.named("truncate", self.file.set_len(size))
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.named("sync", self.file.sync_data())
+    }
+}

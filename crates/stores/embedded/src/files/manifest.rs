@@ -1,0 +1,65 @@
+//! The manifest: which files make up the store. Replacing it commits a flush or a merge.
+
+use std::hash::{BuildHasher, RandomState};
+
+use serde::{Deserialize, Serialize};
+
+use crate::codec::{self, Put, STAMP_BYTES};
+use crate::disk::Disk;
+use crate::fault::{Fault, Result};
+
+pub(crate) const MANIFEST: &str = "MANIFEST";
+const DRAFT: &str = "MANIFEST.new";
+const KIND: &[u8; 8] = b"laterq-m";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub test_clock: bool,
+    /// Keys the hash of business keys and dedup ids, so that nobody can choose ones that collide.
+    pub hash_key: [u64; 2],
+    /// Earlier log files have become runs.
+    pub first_log: u64,
+    /// Per tree, oldest first.
+    pub runs: [Vec<ListedRun>; 3],
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct ListedRun {
+    pub number: u64,
+    /// 0 for a flushed memtable; a merge of a full tier makes a run of the next.
+    pub tier: u32,
+}
+
+impl Manifest {
+    pub fn new(test_clock: bool) -> Self {
+        let random = RandomState::new();
+        let hash_key = [random.hash_one(0), random.hash_one(1)];
+        Self { test_clock, hash_key, first_log: 1, runs: Default::default() }
+    }
+
+    pub fn read(disk: &dyn Disk) -> Result<Self> {
+        let file = disk.open(MANIFEST)?;
+        let bytes = file.read_all()?;
+        codec::check_stamp(file.path(), &bytes, KIND)?;
+        let json = codec::checked(&bytes[STAMP_BYTES..]);
+        let json = json.ok_or_else(|| Fault::damaged(file.path(), "wrong checksum"))?;
+        serde_json::from_slice(json).map_err(|error| Fault::damaged(file.path(), error))
+    }
+
+    /// Does all that can fail without leaving it unknown which manifest is in force.
+    pub fn write_draft(&self, disk: &dyn Disk) -> Result<()> {
+        let mut bytes = codec::stamp(KIND);
+        serde_json::to_writer(&mut bytes, self).expect("a manifest is plain data");
+        bytes.put_checksum(STAMP_BYTES);
+        let file = disk.create(DRAFT)?;
+        file.write(0, &bytes)?;
+        file.sync()?;
+        // The runs that it names must be findable before it is.
+        disk.sync_names()
+    }
+
+    pub fn adopt_draft(disk: &dyn Disk) -> Result<()> {
+        disk.rename(DRAFT, MANIFEST)?;
+        disk.sync_names()
+    }
+}

@@ -1,0 +1,157 @@
+//! One file of the write-ahead log: how frames are written, and how they are read after a crash.
+//!
+//! A frame is written only once the one before it is synced. So a valid frame header anywhere past
+//! an unreadable frame proves that confirmed data is damaged, and its absence that the write was torn.
+
+use crate::codec::{self, CHECKSUM_BYTES, Put, STAMP_BYTES, mix};
+use crate::disk::{Disk, DiskFile};
+use crate::fault::{Fault, Result};
+
+pub(super) const FRAME_HEADER_BYTES: usize = 24;
+
+const KIND: &[u8; 8] = b"laterq-l";
+const HEADER_BYTES: usize = STAMP_BYTES + 8 + CHECKSUM_BYTES;
+/// A sync is cheaper when the file need not grow, so small frames go into zeros written ahead.
+const PREPARED_BYTES: usize = 256 << 10;
+const SMALL_FRAME_BYTES: usize = 16 << 10;
+
+pub(crate) struct LogFile {
+    pub number: u64,
+    file: Box<dyn DiskFile>,
+    /// Random, so that no message body can pass for a frame header.
+    salt: u64,
+    end: u64,
+    size: u64,
+}
+
+impl LogFile {
+    pub fn file_name(number: u64) -> String {
+        format!("{number:010}.log")
+    }
+
+    pub fn create(disk: &dyn Disk, number: u64) -> Result<Self> {
+        let file = disk.create(&Self::file_name(number))?;
+        let salt = fastrand::u64(..);
+        let mut header = codec::stamp(KIND);
+        header.extend_from_slice(&salt.to_le_bytes());
+        header.put_checksum(STAMP_BYTES);
+        file.write(0, &header)?;
+        file.sync()?;
+        disk.sync_names()?;
+        Ok(Self { number, file, salt, end: HEADER_BYTES as u64, size: HEADER_BYTES as u64 })
+    }
+
+    /// Whether a file holds anything beyond its header.
+    pub fn is_used(disk: &dyn Disk, name: &str) -> Result<bool> {
+        Ok(disk.open(name)?.size()? > HEADER_BYTES as u64)
+    }
+
+    /// Passes each confirmed payload to `apply`. Returns the file, cut of any torn tail and ready
+    /// for more, or `None` if the log goes on in the next file.
+    pub fn replay(
+        disk: &dyn Disk,
+        number: u64,
+        mut apply: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Option<Self>> {
+        let file = disk.open(&Self::file_name(number))?;
+        let bytes = file.read_all()?;
+        codec::check_stamp(file.path(), &bytes, KIND)?;
+        let salt = bytes.get(STAMP_BYTES..HEADER_BYTES).and_then(codec::checked);
+        let salt =
+            salt.ok_or_else(|| Fault::damaged(file.path(), "wrong checksum in its header"))?;
+        let salt = word_at(salt, 0);
+
+        let mut end = HEADER_BYTES;
+        while let Some((kind, payload)) = read_frame(&bytes, end, salt) {
+            match kind {
+                FrameKind::Entries => apply(payload)?,
+                FrameKind::Seal => break,
+                // The process may have died between this frame's write and its sync.
+                FrameKind::Continued => return file.sync().map(|()| None),
+            }
+            end += FRAME_HEADER_BYTES + payload.len();
+        }
+        if (end + 1..bytes.len()).any(|offset| read_header(&bytes, offset, salt).is_some()) {
+            let what = format!("confirmed data at byte {end} fails its checksum");
+            return Err(Fault::damaged(file.path(), what));
+        }
+        Ok(Some(Self { number, file, salt, end: end as u64, size: bytes.len() as u64 }))
+    }
+
+    /// Makes a replayed file fit to append to.
+    pub fn cut_tail(&mut self) -> Result<()> {
+        self.file.truncate(self.end)?;
+        self.size = self.end;
+        self.file.sync()?;
+        self.seal()
+    }
+
+    /// Writes and syncs `frame`, whose first [`FRAME_HEADER_BYTES`] are left for the header.
+    pub fn append(&mut self, frame: &mut [u8]) -> Result<()> {
+        self.write(FrameKind::Entries, frame)?;
+        self.end += frame.len() as u64;
+        if self.end + FRAME_HEADER_BYTES as u64 > self.size && frame.len() < SMALL_FRAME_BYTES {
+            self.file.write(self.end, &vec![0; PREPARED_BYTES])?;
+            self.size = self.end + PREPARED_BYTES as u64;
+        }
+        self.file.sync()
+    }
+
+    /// Marks the last frame as synced, so that damage to it is not taken for a torn write. The next
+    /// frame overwrites the mark.
+    pub fn seal(&mut self) -> Result<()> {
+        self.write(FrameKind::Seal, &mut [0; FRAME_HEADER_BYTES])
+    }
+
+    /// Starts the next file, then says so in this one, so that a missing file is noticed.
+    pub fn rotate(&mut self, disk: &dyn Disk) -> Result<()> {
+        let next = Self::create(disk, self.number + 1)?;
+        self.write(FrameKind::Continued, &mut [0; FRAME_HEADER_BYTES])?;
+        self.file.sync()?;
+        *self = next;
+        Ok(())
+    }
+
+    fn write(&mut self, kind: FrameKind, frame: &mut [u8]) -> Result<()> {
+        let (header, payload) = frame.split_at_mut(FRAME_HEADER_BYTES);
+        let len = payload.len() as u64;
+        let detail = (kind as u64) << 32 | u64::from(crc32fast::hash(payload));
+        let words = [len, detail, header_check(self.salt, self.end, len, detail)];
+        header.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        self.size = self.size.max(self.end + frame.len() as u64);
+        self.file.write(self.end, frame)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum FrameKind {
+    Entries = 1,
+    Seal = 2,
+    Continued = 3,
+}
+
+fn read_frame(bytes: &[u8], offset: usize, salt: u64) -> Option<(FrameKind, &[u8])> {
+    let (kind, len, checksum) = read_header(bytes, offset, salt)?;
+    let payload = bytes[offset + FRAME_HEADER_BYTES..].get(..len)?;
+    (crc32fast::hash(payload) == checksum).then_some((kind, payload))
+}
+
+fn read_header(bytes: &[u8], offset: usize, salt: u64) -> Option<(FrameKind, usize, u32)> {
+    let header = bytes.get(offset..offset + FRAME_HEADER_BYTES)?;
+    let (len, detail) = (word_at(header, 0), word_at(header, 1));
+    let kinds = [FrameKind::Entries, FrameKind::Seal, FrameKind::Continued];
+    let kind = kinds.into_iter().find(|kind| *kind as u64 == detail >> 32)?;
+    (word_at(header, 2) == header_check(salt, offset as u64, len, detail)).then_some((
+        kind,
+        len as usize,
+        detail as u32,
+    ))
+}
+
+fn header_check(salt: u64, offset: u64, len: u64, detail: u64) -> u64 {
+    [offset, len, detail].into_iter().fold(salt, mix)
+}
+
+fn word_at(bytes: &[u8], index: usize) -> u64 {
+    u64::from_le_bytes(bytes.as_chunks().0[index])
+}

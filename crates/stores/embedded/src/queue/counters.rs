@@ -1,0 +1,73 @@
+//! The store's own rows: numbers that are never given out twice, and the test clock's offset.
+
+use laterq_core::Wake;
+
+use super::Queues;
+use super::rows::{STORE, Table};
+use crate::codec::Put;
+use crate::fault::Result;
+use crate::tables::Tables;
+use crate::tree::{Effect, Key};
+
+/// Sequence numbers are reserved this many at a time; a restart skips the rest.
+const RESERVED_SEQS: u64 = 1 << 16;
+
+pub(super) struct Counters {
+    next_seq: u64,
+    reserved_until: u64,
+    last_owner: u64,
+}
+
+impl Counters {
+    pub fn load(tables: &Tables) -> Result<Self> {
+        let stored = tables.get(counters_row(), |reader| Ok((reader.uint()?, reader.uint()?)))?;
+        let (reserved_until, last_owner) = stored.unwrap_or((1, STORE));
+        Ok(Self { next_seq: reserved_until, reserved_until, last_owner })
+    }
+
+    pub fn peek_seq(&self) -> u64 {
+        self.next_seq
+    }
+
+    pub fn next_seq(&mut self, tables: &mut Tables) -> u64 {
+        if self.next_seq == self.reserved_until {
+            self.reserved_until += RESERVED_SEQS;
+            self.save(tables);
+        }
+        self.next_seq += 1;
+        self.next_seq - 1
+    }
+
+    pub fn next_owner(&mut self, tables: &mut Tables) -> u64 {
+        self.last_owner += 1;
+        self.save(tables);
+        self.last_owner
+    }
+
+    fn save(&self, tables: &mut Tables) {
+        tables.put(counters_row(), Effect::UPDATE, |out| {
+            out.put_uint(self.reserved_until);
+            out.put_uint(self.last_owner);
+        });
+    }
+}
+
+/// In microseconds.
+pub(crate) fn clock_offset(tables: &Tables) -> Result<i64> {
+    Ok(tables.get(clock_row(), |reader| reader.int())?.unwrap_or(0))
+}
+
+impl Queues {
+    pub fn save_clock_offset(&mut self, micros: i64) {
+        self.tables.put(clock_row(), Effect::UPDATE, |out| out.put_int(micros));
+        self.wake(Wake::Everything);
+    }
+}
+
+fn counters_row() -> Key {
+    Table::Counters.key(STORE, 0, 0, 0)
+}
+
+fn clock_row() -> Key {
+    Table::Counters.key(STORE, 1, 0, 0)
+}

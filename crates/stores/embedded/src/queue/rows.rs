@@ -1,0 +1,180 @@
+//! The tables, and the keys of their rows. `docs/storage.md` lists them with their values.
+
+use std::ops::Range;
+
+use laterq_core::Millis;
+
+use crate::codec::{Put, Reader};
+use crate::fault::Result;
+use crate::tables::Tables;
+use crate::tree::{Effect, Key, Tree, TreeKind};
+
+/// A key's first word is its owner's number followed by one of these bytes. Owners are never
+/// reused, so deleting one makes all its rows garbage at no cost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Table {
+    // Owned by a topic.
+    Line = 0x01,
+    Aside = 0x02,
+    Keys = 0x11,
+    Ids = 0x12,
+    Dedup = 0x13,
+    Progress = 0x21,
+    Groups = 0x22,
+    Schedules = 0x23,
+    // Owned by a group.
+    Dead = 0x24,
+    // Owned by a group's pass, which a seek replaces.
+    Leased = 0x25,
+    Pending = 0x26,
+    Retries = 0x27,
+    Locks = 0x28,
+    Blocked = 0x29,
+    // Owned by `STORE`.
+    Counters = 0x2A,
+    Topics = 0x2B,
+}
+
+pub(super) const STORE: u64 = 0;
+
+impl Table {
+    pub fn key(self, owner: u64, first: u64, second: u64, third: u64) -> Key {
+        Key(owner << 8 | self as u64, first, second, third)
+    }
+
+    pub fn at(self, owner: u64, position: Position) -> Key {
+        self.key(owner, position.ms as u64, position.seq, 0)
+    }
+
+    pub fn between(self, owner: u64, range: Range<Position>) -> Range<Key> {
+        self.at(owner, range.start)..self.at(owner, range.end)
+    }
+
+    /// For tables whose rows are sorted by some word, then by position.
+    pub fn under(self, owner: u64, word: u64, position: Position) -> Key {
+        self.key(owner, word, position.ms as u64, position.seq)
+    }
+
+    pub fn all(self, owner: u64) -> Range<Key> {
+        Key::table(self.key(owner, 0, 0, 0).0)
+    }
+
+    pub fn holds(self, key: Key) -> bool {
+        key.0 as u8 == self as u8
+    }
+
+    pub fn owner(key: Key) -> u64 {
+        key.0 >> 8
+    }
+}
+
+/// A place in a topic's order: when a message joins the line, then a sequence number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Position {
+    pub ms: Millis,
+    pub seq: u64,
+}
+
+impl Position {
+    pub const START: Self = Self { ms: 0, seq: 0 };
+    pub const END: Self = Self { ms: (1 << 48) - 1, seq: 0 };
+
+    /// Before all messages of that millisecond.
+    pub fn first_at(ms: Millis) -> Self {
+        Self { ms: ms.clamp(0, Self::END.ms), seq: 0 }
+    }
+
+    /// Of a key made by [`Table::at`].
+    pub fn of(key: Key) -> Self {
+        // A key just past a row stands for the next position.
+        Self { ms: key.1 as Millis, seq: key.2 + key.3 }
+    }
+
+    /// Of a key made by [`Table::under`].
+    pub fn under(key: Key) -> Self {
+        Self { ms: key.2 as Millis & ((1 << LANE_SHIFT) - 1), seq: key.3 }
+    }
+
+    pub fn encode(self, out: &mut Vec<u8>) {
+        out.put_int(self.ms);
+        out.put_uint(self.seq);
+    }
+
+    pub fn decode(reader: &mut Reader) -> Result<Self> {
+        Ok(Self { ms: reader.int()?, seq: reader.uint()? })
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Lane {
+    #[default]
+    Line = 0,
+    /// Due before the watermark but after the clock, which has been put back.
+    Aside = 1,
+    /// Only in the key index.
+    Cancelled = 2,
+}
+
+impl Lane {
+    pub const ALL: [Self; 3] = [Self::Line, Self::Aside, Self::Cancelled];
+
+    pub fn at(self, position: Position) -> Place {
+        Place { lane: self, position }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Place {
+    pub lane: Lane,
+    pub position: Position,
+}
+
+const LANE_SHIFT: u32 = 56;
+
+impl Place {
+    pub fn message_row(self, topic: u64) -> Key {
+        let table = if self.lane == Lane::Aside { Table::Aside } else { Table::Line };
+        table.at(topic, self.position)
+    }
+
+    pub fn key_row(self, topic: u64, key_hash: u64) -> Key {
+        let lane_and_ms = (self.lane as u64) << LANE_SHIFT | self.position.ms as u64;
+        Table::Keys.key(topic, key_hash, lane_and_ms, self.position.seq)
+    }
+
+    pub fn of_key_row(key: Key) -> Self {
+        Lane::ALL[(key.2 >> LANE_SHIFT).min(2) as usize].at(Position::under(key))
+    }
+}
+
+pub(super) fn id_row(topic: u64, id: Position) -> Key {
+    Table::Ids.key(topic, id.seq, id.ms as u64, 0)
+}
+
+impl Tables {
+    pub(super) fn put(&mut self, key: Key, effect: Effect, fill: impl FnOnce(&mut Vec<u8>)) {
+        self.write(tree_of(key), key, effect, fill);
+    }
+
+    /// Removes a row that exists.
+    pub(super) fn remove(&mut self, key: Key) {
+        self.put(key, Effect::DELETE, |_| {});
+    }
+
+    pub(super) fn get<T>(
+        &self,
+        key: Key,
+        decode: impl FnOnce(&mut Reader) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.tree(tree_of(key)).get(key, |value| decode(&mut Reader(value)))
+    }
+}
+
+pub(super) fn has_row(tree: &Tree, key: Key) -> Result<bool> {
+    Ok(tree.get(key, |_| Ok(()))?.is_some())
+}
+
+/// The table's high four bits choose its tree.
+fn tree_of(key: Key) -> TreeKind {
+    TreeKind::ALL[usize::from(key.0 as u8 >> 4)]
+}

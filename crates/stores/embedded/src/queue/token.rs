@@ -1,0 +1,61 @@
+//! Ids, receipts and cursors: a position and a few more bytes, in lower-case base 32.
+
+use data_encoding::BASE32_DNSSEC as BASE32;
+
+use super::rows::{Lane, Place, Position};
+
+const POSITION_BYTES: usize = 13;
+
+/// A message's id is its first position, so one that never moved is found without an index.
+pub(super) fn id(first: Position) -> String {
+    encode(first, [])
+}
+
+pub(super) fn parse_id(id: &str) -> Option<Position> {
+    decode(id).map(|(first, [])| first)
+}
+
+pub(super) fn receipt(position: Position, nonce: u64) -> String {
+    encode(position, nonce.to_be_bytes())
+}
+
+pub(super) fn parse_receipt(receipt: &str) -> Option<(Position, u64)> {
+    decode(receipt).map(|(position, nonce)| (position, u64::from_be_bytes(nonce)))
+}
+
+pub(super) fn cursor(place: Place) -> String {
+    encode(place.position, [place.lane as u8])
+}
+
+pub(super) fn parse_cursor(cursor: &str) -> Option<Place> {
+    let (position, [lane]) = decode(cursor)?;
+    Some(Lane::ALL.get(usize::from(lane))?.at(position))
+}
+
+pub(super) fn name_cursor(name: &str) -> String {
+    BASE32.encode(name.as_bytes())
+}
+
+pub(super) fn parse_name_cursor(cursor: &str) -> Option<String> {
+    String::from_utf8(BASE32.decode(cursor.as_bytes()).ok()?).ok()
+}
+
+fn encode<const N: usize>(position: Position, extra: [u8; N]) -> String {
+    let mut bytes = [0; POSITION_BYTES + 8];
+    bytes[..6].copy_from_slice(&position.ms.to_be_bytes()[2..]);
+    bytes[6..POSITION_BYTES].copy_from_slice(&position.seq.to_be_bytes()[1..]);
+    bytes[POSITION_BYTES..][..N].copy_from_slice(&extra);
+    BASE32.encode(&bytes[..POSITION_BYTES + N])
+}
+
+fn decode<const N: usize>(token: &str) -> Option<(Position, [u8; N])> {
+    let bytes = &mut [0; POSITION_BYTES + 8][..POSITION_BYTES + N];
+    if BASE32.decode_len(token.len()) != Ok(bytes.len()) {
+        return None;
+    }
+    BASE32.decode_mut(token.as_bytes(), bytes).ok()?;
+    let number = |bytes: &[u8]| bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte));
+    let position =
+        Position { ms: number(&bytes[..6]) as i64, seq: number(&bytes[6..POSITION_BYTES]) };
+    Some((position, bytes[POSITION_BYTES..].try_into().ok()?))
+}

@@ -1,0 +1,118 @@
+//! Keys, and the entries that change the rows under them.
+
+use std::ops::Range;
+
+use crate::codec::{Put, Reader};
+use crate::fault::{Fault, Result};
+
+/// Four words, ordered left to right. The first names a table; the table gives the rest meaning.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key(pub u64, pub u64, pub u64, pub u64);
+
+impl Key {
+    pub fn table(table: u64) -> Range<Key> {
+        Key(table, 0, 0, 0)..Key(table + 1, 0, 0, 0)
+    }
+
+    pub fn successor(self) -> Key {
+        Key(self.0, self.1, self.2, self.3 + 1)
+    }
+
+    /// Writes each word XORed with `base`'s and cut of its leading zero bytes, after their lengths.
+    #[inline]
+    pub fn encode(self, base: Key, out: &mut Vec<u8>) {
+        let words = [self.0 ^ base.0, self.1 ^ base.1, self.2 ^ base.2, self.3 ^ base.3];
+        let mut bytes = [0; 34];
+        let mut end = 2;
+        for (index, word) in words.into_iter().enumerate() {
+            let len = 8 - word.leading_zeros() as usize / 8;
+            bytes[index / 2] |= (len as u8) << (index % 2 * 4);
+            bytes[end..end + 8].copy_from_slice(&word.to_le_bytes());
+            end += len;
+        }
+        out.extend_from_slice(&bytes[..end]);
+    }
+
+    #[inline]
+    pub fn decode(base: Key, reader: &mut Reader) -> Result<Key> {
+        let (first, second) = (reader.byte()?, reader.byte()?);
+        Ok(Key(
+            base.0 ^ word(reader, first & 15)?,
+            base.1 ^ word(reader, first >> 4)?,
+            base.2 ^ word(reader, second & 15)?,
+            base.3 ^ word(reader, second >> 4)?,
+        ))
+    }
+}
+
+/// Whether a row existed before an entry, and whether it does after.
+///
+/// Knowing both lets an insert and its delete vanish wherever they meet, and lets a range be
+/// counted by adding up weights instead of reading it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Effect {
+    pub before: bool,
+    pub after: bool,
+}
+
+impl Effect {
+    pub const INSERT: Self = Self { before: false, after: true };
+    /// Also right for a row that may not exist, in a table that is never counted.
+    pub const UPDATE: Self = Self { before: true, after: true };
+    pub const DELETE: Self = Self { before: true, after: false };
+
+    pub fn put(existed: bool) -> Self {
+        Self { before: existed, after: true }
+    }
+
+    pub fn then(self, newer: Self) -> Self {
+        Self { before: self.before, after: newer.after }
+    }
+
+    pub fn is_nothing(self) -> bool {
+        !self.before && !self.after
+    }
+
+    pub fn weight(self) -> i64 {
+        i64::from(self.after) - i64::from(self.before)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Entry<'a> {
+    pub key: Key,
+    pub effect: Effect,
+    pub value: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub fn encode(self, base: Key, out: &mut Vec<u8>) {
+        self.key.encode(base, out);
+        let effect = u64::from(self.effect.before) << 1 | u64::from(self.effect.after);
+        out.put_uint((self.value.len() as u64) << 2 | effect);
+        out.extend_from_slice(self.value);
+    }
+
+    #[inline]
+    pub fn decode(base: Key, reader: &mut Reader<'a>) -> Result<Self> {
+        let key = Key::decode(base, reader)?;
+        let header = reader.uint()?;
+        let effect = Effect { before: header & 2 != 0, after: header & 1 != 0 };
+        Ok(Self { key, effect, value: reader.take((header >> 2) as usize)? })
+    }
+}
+
+#[inline]
+fn word(reader: &mut Reader, len: u8) -> Result<u64> {
+    if len > 8 {
+        return Err(Fault::malformed());
+    }
+    // One wide load and a mask is much faster than copying `len` bytes.
+    let wide = reader.0.first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
+    let bytes = reader.take(len.into())?;
+    Ok(match wide {
+        Some(wide) => wide & ((1u128 << (8 * len)) - 1) as u64,
+        None => bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
+    })
+}

@@ -1,0 +1,195 @@
+//! A log-structured tree of rows with fixed-size keys: memtables in front of sorted runs.
+
+mod bloom;
+mod entry;
+mod memtable;
+mod merge;
+mod run;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use self::entry::{Effect, Entry, Key};
+pub(crate) use self::memtable::Memtable;
+pub(crate) use self::merge::Merge;
+pub(crate) use self::run::{Cache, Caching, Cursor, Run, RunWriter};
+use crate::codec::mix;
+use crate::fault::Result;
+
+/// Rows are kept in three trees, because they are read and rewritten in three different ways.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TreeKind {
+    /// Whole messages in due order: large, and read in sequence.
+    Timeline = 0,
+    /// Business keys, ids and dedup ids: small, and read at random.
+    Index = 1,
+    /// Settings, cursors and their exceptions: few, and often rewritten.
+    State = 2,
+}
+
+impl TreeKind {
+    pub const ALL: [Self; 3] = [Self::Timeline, Self::Index, Self::State];
+
+    /// How many runs merge into one of the next tier. More means fewer rewrites and slower reads.
+    pub fn fan_in(self) -> usize {
+        match self {
+            Self::Timeline => 16,
+            Self::Index => 8,
+            Self::State => 4,
+        }
+    }
+
+    fn block_bytes(self) -> usize {
+        match self {
+            Self::Timeline => 8 << 10,
+            Self::Index | Self::State => 2 << 10,
+        }
+    }
+
+    /// The index filters on its first two words, so that all rows of a business key are found at once.
+    fn filter_hash(self, key: Key) -> u64 {
+        let prefix = mix(mix(0, key.0), key.1);
+        if self == Self::Index { prefix } else { mix(mix(prefix, key.2), key.3) }
+    }
+}
+
+/// A clone is a snapshot.
+#[derive(Clone)]
+pub(crate) struct Tree {
+    kind: TreeKind,
+    active: Arc<Memtable>,
+    /// Oldest first, as are the runs.
+    pub frozen: VecDeque<Arc<Memtable>>,
+    pub runs: Vec<Arc<Run>>,
+}
+
+impl Tree {
+    pub fn new(kind: TreeKind, runs: Vec<Arc<Run>>) -> Self {
+        Self { kind, active: Arc::default(), frozen: VecDeque::new(), runs }
+    }
+
+    pub fn apply(&mut self, entry: Entry) {
+        Arc::make_mut(&mut self.active).apply(entry);
+    }
+
+    pub fn freeze(&mut self) {
+        self.frozen.push_back(std::mem::take(&mut self.active));
+    }
+
+    /// The memtable that still changes, and a snapshot of the rest that costs later writes nothing.
+    pub fn split(&self) -> (&Memtable, Tree) {
+        (&self.active, Tree { active: Arc::default(), ..self.clone() })
+    }
+
+    pub fn get<T>(&self, key: Key, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<Option<T>> {
+        let row = |entry: Entry| entry.effect.after.then(|| decode(entry.value)).transpose();
+        match self.memtables().find_map(|memtable| memtable.get(key)) {
+            Some(entry) => row(entry),
+            None => Ok(newest_entry(self.kind, &self.runs, key, row)?.transpose()?.flatten()),
+        }
+    }
+
+    /// Shows `visitor` the rows of `range` in order while it returns true, passing at most `budget`
+    /// keys, deleted ones included. Returns where to go on, or `None` if the range is exhausted.
+    pub fn visit(
+        &self,
+        range: Range<Key>,
+        budget: usize,
+        mut visitor: impl FnMut(Key, &[u8]) -> Result<bool>,
+    ) -> Result<Option<Key>> {
+        if range.is_empty() {
+            return Ok(None);
+        }
+        let mut merge = self.merge(&range)?;
+        let mut passed = 0;
+        while let Some(entry) = merge.next()?.filter(|entry| entry.key < range.end) {
+            if passed == budget {
+                return Ok(Some(entry.key));
+            }
+            passed += 1;
+            if entry.effect.after && !visitor(entry.key, entry.value)? {
+                return Ok(Some(entry.key.successor()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Shows `visitor` every row of a range that is known to be small, or that must be read whole.
+    pub fn visit_all(
+        &self,
+        range: Range<Key>,
+        mut visitor: impl FnMut(Key, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        self.visit(range, usize::MAX, |key, value| visitor(key, value).map(|()| true)).map(drop)
+    }
+
+    /// The first row's key or, after `budget` deleted ones, a key that is no later than it.
+    pub fn first(&self, range: Range<Key>, budget: usize) -> Result<Option<Key>> {
+        let mut first = None;
+        let rest = self.visit(range, budget, |key, _| {
+            first = Some(key);
+            Ok(false)
+        })?;
+        Ok(first.or(rest))
+    }
+
+    /// Counts rows by reading at most two blocks of each run.
+    pub fn count(&self, range: Range<Key>) -> Result<u64> {
+        if range.is_empty() {
+            return Ok(0);
+        }
+        Ok(self.weights(&[range.start, range.end])?[0].max(0) as u64)
+    }
+
+    /// The weight between each two neighbours of the ascending `bounds`.
+    pub fn weights(&self, bounds: &[Key]) -> Result<Vec<i64>> {
+        let in_memory = |pair: &[Key]| self.memtables().map(|it| it.weight(pair[0]..pair[1])).sum();
+        let mut weights: Vec<i64> = bounds.windows(2).map(in_memory).collect();
+        for run in &self.runs {
+            for (weight, below) in weights.iter_mut().zip(run.weights_below(bounds)?.windows(2)) {
+                *weight += below[1] - below[0];
+            }
+        }
+        Ok(weights)
+    }
+
+    fn memtables(&self) -> impl Iterator<Item = &Memtable> {
+        std::iter::once(&self.active).chain(self.frozen.iter().rev()).map(|it| &**it)
+    }
+
+    fn merge(&self, Range { start, end }: &Range<Key>) -> Result<Merge<'_>> {
+        let is_prefix = self.kind == TreeKind::Index && (start.0, start.1) == (end.0, end.1);
+        let hash = self.kind.filter_hash(*start);
+        let mut merge = Merge::default();
+        for memtable in self.memtables() {
+            merge.add_memtable(memtable, *start);
+        }
+        for run in self.runs.iter().rev().filter(|run| run.starts_before(*end)) {
+            if !is_prefix || run.may_hold(*start, hash)? {
+                merge.add_run(run, *start, Caching::Keep)?;
+            }
+        }
+        Ok(merge)
+    }
+}
+
+/// Shows `read` the entry for `key` in the newest of `runs` that has one.
+pub(crate) fn newest_entry<T>(
+    kind: TreeKind,
+    runs: &[Arc<Run>],
+    key: Key,
+    read: impl FnOnce(Entry) -> T,
+) -> Result<Option<T>> {
+    let hash = kind.filter_hash(key);
+    for run in runs.iter().rev() {
+        if run.may_hold(key, hash)? {
+            let mut cursor = Cursor::new(run, Caching::Keep);
+            cursor.seek(key)?;
+            if let Some(entry) = cursor.entry().filter(|entry| entry.key == key) {
+                return Ok(Some(read(entry)));
+            }
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,211 @@
+//! Runs: immutable files of entries in key order.
+//!
+//! Entries lie in blocks. After every so many blocks comes a partition, with their handles and a
+//! Bloom filter. The file ends with the handles of the partitions, and only those stay in memory.
+
+mod cursor;
+mod writer;
+
+use std::sync::Arc;
+
+use quick_cache::Weighter;
+
+pub(crate) use self::cursor::{Caching, Cursor};
+pub(crate) use self::writer::RunWriter;
+use super::{Key, bloom};
+use crate::codec::{self, CHECKSUM_BYTES, Put, Reader, STAMP_BYTES};
+use crate::disk::{Disk, DiskFile};
+use crate::fault::{Fault, Result};
+
+const KIND: &[u8; 8] = b"laterq-r";
+/// The offset of the top section, and its checksum.
+const FOOTER_BYTES: u64 = 12;
+const PARTITION_CACHE_BYTES: u64 = 48 << 20;
+const BLOCK_CACHE_BYTES: u64 = 8 << 20;
+
+pub(crate) struct Run {
+    pub number: u64,
+    pub size: u64,
+    file: Box<dyn DiskFile>,
+    first: Key,
+    partitions: Vec<Handle>,
+    weight: i64,
+    cache: Arc<Cache>,
+}
+
+impl Run {
+    pub fn file_name(number: u64) -> String {
+        format!("{number:010}.run")
+    }
+
+    pub fn open(disk: &dyn Disk, number: u64, cache: Arc<Cache>) -> Result<Self> {
+        let file = disk.open(&Self::file_name(number))?;
+        let size = file.size()?;
+        if size < STAMP_BYTES as u64 + FOOTER_BYTES {
+            return Err(Fault::damaged(file.path(), "it is cut short"));
+        }
+        codec::check_stamp(file.path(), &file.read(0, STAMP_BYTES)?, KIND)?;
+        let footer_at = size - FOOTER_BYTES;
+        let footer = read_section(&*file, footer_at, FOOTER_BYTES)?;
+        let top_at = u64::from_le_bytes(footer.try_into().map_err(|_| Fault::malformed())?);
+        let top = read_section(&*file, top_at, footer_at.saturating_sub(top_at))?;
+        let reader = &mut Reader(&top);
+        let (first, weight) = (Key::decode(Key::default(), reader)?, reader.int()?);
+        let partitions = Handle::decode_all(reader)?;
+        Ok(Self { number, size, file, first, partitions, weight, cache })
+    }
+
+    /// False if no key from `start` on has this filter hash, given that such keys are adjacent.
+    pub fn may_hold(&self, start: Key, hash: u64) -> Result<bool> {
+        let Some(handle) = self.partitions.get(Handle::find(&self.partitions, start)) else {
+            return Ok(false);
+        };
+        Ok(bloom::may_hold(&self.partition(handle, Caching::Keep)?.filter, hash))
+    }
+
+    pub fn starts_before(&self, end: Key) -> bool {
+        self.first < end
+    }
+
+    /// The weight of all entries below each of the ascending `bounds`.
+    pub fn weights_below(&self, bounds: &[Key]) -> Result<Vec<i64>> {
+        // Many bounds would only push the blocks that consumers need out of the cache.
+        let caching = if bounds.len() > 2 { Caching::KeepPartitions } else { Caching::Keep };
+        let mut cursor = Cursor::new(self, caching);
+        let weight_below = |bound: &Key| {
+            if !self.starts_before(*bound) {
+                return Ok(0);
+            }
+            cursor.seek(*bound)?;
+            Ok(cursor.weight_before())
+        };
+        bounds.iter().map(weight_below).collect()
+    }
+
+    fn partition(&self, handle: &Handle, caching: Caching) -> Result<Arc<Partition>> {
+        let id = (self.number, handle.offset);
+        if let Some(partition) = self.cache.partitions.get(&id) {
+            return Ok(partition);
+        }
+        let bytes = read_section(&*self.file, handle.offset, handle.len)?;
+        let reader = &mut Reader(&bytes);
+        let blocks = Handle::decode_all(reader)?;
+        let partition = Arc::new(Partition { blocks, filter: reader.0.to_vec() });
+        if caching != Caching::Bypass {
+            self.cache.partitions.insert(id, partition.clone());
+        }
+        Ok(partition)
+    }
+
+    fn block(&self, handle: &Handle, caching: Caching) -> Result<Block> {
+        let read = || read_section(&*self.file, handle.offset, handle.len).map(Arc::new);
+        if caching != Caching::Keep {
+            return read();
+        }
+        let id = (self.number, handle.offset);
+        if let Some(block) = self.cache.blocks.get(&id) {
+            return Ok(block);
+        }
+        let block = read()?;
+        self.cache.blocks.insert(id, block.clone());
+        Ok(block)
+    }
+
+    /// Frees the cache of a run that has been merged away.
+    pub fn evict(&self) {
+        for handle in &self.partitions {
+            self.cache.partitions.remove(&(self.number, handle.offset));
+        }
+    }
+}
+
+/// Checked sections of all runs, by run number and offset. Its size bounds the store's memory.
+pub(crate) struct Cache {
+    partitions: quick_cache::sync::Cache<(u64, u64), Arc<Partition>, BySize>,
+    blocks: quick_cache::sync::Cache<(u64, u64), Block, BySize>,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self {
+            partitions: quick_cache::sync::Cache::with_weighter(
+                4096,
+                PARTITION_CACHE_BYTES,
+                BySize,
+            ),
+            blocks: quick_cache::sync::Cache::with_weighter(2048, BLOCK_CACHE_BYTES, BySize),
+        }
+    }
+}
+
+type Block = Arc<Vec<u8>>;
+
+struct Partition {
+    blocks: Vec<Handle>,
+    filter: Vec<u8>,
+}
+
+/// Where a block or a partition lies, and what it covers.
+#[derive(Clone, Copy)]
+struct Handle {
+    last: Key,
+    offset: u64,
+    len: u64,
+    /// Of all earlier entries in the run.
+    weight_before: i64,
+}
+
+impl Handle {
+    /// The index of the only handle that can hold the first key from `start` on.
+    fn find(handles: &[Handle], start: Key) -> usize {
+        handles.partition_point(|handle| handle.last < start)
+    }
+
+    fn encode_all(handles: &[Handle], out: &mut Vec<u8>) {
+        out.put_uint(handles.len() as u64);
+        let mut base = Key::default();
+        for handle in handles {
+            handle.last.encode(base, out);
+            out.put_uint(handle.offset);
+            out.put_uint(handle.len);
+            out.put_int(handle.weight_before);
+            base = handle.last;
+        }
+    }
+
+    fn decode_all(reader: &mut Reader) -> Result<Vec<Handle>> {
+        let count = reader.uint()? as usize;
+        let mut handles = Vec::with_capacity(count.min(reader.0.len()));
+        let mut last = Key::default();
+        for _ in 0..count {
+            last = Key::decode(last, reader)?;
+            let (offset, len, weight_before) = (reader.uint()?, reader.uint()?, reader.int()?);
+            handles.push(Handle { last, offset, len, weight_before });
+        }
+        Ok(handles)
+    }
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<(u64, u64), Block> for BySize {
+    fn weight(&self, _: &(u64, u64), block: &Block) -> u64 {
+        block.len() as u64 + 128
+    }
+}
+
+impl Weighter<(u64, u64), Arc<Partition>> for BySize {
+    fn weight(&self, _: &(u64, u64), partition: &Arc<Partition>) -> u64 {
+        (size_of_val(&*partition.blocks) + partition.filter.len()) as u64 + 128
+    }
+}
+
+fn read_section(file: &dyn DiskFile, offset: u64, len: u64) -> Result<Vec<u8>> {
+    let mut bytes = file.read(offset, len as usize)?;
+    if codec::checked(&bytes).is_none() {
+        return Err(Fault::damaged(file.path(), format!("wrong checksum at byte {offset}")));
+    }
+    bytes.truncate(bytes.len() - CHECKSUM_BYTES);
+    Ok(bytes)
+}
