@@ -39,8 +39,7 @@ impl When {
         } else if let Some(delay_ms) = self.delay_ms {
             Due::after(check_delay_ms(delay_ms, limits)?, now)
         } else if let Some(level) = self.delay_level {
-            let level = number("delay_level", level, 1..=limits.delay_levels_ms.len() as i64)?;
-            Due::after(limits.delay_levels_ms[level as usize - 1], now)
+            Due::after(level_delay_ms(level, limits)?, now)
         } else if let Some(text) = &self.due_at {
             let zone = self.time_zone.as_ref().map(|name| parse_time_zone("time_zone", name));
             let at = parse_time("due_at", text, zone.transpose()?.as_ref())?;
@@ -122,6 +121,14 @@ fn check_delay_ms(delay_ms: i64, limits: &Limits) -> Result<i64> {
         _ => "give a shorter delay",
     };
     Err(too_far("delay_ms", &delay_ms.to_string(), limits, mend))
+}
+
+fn level_delay_ms(level: i64, limits: &Limits) -> Result<i64> {
+    let level = number("delay_level", level, 1..=limits.delay_levels_ms.len() as i64)?;
+    match limits.delay_levels_ms[level as usize - 1] {
+        delay_ms if delay_ms <= limits.delay_ms => Ok(delay_ms),
+        _ => Err(too_far("delay_level", &level.to_string(), limits, "give a lower level")),
+    }
 }
 
 fn epoch_millis(at: i64, limits: &Limits, now: Now) -> Result<Due> {
