@@ -1,0 +1,90 @@
+//! The first pass: every row is judged by the server's own rules before anything is sent.
+
+use anyhow::{Context, Result};
+use laterq_api::Publish;
+use laterq_core::{Limits, Millis, Now, parse_time};
+
+use super::row::{BadRow, ReadError, Row};
+use super::source::Source;
+use super::spool::{Spool, SpoolWriter};
+use super::values::check_date_order;
+use crate::exit::{Exit, in_command_words};
+use crate::output::text::harmless;
+
+const MAX_REPORTED: usize = 10;
+const SPOOLING: &str = "cannot keep the checked rows in the temporary folder (TMPDIR)";
+
+pub struct Rules {
+    pub limits: Limits,
+    pub now: Now,
+    pub time_zone: Option<String>,
+}
+
+pub struct Checked {
+    pub spool: Spool,
+    pub count: u64,
+    pub due_at_once: u64,
+}
+
+impl Rules {
+    pub fn check_all(&self, source: Source, from_line: u64) -> Result<Checked> {
+        let (name, _bar) = (source.name.clone(), source.bar.clone());
+        let mut rows = source.rows().map_err(|error| refusal(&name, &[error]))?;
+        let mut spool = SpoolWriter::new().context(SPOOLING)?;
+        let (mut count, mut due_at_once, mut problems) = (0, 0, Vec::new());
+        while problems.len() <= MAX_REPORTED {
+            match rows.next_row().and_then(|row| row.map(|row| self.check(row)).transpose()) {
+                Ok(None) => break,
+                Ok(Some((line, json, due_at))) if line >= from_line && problems.is_empty() => {
+                    spool.push(line, &json).context(SPOOLING)?;
+                    count += 1;
+                    due_at_once += u64::from(due_at <= self.now.millis());
+                }
+                Ok(Some(_)) => {}
+                Err(error @ ReadError::Row(_)) => problems.push(error),
+                Err(error) => {
+                    problems.push(error);
+                    break;
+                }
+            }
+        }
+        if !problems.is_empty() {
+            return Err(refusal(&name, &problems));
+        }
+        Ok(Checked { spool: spool.finish().context(SPOOLING)?, count, due_at_once })
+    }
+
+    /// Gives the row's line, its request as JSON, and its due time.
+    fn check(&self, Row { line, message }: Row) -> Result<(u64, Vec<u8>, Millis), ReadError> {
+        let bad = |problem| ReadError::Row(BadRow::new(line, problem));
+        let (json, due_at) = self.check_message(message).map_err(bad)?;
+        Ok((line, json, due_at))
+    }
+
+    fn check_message(&self, mut message: Publish) -> Result<(Vec<u8>, Millis), String> {
+        if let Some(due_at) = &message.due_at {
+            check_date_order(due_at)?;
+            if message.time_zone.is_none() && parse_time("due_at", due_at, None).is_err() {
+                message.time_zone.clone_from(&self.time_zone);
+            }
+        }
+        let json = serde_json::to_vec(&message).map_err(|error| error.to_string())?;
+        let valid = laterq_engine::validate::message(message, &self.limits, self.now)
+            .map_err(|error| in_command_words(&error.detail))?;
+        if json.len() + "[]".len() > self.limits.request_bytes {
+            return Err("body: too large for a request once escaped; use `body_base64`".to_owned());
+        }
+        Ok((json, valid.due_at))
+    }
+}
+
+fn refusal(name: &str, problems: &[ReadError]) -> anyhow::Error {
+    let mut message = format!("nothing was imported from {}", harmless(name));
+    for problem in problems.iter().take(MAX_REPORTED) {
+        message += &format!("\n{}", harmless(&problem.to_string()));
+    }
+    if problems.len() > MAX_REPORTED {
+        message += "\nThere are more bad rows after these.";
+    }
+    Exit::BadInput.because(message)
+}
