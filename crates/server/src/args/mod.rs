@@ -1,0 +1,145 @@
+//! The settings of `serve`: a flag beats its `LATERQ_` variable, which beats the TOML file.
+
+mod resolve;
+#[cfg(test)]
+mod tests;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
+use serde::Deserialize;
+use tracing::level_filters::LevelFilter;
+
+use crate::Config;
+pub(crate) use variables::check_variables;
+
+const LIMITS: &str = "Limits";
+
+/// The flags of `laterq serve`.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct ServeArgs {
+    /// A TOML file whose keys are these flags, with underscores
+    #[arg(long, env = "LATERQ_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    layer: Layer,
+}
+
+impl ServeArgs {
+    pub(crate) fn load(self) -> Result<(Config, LevelFilter)> {
+        let file = self.config.map(|path| {
+            Layer::read(&path)
+                .with_context(|| format!("cannot use the config file {}", path.display()))
+        });
+        self.layer.over(file.transpose()?.unwrap_or_default()).resolve()
+    }
+}
+
+/// What one source says. clap has already put flags over variables.
+#[derive(Debug, Clone, Default, clap::Args, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Layer {
+    /// The address to serve HTTP on; port 0 takes a free one [default: 127.0.0.1:7460]
+    #[arg(long, env = "LATERQ_LISTEN", value_name = "ADDR")]
+    listen: Option<String>,
+
+    /// The folder that holds the messages [default: ./laterq-data]
+    #[arg(long, env = "LATERQ_DATA", value_name = "FOLDER")]
+    data: Option<PathBuf>,
+
+    /// Let POST /v1/clock move the clock; only on data created with this flag
+    #[arg(long, env = "LATERQ_TEST_CLOCK", value_name = "BOOL", num_args = 0..=1)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    test_clock: Option<bool>,
+
+    /// Allow listening beyond loopback, open to anyone who reaches the port
+    #[arg(long, env = "LATERQ_NO_AUTH", value_name = "BOOL", num_args = 0..=1)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    no_auth: Option<bool>,
+
+    /// Create topics and groups on first use; with false, only a PUT does [default: true]
+    #[arg(long, env = "LATERQ_AUTO_CREATE", value_name = "BOOL", num_args = 0..=1)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    auto_create: Option<bool>,
+
+    /// The only hosts that webhooks may call, as host or host:port, separated by commas
+    #[arg(long, env = "LATERQ_WEBHOOK_HOSTS", value_name = "HOSTS", value_delimiter = ',')]
+    webhook_hosts: Option<Vec<String>>,
+
+    /// The duration of each delay_level, separated by commas [default: 1s,5s,10s,...,2h]
+    #[arg(long, env = "LATERQ_DELAY_LEVELS", value_name = "DURATIONS", value_delimiter = ',')]
+    delay_levels: Option<Vec<String>>,
+
+    /// off, error, warn, info, debug or trace [default: info]
+    #[arg(long, env = "LATERQ_LOG_LEVEL", value_name = "LEVEL")]
+    log_level: Option<String>,
+
+    /// Of one message's body [default: 4MiB]
+    #[arg(long, env = "LATERQ_MAX_BODY_SIZE", value_name = "SIZE", help_heading = LIMITS)]
+    max_body_size: Option<ByteSize>,
+
+    /// Of one request [default: 16MiB]
+    #[arg(long, env = "LATERQ_MAX_REQUEST_SIZE", value_name = "SIZE", help_heading = LIMITS)]
+    max_request_size: Option<ByteSize>,
+
+    /// Of an array in a request, and of one receive [default: 1000]
+    #[arg(long, env = "LATERQ_MAX_ENTRIES", value_name = "N", help_heading = LIMITS)]
+    max_entries: Option<u64>,
+
+    /// Of a key or a dedup_id [default: 512]
+    #[arg(long, env = "LATERQ_MAX_KEY_SIZE", value_name = "SIZE", help_heading = LIMITS)]
+    max_key_size: Option<ByteSize>,
+
+    /// Of a tag [default: 128]
+    #[arg(long, env = "LATERQ_MAX_TAG_SIZE", value_name = "SIZE", help_heading = LIMITS)]
+    max_tag_size: Option<ByteSize>,
+
+    /// Of one message [default: 64]
+    #[arg(long, env = "LATERQ_MAX_HEADERS", value_name = "N", help_heading = LIMITS)]
+    max_headers: Option<u64>,
+
+    /// Of one message's headers together [default: 32KiB]
+    #[arg(long, env = "LATERQ_MAX_HEADERS_SIZE", value_name = "SIZE", help_heading = LIMITS)]
+    max_headers_size: Option<ByteSize>,
+
+    /// How far ahead a due time may lie [default: 3653d, ten years]
+    #[arg(long, env = "LATERQ_MAX_DELAY", value_name = "DURATION", help_heading = LIMITS)]
+    max_delay: Option<String>,
+}
+
+impl Layer {
+    fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path)?;
+        toml::from_str(&text).map_err(|error| {
+            // The error's own text quotes the whole line, which may hold a secret.
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            let line = before.filter(|&byte| byte == b'\n').count() + 1;
+            anyhow::anyhow!("line {line}: {}", error.message())
+        })
+    }
+
+    fn over(self, below: Self) -> Self {
+        Self {
+            listen: self.listen.or(below.listen),
+            data: self.data.or(below.data),
+            test_clock: self.test_clock.or(below.test_clock),
+            no_auth: self.no_auth.or(below.no_auth),
+            auto_create: self.auto_create.or(below.auto_create),
+            webhook_hosts: self.webhook_hosts.or(below.webhook_hosts),
+            delay_levels: self.delay_levels.or(below.delay_levels),
+            log_level: self.log_level.or(below.log_level),
+            max_body_size: self.max_body_size.or(below.max_body_size),
+            max_request_size: self.max_request_size.or(below.max_request_size),
+            max_entries: self.max_entries.or(below.max_entries),
+            max_key_size: self.max_key_size.or(below.max_key_size),
+            max_tag_size: self.max_tag_size.or(below.max_tag_size),
+            max_headers: self.max_headers.or(below.max_headers),
+            max_headers_size: self.max_headers_size.or(below.max_headers_size),
+            max_delay: self.max_delay.or(below.max_delay),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Refusing the `LATERQ_` variables that would otherwise be ignored in silence.
+
+use std::ffi::OsString;
+
+use anyhow::{Result, bail};
+use clap::{Args, Command};
+use laterq_core::excerpt;
+
+use crate::ServeArgs;
+
+pub(crate) fn check_variables(variables: impl Iterator<Item = (OsString, OsString)>) -> Result<()> {
+    let command = ServeArgs::augment_args(Command::new("serve"));
+    let is_setting =
+        |name: &str| command.get_arguments().any(|arg| arg.get_env() == Some(name.as_ref()));
+    for (name, value) in variables {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        if !name.starts_with("LATERQ_") || value.is_empty() || is_setting(&name) {
+            continue;
+        }
+        if name == "LATERQ_TOKEN" {
+            bail!(
+                "LATERQ_TOKEN: this server does not check tokens, so it would protect nothing; \
+                 unset it, and keep the server on loopback or behind a proxy that checks them"
+            );
+        }
+        if name != "LATERQ_URL" && !is_service_link(&name, &value) {
+            bail!("{} is not a setting; unset it, or see `laterq serve --help`", excerpt(&name));
+        }
+    }
+    Ok(())
+}
+
+/// Kubernetes sets these for every service whose name starts with `laterq`.
+fn is_service_link(name: &str, value: &str) -> bool {
+    name.contains("_SERVICE_")
+        || name.contains("_PORT_")
+        || (name.ends_with("_PORT") && value.starts_with("tcp://"))
+}

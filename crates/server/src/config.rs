@@ -1,0 +1,36 @@
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use laterq_core::Limits;
+
+/// What a [`Server`](crate::Server) runs with.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Config {
+    /// Port 0 takes any free port.
+    pub listen: SocketAddr,
+    /// The embedded store's folder.
+    pub data: PathBuf,
+    /// Lets `POST /v1/clock` move the clock.
+    pub test_clock: bool,
+    /// Allows listening beyond loopback, and requests addressed to any host name.
+    pub no_auth: bool,
+    /// Whether publishing and receiving create the topics and groups that they name.
+    pub auto_create: bool,
+    /// The only hosts that a webhook may call, each as `host` or `host:port`.
+    pub webhook_hosts: Vec<String>,
+    pub limits: Limits,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7460).into(),
+            data: "./laterq-data".into(),
+            test_clock: false,
+            no_auth: false,
+            auto_create: true,
+            webhook_hosts: Vec::new(),
+            limits: Limits::default(),
+        }
+    }
+}

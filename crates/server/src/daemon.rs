@@ -1,0 +1,61 @@
+//! `laterq serve`: logging, signals, and the server between them.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+
+use crate::args::check_variables;
+use crate::{ServeArgs, Server};
+
+/// Runs the broker until SIGTERM or SIGINT. Its one line on stdout says where it listens.
+pub async fn serve(args: ServeArgs) -> Result<()> {
+    check_variables(std::env::vars_os())?;
+    let (config, log_level) = args.load()?;
+    let log = tracing_subscriber::fmt().with_max_level(log_level).with_target(false);
+    // A program that embeds the broker may have set up logging already.
+    _ = log.with_writer(io::stderr).log_internal_errors(false).try_init();
+
+    let stop = stop_signal().context("cannot watch for signals")?;
+    if config.no_auth {
+        tracing::warn!(
+            "no_auth is on: anyone who reaches this server can read and change everything"
+        );
+    }
+    let (data, test_clock) = (config.data.clone(), config.test_clock);
+    let server = Server::start(config).await?;
+    let laterq_core::Health { store, durability } = server.engine().readiness().await?;
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        store,
+        durability,
+        ?data,
+        test_clock,
+        "serving"
+    );
+    // Nobody reading stdout is no reason to stop.
+    _ = writeln!(io::stdout(), "laterq listening on {}", server.url());
+
+    stop.await;
+    tracing::info!("shutting down");
+    server.shutdown().await
+}
+
+/// Watches from the call on, so that a signal during start-up still ends in a clean shutdown.
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}
