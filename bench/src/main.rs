@@ -1,1 +1,63 @@
-fn main() {}
+//! Runs the workloads against laterq and its peers, side by side. It needs Linux, for `/proc`.
+
+mod checks;
+mod figures;
+mod machine;
+mod options;
+mod peers;
+mod process;
+mod results;
+mod server;
+mod trial;
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use crate::machine::Machine;
+use crate::options::Options;
+use crate::results::Results;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    let folder = &options.folder;
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let versions = options.peers.iter().map(|&peer| Ok((peer, peer.version(&options)?)));
+    let versions = versions.collect::<Result<_>>()?;
+    let mut results = Results::new(Machine::describe(folder)?, versions, options.runs);
+
+    // Dropping the runs ends their servers and removes their data.
+    let finished = tokio::select! {
+        () = run_all(&options, &mut results) => true,
+        Ok(()) = tokio::signal::ctrl_c() => false,
+    };
+    println!("{results}");
+    let json = options.json.clone().unwrap_or_else(|| folder.join("results.json"));
+    fs::write(&json, serde_json::to_string_pretty(&results)?)
+        .with_context(|| format!("cannot write {}", json.display()))?;
+    eprintln!("The same figures are in {}", json.display());
+    ensure!(finished, "interrupted: the figures cover only the finished runs");
+    ensure!(results.is_faultless(), "a run failed or mishandled messages: see above");
+    Ok(())
+}
+
+async fn run_all(options: &Options, results: &mut Results) {
+    let mut peers = options.peers.clone();
+    for round in 1..=options.runs {
+        for trial in options.trials() {
+            for &peer in peers.iter().filter(|&&peer| trial.applies_to(peer)) {
+                eprintln!("Run {round} of {}: {trial} on {peer}", options.runs);
+                let outcome = peer.run(&trial, options).await;
+                match &outcome {
+                    Ok(outcome) => eprintln!("  {outcome}"),
+                    Err(error) => eprintln!("  failed: {error:#}"),
+                }
+                results.record(&trial.to_string(), peer, outcome);
+            }
+        }
+        // No peer always runs in the wake of the same other one.
+        peers.reverse();
+    }
+}

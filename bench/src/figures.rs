@@ -1,0 +1,63 @@
+//! What one run yields.
+
+use std::fmt;
+use std::time::Duration;
+
+use laterq_workloads::{Faults, Latency};
+
+pub enum Outcome {
+    Measured(Figures),
+    /// With the reason.
+    Skipped(String),
+}
+
+#[derive(Default)]
+pub struct Figures {
+    /// Each name ends in its unit.
+    pub values: Vec<(String, f64)>,
+    /// Absent for a check that does not follow messages.
+    pub faults: Option<Faults>,
+}
+
+impl Figures {
+    pub fn add(&mut self, name: &str, unit: &str, value: f64) {
+        self.values.push((format!("{name}, {unit}"), value));
+    }
+
+    pub fn add_bytes(&mut self, name: &str, bytes: u64) {
+        self.add(name, "MiB", bytes as f64 / f64::from(1 << 20));
+    }
+
+    pub fn add_time(&mut self, name: &str, time: Duration) {
+        self.add(name, "ms", time.as_secs_f64() * 1e3);
+    }
+
+    pub fn add_percentiles(&mut self, name: &str, latency: Latency) {
+        self.add(&format!("{name} p50"), "ms", latency.p50_us as f64 / 1e3);
+        self.add(&format!("{name} p99"), "ms", latency.p99_us as f64 / 1e3);
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let figures = match self {
+            Self::Measured(figures) => figures,
+            Self::Skipped(reason) => return write!(f, "skipped: {reason}"),
+        };
+        let values =
+            figures.values.iter().map(|(name, value)| format!("{name}: {}", round(*value)));
+        let faults = figures.faults.filter(|faults| !faults.is_none()).map(|it| format!("{it:?}"));
+        f.write_str(&values.chain(faults).collect::<Vec<_>>().join("; "))
+    }
+}
+
+/// About three significant digits.
+pub fn round(value: f64) -> String {
+    let decimals = match value.abs() {
+        0.0 | 100.0.. => 0,
+        10.0.. => 1,
+        0.1.. => 2,
+        _ => 3,
+    };
+    format!("{value:.decimals$}")
+}

@@ -1,0 +1,146 @@
+//! The command line, and the trials it asks for.
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum, value_parser};
+use laterq_workloads::{Plan, Workload};
+
+use crate::peers::PeerName;
+use crate::trial::Trial;
+
+const HUGE_BACKLOG: u64 = 100_000_000;
+const HUGE_BACKLOG_BODY_BYTES: usize = 64;
+const BLOCKED_MESSAGES: u64 = 1_000_000;
+const IDLE_SCHEDULES: u64 = 10_000;
+
+/// Runs the workloads against laterq and its peers, and prints a Markdown table
+#[derive(Debug, Parser)]
+#[command(name = "cargo xtask bench", bin_name = "cargo xtask bench")]
+pub struct Options {
+    /// The workloads to run [default: all, or none if --checks is given]
+    #[arg(long, value_delimiter = ',')]
+    workloads: Vec<Workload>,
+
+    /// Checks to run on laterq alone
+    #[arg(long, value_delimiter = ',')]
+    checks: Vec<Check>,
+
+    /// The systems to measure
+    #[arg(long, value_delimiter = ',', default_value = "laterq,redis")]
+    pub peers: Vec<PeerName>,
+
+    /// How often to run each workload on each peer
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..=100))]
+    pub runs: u32,
+
+    /// Multiplies every number of messages or schedules, such as 0.01 for a quick look
+    #[arg(long, default_value_t = 1.0, value_parser = parse_scale)]
+    scale: f64,
+
+    /// Messages per request, in every workload but single [default: 100]
+    #[arg(long, value_parser = value_parser!(u16).range(1..=1000))]
+    batch: Option<u16>,
+
+    /// The sizes of the backlog workload, in millions. From 100 on, bodies have 64 bytes
+    #[arg(
+        long,
+        value_name = "MILLIONS",
+        value_delimiter = ',',
+        default_value = "1,10",
+        value_parser = value_parser!(u64).range(1..=1000)
+    )]
+    backlog: Vec<u64>,
+
+    /// The laterq binary
+    #[arg(long, value_name = "FILE", default_value = "target/release/laterq")]
+    pub laterq: PathBuf,
+
+    /// The Redis binary
+    #[arg(long, value_name = "FILE", env = "REDIS_SERVER", default_value = "redis-server")]
+    pub redis_server: PathBuf,
+
+    /// A Redis consumer sleeps until this long before the next due time, then polls without pause
+    #[arg(long, value_name = "MICROSECONDS", default_value_t = 2000)]
+    pub redis_poll_ahead: u16,
+
+    /// Where each run gets a fresh data folder; this chooses the disk
+    #[arg(long, default_value = "target/bench")]
+    pub folder: PathBuf,
+
+    /// Where to write the figures as JSON [default: results.json in --folder]
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Check {
+    /// One blocked key of an ordered group, with a million messages behind it
+    Ordered,
+    /// CPU and context switches with nothing to do, and with 10,000 schedules
+    Idle,
+}
+
+impl Options {
+    pub fn trials(&self) -> Vec<Trial> {
+        let unchosen = self.workloads.is_empty() && self.checks.is_empty();
+        let workloads = if unchosen { Workload::value_variants() } else { &self.workloads };
+        let plans = workloads.iter().flat_map(|&workload| match workload {
+            Workload::Backlog => self.backlog.iter().copied().map(backlog_plan).collect(),
+            _ => vec![Plan::standard(workload)],
+        });
+        let workloads = plans.map(|mut plan| {
+            plan.messages = self.scaled(plan.messages);
+            plan.backlog = self.scaled(plan.backlog);
+            if let Some(batch) = self.batch.filter(|_| plan.workload != Workload::Single) {
+                plan.batch = batch.into();
+            }
+            Trial::Workload(plan)
+        });
+        let checks = self.checks.iter().flat_map(|check| match check {
+            Check::Ordered => vec![Trial::BlockedKey { behind: self.scaled(BLOCKED_MESSAGES) }],
+            Check::Idle => {
+                [0, self.scaled(IDLE_SCHEDULES)].map(|schedules| Trial::Idle { schedules }).into()
+            }
+        });
+        workloads.chain(checks).collect()
+    }
+
+    fn scaled(&self, count: u64) -> u64 {
+        ((count as f64 * self.scale).round() as u64).max(1)
+    }
+}
+
+fn backlog_plan(millions: u64) -> Plan {
+    let mut plan = Plan::standard(Workload::Backlog);
+    plan.messages = millions * 1_000_000;
+    if plan.messages >= HUGE_BACKLOG {
+        plan.body_bytes = HUGE_BACKLOG_BODY_BYTES;
+    }
+    plan
+}
+
+fn parse_scale(text: &str) -> Result<f64, &'static str> {
+    let scale = text.parse().ok().filter(|&scale| scale > 0.0 && scale <= 100.0);
+    scale.ok_or("give a number above 0 and up to 100")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn trials(args: &str) -> Vec<String> {
+        let options = Options::try_parse_from(args.split(' ')).unwrap();
+        options.trials().iter().map(Trial::to_string).collect()
+    }
+
+    #[test]
+    fn flags_choose_and_scale_the_trials() {
+        assert_eq!(trials("bench").len(), 7);
+        assert_eq!(
+            trials("bench --workloads burst,backlog --backlog 1,100 --scale 0.01"),
+            ["burst, 10 k", "backlog, 10 k", "backlog, 1 M of 64 bytes"]
+        );
+        assert_eq!(trials("bench --checks idle"), ["idle, 0 schedules", "idle, 10 k schedules"]);
+        assert!(Options::try_parse_from(["bench", "--scale", "NaN"]).is_err());
+    }
+}

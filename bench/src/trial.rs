@@ -1,0 +1,132 @@
+//! One run of one workload on a fresh server.
+
+use std::fmt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use laterq_workloads::{Faults, Generator, Plan, Queue, Workload};
+
+use crate::figures::{Figures, Outcome};
+use crate::machine;
+use crate::peers::{Peer, PeerName};
+use crate::server::Server;
+
+/// How long a server is left alone before its resting state is read.
+pub const REST: Duration = Duration::from_secs(5);
+/// How long a restarted server may go on giving a wrong count before that is a fault.
+const RECOUNT_LIMIT: Duration = Duration::from_secs(30);
+/// A generous guess at what any peer writes per message besides its body, merges aside.
+const DISK_BYTES_PER_MESSAGE: u64 = 100;
+
+pub enum Trial {
+    Workload(Plan),
+    BlockedKey { behind: u64 },
+    Idle { schedules: u64 },
+}
+
+impl Trial {
+    pub fn applies_to(&self, peer: PeerName) -> bool {
+        matches!(self, Self::Workload(_)) || peer == PeerName::Laterq
+    }
+}
+
+impl fmt::Display for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Workload(plan) => {
+                write!(f, "{}, {}", plan.workload, abbreviate(plan.messages))?;
+                let standard = Plan::standard(plan.workload);
+                if plan.body_bytes != standard.body_bytes {
+                    write!(f, " of {} bytes", plan.body_bytes)?;
+                }
+                if plan.batch != standard.batch {
+                    write!(f, " in batches of {}", plan.batch)?;
+                }
+                Ok(())
+            }
+            Self::BlockedKey { behind } => write!(f, "blocked key, {}", abbreviate(*behind)),
+            Self::Idle { schedules } => write!(f, "idle, {} schedules", abbreviate(*schedules)),
+        }
+    }
+}
+
+pub async fn run_workload(peer: &impl Peer, plan: &Plan, folder: &Path) -> Result<Outcome> {
+    if let Some(shortage) = shortage(peer, plan, folder)? {
+        return Ok(Outcome::Skipped(shortage));
+    }
+    let server = Server::start(peer, folder).await?;
+    measure(&server, plan).await.map(Outcome::Measured).map_err(|error| server.explain(error))
+}
+
+async fn measure(server: &Server<'_, impl Peer>, plan: &Plan) -> Result<Figures> {
+    let server_cpu = || server.process().cpu_time();
+    let generator = Generator::new(&server.queue, plan.clone()).with_server_cpu(&server_cpu);
+    let measured = generator.run().await?;
+    let (mut figures, mut faults) = (Figures::default(), measured.faults);
+    if let Some(rate) = measured.per_second {
+        let name = if plan.workload == Workload::Backlog { "publish rate" } else { "rate" };
+        figures.add(name, "k/s", rate / 1e3);
+    }
+    if let Some(lateness) = measured.lateness {
+        figures.add_percentiles("lateness", lateness);
+        figures.add("lateness max", "ms", lateness.max_us as f64 / 1e3);
+    }
+    let cpu_us = measured.server_cpu_us_per_message.context("no CPU time was read")?;
+    figures.add("server CPU per message", "µs", cpu_us);
+
+    if plan.workload == Workload::Backlog {
+        tokio::time::sleep(REST).await;
+        figures.add_bytes("peak memory", server.process().peak_memory()?);
+        figures.add_bytes("resting memory", server.process().memory()?);
+        figures.add_bytes("disk", server.disk_bytes());
+        let restart = time_restart(server, &generator.topic()?, plan.messages, &mut faults).await?;
+        figures.add_time("serving after kill -9", restart);
+        for query in generator.time_queries().await? {
+            figures.add_percentiles(query.query, query.latency);
+        }
+        figures.add_bytes("peak memory after restart", server.process().peak_memory()?);
+    }
+    figures.faults = Some(faults);
+    Ok(figures)
+}
+
+/// From starting the new process until it gives the right count.
+async fn time_restart(
+    server: &Server<'_, impl Peer>,
+    topic: &str,
+    expected: u64,
+    faults: &mut Faults,
+) -> Result<Duration> {
+    let started = server.kill_and_restart()?;
+    let mut wrong_since = None;
+    let count = async || {
+        let counted = server.queue.scheduled(topic).await?;
+        let given_up = wrong_since.get_or_insert_with(Instant::now).elapsed() > RECOUNT_LIMIT;
+        anyhow::ensure!(counted == expected || given_up, "it counts {counted} of {expected}");
+        Ok(counted)
+    };
+    faults.add_miscount(expected, server.retry(count).await?);
+    Ok(started.elapsed())
+}
+
+fn shortage(peer: &impl Peer, plan: &Plan, folder: &Path) -> Result<Option<String>> {
+    let underneath = if plan.workload == Workload::Lateness { plan.backlog } else { 0 };
+    let (messages, body_bytes) = (plan.messages + underneath, plan.body_bytes as u64);
+    let disk = 2 * messages * (body_bytes + DISK_BYTES_PER_MESSAGE);
+    let needs = [
+        ("memory", messages * peer.memory_per_message(body_bytes), machine::available_memory()?),
+        ("disk", disk, machine::available_disk(folder)?),
+    ];
+    Ok(needs.into_iter().find(|(_, needed, free)| needed > free).map(|(what, needed, free)| {
+        format!("it may need {} GiB of {what}, and {} GiB are free", needed >> 30, free >> 30)
+    }))
+}
+
+fn abbreviate(count: u64) -> String {
+    match count {
+        1_000_000.. => format!("{} M", count as f64 / 1e6),
+        1000.. => format!("{} k", count as f64 / 1e3),
+        _ => count.to_string(),
+    }
+}
