@@ -60,7 +60,7 @@ impl WebhookSink {
             Url::parse(url).map_err(|error| Outcome::retry(format!("webhook.url: {error}")))?;
         let key = webhook_key(secret).map_err(|error| Outcome::retry(error.detail))?;
         let client = self.clients.for_url(&url).map_err(|error| {
-            Outcome::retry(format!("TLS cannot be set up: {}", root_cause(error)))
+            Outcome::retry(format!("the request failed to set up TLS: {}", root_cause(error)))
         })?;
         // The receiver compares this with its own clock, so the test clock has no say.
         let unix_seconds = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
