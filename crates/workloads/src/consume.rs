@@ -139,7 +139,7 @@ impl<'a, 'run, Q: Queue> Watch<'a, 'run, Q> {
             return Ok(false);
         }
         ensure!(Instant::now() < self.deadline, "receiving took more than an hour");
-        let asked_ms = run.now_ms();
+        let (asked_ms, publishing) = (run.now_ms(), run.ledger.borrow().publishing);
         let count = run.receive(connection, POLL_WAIT, receipts, lateness_us).await?;
         if count > 0 {
             self.last_arrival_ms.set(run.now_ms());
@@ -148,9 +148,8 @@ impl<'a, 'run, Q: Queue> Watch<'a, 'run, Q> {
             return Ok(true);
         }
         // Only an empty answer gives up, so a slow server is never mistaken for a lossy one.
-        let ledger = run.ledger.borrow();
-        let quiet_since_ms = self.last_arrival_ms.get().max(ledger.last_due_ms);
+        let quiet_since_ms = self.last_arrival_ms.get().max(run.ledger.borrow().last_due_ms);
         let patience_ms = run.plan.patience.as_millis() as i64;
-        Ok(ledger.unpublished > 0 || asked_ms <= quiet_since_ms + patience_ms)
+        Ok(publishing || asked_ms <= quiet_since_ms + patience_ms)
     }
 }

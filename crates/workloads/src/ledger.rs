@@ -15,8 +15,8 @@ pub struct Ledger<'a> {
     pub far_off_delivered: u64,
     /// Followed, and neither cancelled nor delivered.
     pub outstanding: u64,
-    /// Followed, and not yet sent.
-    pub unpublished: u64,
+    /// While consumers already run, and more is to be published or confirmed.
+    pub publishing: bool,
     pub last_due_ms: i64,
     /// Without repeats.
     pub delivered: u64,
@@ -47,7 +47,7 @@ impl<'a> Ledger<'a> {
             far_off: followed..followed,
             far_off_delivered: 0,
             outstanding: followed,
-            unpublished: followed,
+            publishing: false,
             last_due_ms: 0,
             delivered: 0,
             acked: 0,
@@ -66,7 +66,6 @@ impl<'a> Ledger<'a> {
     pub fn publish(&mut self, index: u64, due_ms: i64) {
         if let Some(entry) = self.entries.get_mut(index as usize) {
             entry.due_ms = due_ms;
-            self.unpublished -= 1;
             self.last_due_ms = self.last_due_ms.max(due_ms);
         } else {
             self.far_off.end = self.far_off.end.max(index + 1);

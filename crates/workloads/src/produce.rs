@@ -62,6 +62,7 @@ impl<Q: Queue> Run<'_, Q> {
         delays_ms: Range<i64>,
     ) -> Result<()> {
         let count = self.ledger.borrow().followed();
+        self.ledger.borrow_mut().publishing = true;
         let (start, start_ms) = (Instant::now(), self.now_ms());
         let planned = |index: u64| interval * index as u32;
         let next = Cell::new(0);
@@ -82,6 +83,7 @@ impl<Q: Queue> Run<'_, Q> {
             Ok(())
         }))
         .await?;
+        self.ledger.borrow_mut().publishing = false;
         Ok(())
     }
 
