@@ -75,8 +75,10 @@ pub fn describe(error: &Error) -> String {
 
 /// Restates a mend that the server words for HTTP.
 pub fn in_command_words(detail: &str) -> String {
+    let takes_a_zone = detail.starts_with("due_at");
+    let zone = if takes_a_zone { ", or pass --time-zone, such as Asia/Shanghai" } else { "" };
     detail
-        .replace("give a due time its `time_zone`", "pass --time-zone, such as Asia/Shanghai")
+        .replace(", or give a due time its `time_zone`", zone)
         .replace("or PUT it", "or create it with `set`")
 }
 

@@ -98,9 +98,9 @@ impl SettingsArgs {
             named => named,
         };
         Ok(ScheduleSettings {
+            time_zone: self.time_zone.or(current.time_zone.filter(|_| cron.is_some())),
             cron,
             every,
-            time_zone: self.time_zone.or(current.time_zone),
             message: Some(message_over(self.content.read()?, current.message.unwrap_or_default())),
             start_at: self.start_at.or(current.start_at),
             end_at: self.end_at.or(current.end_at),

@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result};
 use laterq_api::Publish;
-use laterq_core::{Limits, Millis, Now, parse_time};
+use laterq_core::{Limits, Millis, Now, format_time, parse_time, parse_time_zone};
 
 use super::row::{BadRow, ReadError, Row};
 use super::source::Source;
 use super::spool::{Spool, SpoolWriter};
-use super::values::check_date_order;
+use super::values::year_first;
 use crate::exit::{Exit, in_command_words};
 use crate::output::text::harmless;
 
@@ -17,7 +17,7 @@ const SPOOLING: &str = "cannot keep the checked rows in the temporary folder (TM
 pub struct Rules {
     pub limits: Limits,
     pub now: Now,
-    pub time_zone: Option<String>,
+    pub time_zone: Option<jiff::tz::TimeZone>,
 }
 
 pub struct Checked {
@@ -62,15 +62,20 @@ impl Rules {
     }
 
     fn check_message(&self, mut message: Publish) -> Result<(Vec<u8>, Millis), String> {
-        if let Some(due_at) = &message.due_at {
-            check_date_order(due_at)?;
-            if message.time_zone.is_none() && parse_time("due_at", due_at, None).is_err() {
-                message.time_zone.clone_from(&self.time_zone);
-            }
+        let problem = |error: laterq_core::Error| in_command_words(&error.detail);
+        if let Some(text) = &message.due_at {
+            let zone = match message.time_zone.take() {
+                Some(name) => Some(parse_time_zone("time_zone", &name).map_err(problem)?),
+                None => self.time_zone.clone(),
+            };
+            // In UTC, so that a dry run shows how the time was understood.
+            let due_at =
+                parse_time("due_at", &year_first(text)?, zone.as_ref()).map_err(problem)?;
+            message.due_at = Some(format_time(due_at));
         }
         let json = serde_json::to_vec(&message).map_err(|error| error.to_string())?;
-        let valid = laterq_engine::validate::message(message, &self.limits, self.now)
-            .map_err(|error| in_command_words(&error.detail))?;
+        let valid =
+            laterq_engine::validate::message(message, &self.limits, self.now).map_err(problem)?;
         if json.len() + "[]".len() > self.limits.request_bytes {
             return Err("body: too large for a request once escaped; use `body_base64`".to_owned());
         }

@@ -97,7 +97,7 @@ fn set_field(message: &mut Publish, column: &str, value: &str) -> Result<(), Str
         "spread" => message.spread = text,
         "expires_after" => message.expires_after = text,
         "key" => message.key = identifier()?,
-        "tag" => message.tag = identifier()?,
+        "tag" => message.tag = text,
         "dedup_id" => message.dedup_id = identifier()?,
         "if_exists" => message.if_exists = Some(value.to_ascii_lowercase().as_str().into()),
         "headers" => message.headers = headers(value)?,

@@ -53,12 +53,11 @@ impl ImportArgs {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         let refuse = |error: laterq_core::Error| Exit::BadInput.because(error.detail);
         check_name("topic", &self.topic).map_err(refuse)?;
-        if let Some(zone) = &self.time_zone {
-            parse_time_zone("--time-zone", zone).map_err(refuse)?;
-        }
+        let time_zone = self.time_zone.map(|name| parse_time_zone("--time-zone", &name));
+        let time_zone = time_zone.transpose().map_err(refuse)?;
         let now = Now::from_millis(client.now().await?.as_millis());
         let limits = if self.no_limits { unlimited() } else { Limits::default() };
-        let rules = check::Rules { limits, now, time_zone: self.time_zone };
+        let rules = check::Rules { limits, now, time_zone };
         let source = source::Source::open(&self.file, self.format)?;
         let checked = rules.check_all(source, self.from_line)?;
         if self.dry_run {

@@ -1,0 +1,10 @@
+//! The `laterq` binary, as a user runs it, against servers that these tests start.
+#![cfg(unix)]
+
+mod admin;
+mod import;
+mod messages;
+mod recv;
+mod serve;
+mod support;
+mod transfer;
