@@ -144,6 +144,12 @@ pub trait Store: Send + Sync + 'static {
     /// `None` means only after a [`Wake::Upkeep`].
     async fn upkeep(&self) -> Result<Option<Millis>>;
 
+    /// The files of a data folder that holds all that was confirmed before this call.
+    async fn backup(&self) -> Result<Vec<BackupFile>> {
+        let detail = "this store keeps no data folder; back it up with its own server's tools";
+        Err(Error::new(ErrorKind::Conflict, detail))
+    }
+
     /// Finishes pending writes and lets go of the data. Later calls are `Unavailable`.
     async fn close(&self) -> Result<()>;
 }
@@ -172,4 +178,11 @@ pub struct Health {
     pub store: &'static str,
     /// What has happened to a change when it is confirmed, such as `synced`.
     pub durability: &'static str,
+}
+
+/// One file of a backup. Reading it blocks.
+pub struct BackupFile {
+    pub name: String,
+    pub size: u64,
+    pub content: Box<dyn std::io::Read + Send>,
 }

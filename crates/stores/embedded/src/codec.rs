@@ -19,7 +19,7 @@ pub(crate) fn check_stamp(path: &Path, bytes: &[u8], kind: &[u8; 8]) -> Result<(
     let stamp = bytes.get(..STAMP_BYTES).and_then(checked).and_then(|it| it.strip_prefix(kind));
     match stamp.and_then(|it| it.try_into().ok()).map(u32::from_le_bytes) {
         Some(FORMAT_VERSION) => Ok(()),
-        Some(version) => Err(Fault::new(format!(
+        Some(version) => Err(Fault::newer_format(format!(
             "{} has format version {version}, and this laterq reads version {FORMAT_VERSION}; upgrade laterq",
             path.display()
         ))),

@@ -4,6 +4,8 @@ use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::FallocateFlags;
+
 use crate::fault::{Fault, Result};
 
 /// One flat folder. Names and contents are durable only after the matching sync.
@@ -16,6 +18,9 @@ pub(crate) trait Disk: Send + Sync {
     fn rename(&self, from: &str, to: &str) -> Result<()>;
     fn remove(&self, name: &str) -> Result<()>;
     fn sync_names(&self) -> Result<()>;
+    /// Makes sure that a file of this name occupies `bytes`, whatever it holds.
+    fn allocate(&self, name: &str, bytes: u64) -> Result<()>;
+    fn free_bytes(&self) -> Result<u64>;
     /// Lets another store open the folder.
     fn unlock(&self);
 }
@@ -40,13 +45,18 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    pub fn lock(path: &Path) -> Result<Self> {
-        let is_new = !path.exists();
-        fs::create_dir_all(path).map_err(|error| Fault::io("create the folder", path, error))?;
-        if is_new {
+    /// Locks a folder, creating it if need be.
+    pub fn create(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            fs::create_dir_all(path)
+                .map_err(|error| Fault::io("create the folder", path, error))?;
             let parent = File::open(path.join("..")).and_then(|parent| parent.sync_all());
             parent.map_err(|error| Fault::io("sync the parent of", path, error))?;
         }
+        Self::lock(path)
+    }
+
+    pub fn lock(path: &Path) -> Result<Self> {
         let handle = File::open(path).map_err(|error| Fault::io("open", path, error))?;
         match handle.try_lock() {
             Ok(()) => Ok(Self { path: path.to_owned(), handle }),
@@ -98,7 +108,24 @@ impl Disk for Folder {
     }
 
     fn sync_names(&self) -> Result<()> {
-        self.handle.sync_all().map_err(|error| Fault::io("sync", &self.path, error))
+        self.handle.sync_all().map_err(|error| Fault::failed_sync(&self.path, error))
+    }
+
+    fn allocate(&self, name: &str, bytes: u64) -> Result<()> {
+        let path = self.path.join(name);
+        let file = File::options().write(true).create(true).truncate(false).open(&path);
+        let allocate = |file| Ok(rustix::fs::fallocate(file, FallocateFlags::empty(), 0, bytes)?);
+        match file.and_then(allocate) {
+            // Such a file system cannot promise space, and the store must still run on it.
+            Err(error) if error.kind() == std::io::ErrorKind::Unsupported => Ok(()),
+            outcome => outcome.map_err(|error| Fault::io("allocate", &path, error)),
+        }
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        let status = rustix::fs::fstatvfs(&self.handle);
+        let status = status.map_err(|error| Fault::io("measure", &self.path, error.into()))?;
+        Ok(status.f_bavail * status.f_frsize)
     }
 
     fn unlock(&self) {
@@ -142,6 +169,6 @@ impl DiskFile for FolderFile {
     }
 
     fn sync(&self) -> Result<()> {
-        self.named("sync", self.file.sync_data())
+        self.file.sync_data().map_err(|error| Fault::failed_sync(&self.path, error))
     }
 }

@@ -6,10 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use laterq_core::{Error, ErrorKind};
+use parking_lot::Mutex;
 
 pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
-/// Why a data folder could not be opened, in words fit for its operator.
+/// Why a data folder could not be used, in words fit for its operator.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct OpenError(pub(crate) Fault);
@@ -18,18 +19,34 @@ pub struct OpenError(pub(crate) Fault);
 #[error("{message}")]
 pub(crate) struct Fault {
     message: Arc<str>,
-    /// Set when the system refused a call, which may work another time.
-    io: Option<io::ErrorKind>,
+    cause: Cause,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    /// The system refused a call, which may work another time.
+    Refused(io::ErrorKind),
+    NewerFormat,
+    Lasting,
 }
 
 impl Fault {
     pub fn new(message: impl Into<Arc<str>>) -> Self {
-        Self { message: message.into(), io: None }
+        Self { message: message.into(), cause: Cause::Lasting }
     }
 
     pub fn io(action: &str, path: &Path, error: io::Error) -> Self {
         let message = format!("cannot {action} {}: {error}", path.display());
-        Self { message: message.into(), io: Some(error.kind()) }
+        Self { message: message.into(), cause: Cause::Refused(error.kind()) }
+    }
+
+    /// The system may have dropped the unsynced pages, so trying again would prove nothing.
+    pub fn failed_sync(path: &Path, error: io::Error) -> Self {
+        Self { cause: Cause::Lasting, ..Self::io("sync", path, error) }
+    }
+
+    pub fn newer_format(message: String) -> Self {
+        Self { message: message.into(), cause: Cause::NewerFormat }
     }
 
     pub fn damaged(path: &Path, what: impl Display) -> Self {
@@ -43,11 +60,60 @@ impl Fault {
     }
 
     pub fn may_pass(&self) -> bool {
-        self.io.is_some()
+        matches!(self.cause, Cause::Refused(_))
     }
 
     pub fn is_disk_full(&self) -> bool {
-        self.io == Some(io::ErrorKind::StorageFull)
+        matches!(
+            self.cause,
+            Cause::Refused(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+        )
+    }
+
+    pub fn is_newer_format(&self) -> bool {
+        self.cause == Cause::NewerFormat
+    }
+
+    /// The error for a request of which nothing was applied.
+    pub fn refusal(self) -> Error {
+        let kind =
+            if self.is_disk_full() { ErrorKind::StorageFull } else { ErrorKind::Unavailable };
+        Error::new(kind, &*self.message)
+    }
+}
+
+pub(crate) trait OrPassing {
+    /// Moves a fault that may pass into the inner result, so that `?` lets only others through.
+    fn or_passing(self) -> Result<Result<()>>;
+}
+
+impl OrPassing for Result<()> {
+    fn or_passing(self) -> Result<Result<()>> {
+        match self {
+            Err(fault) if !fault.may_pass() => Err(fault),
+            outcome => Ok(outcome),
+        }
+    }
+}
+
+/// Why a recurring task failed last time, if it did.
+#[derive(Default)]
+pub(crate) struct Trouble(Mutex<Option<Fault>>);
+
+impl Trouble {
+    /// Says whether the task failed in a way that may pass, and logs that once.
+    pub fn note(&self, outcome: Result<()>) -> Result<bool> {
+        let fault = outcome.or_passing()?.err();
+        let mut last = self.0.lock();
+        if let Some(fault) = fault.as_ref().filter(|_| last.is_none()) {
+            tracing::error!("{fault}; trying again");
+        }
+        *last = fault;
+        Ok(last.is_some())
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.0.lock().clone().map_or(Ok(()), Err)
     }
 }
 

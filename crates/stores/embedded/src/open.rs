@@ -1,5 +1,6 @@
 //! Opening the store, and the threads that live as long as it does.
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -7,10 +8,12 @@ use std::thread::{self, JoinHandle};
 use laterq_core::Clock;
 use parking_lot::Mutex;
 
+use crate::background;
 use crate::clock::{StoreClock, SystemClock};
 use crate::disk::{Disk, Folder};
 use crate::fault::{Fault, OpenError, Result};
 use crate::files::{self, Files, Recovered};
+use crate::log::LogWriter;
 use crate::queue::{self, Queues};
 use crate::shared::Shared;
 
@@ -22,7 +25,7 @@ pub struct Options {
     pub test_clock: bool,
     pub clock: Arc<dyn Clock>,
     /// How much is gathered in memory before it is sorted into files. Up to three times this is
-    /// held at once, and replayed after a crash.
+    /// held at once and replayed after a crash, and as much disk space is kept in reserve.
     pub memtable_bytes: usize,
 }
 
@@ -46,8 +49,15 @@ pub struct EmbeddedStore {
 impl EmbeddedStore {
     /// Locks the folder, creating it if need be, and recovers what it holds.
     pub fn open(options: Options) -> Result<Self, OpenError> {
-        let folder = Folder::lock(&options.folder).map_err(OpenError)?;
-        Self::open_on(Arc::new(folder), &options).map_err(OpenError)
+        let open = || {
+            let folder = Arc::new(Folder::create(&options.folder)?);
+            let store = Self::recover(folder, &options, random_hash_key())?;
+            store.spawn("laterq-log", background::write_log)?;
+            store.spawn("laterq-flush", background::flush)?;
+            store.spawn("laterq-merge", background::merge)?;
+            Ok(store)
+        };
+        open().map_err(OpenError)
     }
 
     /// Does now what the background would soon: applies retention, flushes, and merges.
@@ -61,21 +71,25 @@ impl EmbeddedStore {
         Ok(files::merge_due(&self.shared, true)?)
     }
 
-    pub(crate) fn open_on(disk: Arc<dyn Disk>, options: &Options) -> Result<Self> {
+    /// Opens a store without its threads. `new_hash_key` is used if the folder is new.
+    pub(crate) fn recover(
+        disk: Arc<dyn Disk>,
+        options: &Options,
+        new_hash_key: [u64; 2],
+    ) -> Result<Self> {
         let (log, cache) = (Arc::default(), Arc::default());
         let Recovered { manifest, tables, log_file } =
-            files::recover(&*disk, options, &log, &cache)?;
+            files::recover(&*disk, options, new_hash_key, &log, &cache)?;
         let offset = options.test_clock.then(|| queue::clock_offset(&tables)).transpose()?;
         let clock = StoreClock::new(options.clock.clone(), offset);
         let mut queues = Queues::load(tables, manifest.hash_key, clock.now())?;
         queues.tables.commit();
 
-        let shared = Arc::new(Shared::new(queues, log, Files::new(disk, cache, manifest), clock));
-        let store = Self { shared, threads: Mutex::default() };
-        store.spawn("laterq-log", |it| it.log.write_until_stopped(&*it.files.disk, log_file))?;
-        store.spawn("laterq-flush", files::flush_until_stopped)?;
-        store.spawn("laterq-merge", files::merge_until_stopped)?;
-        Ok(store)
+        let writer = LogWriter::new(disk.clone(), log_file);
+        // Enough to flush one memtable, which frees its log file for the next.
+        let files = Files::new(disk, cache, manifest, options.memtable_bytes as u64);
+        let shared = Arc::new(Shared::new(queues, log, writer, files, clock));
+        Ok(Self { shared, threads: Mutex::default() })
     }
 
     /// Abandons a merge in progress, and frees the folder.
@@ -88,11 +102,7 @@ impl EmbeddedStore {
         self.shared.files.disk.unlock();
     }
 
-    fn spawn(
-        &self,
-        name: &str,
-        work: impl FnOnce(&Shared) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
+    fn spawn(&self, name: &str, work: fn(&Shared) -> Result<()>) -> Result<()> {
         let shared = self.shared.clone();
         let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
             if let Err(fault) = work(&shared) {
@@ -109,4 +119,9 @@ impl Drop for EmbeddedStore {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+pub(crate) fn random_hash_key() -> [u64; 2] {
+    let random = RandomState::new();
+    [random.hash_one(0), random.hash_one(1)]
 }

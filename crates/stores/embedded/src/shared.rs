@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use laterq_core::{Error, ErrorKind, Now, Result};
+use laterq_core::{Now, Result};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::clock::StoreClock;
-use crate::fault::Fault;
+use crate::fault::{self, Fault, Trouble};
 use crate::files::Files;
-use crate::log::{CommitNumber, Log};
+use crate::log::{CommitNumber, Log, LogWriter};
 use crate::queue::{Failure, Outcome, Queues, Sieve, TopicOp};
 use crate::signal::Signal;
 use crate::tables::Tables;
@@ -23,41 +23,62 @@ pub(crate) struct Shared {
     /// Requests work under this lock, on their own thread, in steps of bounded size.
     pub queues: Mutex<Queues>,
     pub log: Arc<Log>,
+    writer: Mutex<LogWriter>,
     pub files: Files,
     pub clock: StoreClock,
     pub flush_signal: Signal,
     pub merge_signal: Signal,
     /// Notified when a flush or a merge has ended, well or not.
     pub room: Notify,
-    /// Why the last flush failed, if it did.
-    pub flush_fault: Mutex<Option<Fault>>,
+    pub flush_trouble: Trouble,
+    pub merge_trouble: Trouble,
 }
 
 /// How a request comes to a topic.
 #[derive(Clone, Copy)]
 pub(crate) struct Access {
     pub creates: bool,
-    /// Waits while the background is behind. Draining and looking never do.
-    pub is_bulk: bool,
+    pub load: Load,
 }
 
 impl Access {
-    pub const EXISTING: Self = Self { creates: false, is_bulk: false };
-    pub const CREATING: Self = Self { creates: true, is_bulk: false };
-    pub const BULK: Self = Self { creates: false, is_bulk: true };
+    pub const EXISTING: Self = Self { creates: false, load: Load::Light };
+    pub const CREATING: Self = Self { creates: true, load: Load::Light };
+
+    pub fn with(self, load: Load) -> Self {
+        Self { load, ..self }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Load {
+    /// Never waits for the background.
+    Light,
+    /// Writes much, but to get rid of messages: it waits only for flushes.
+    Draining,
+    /// Also waits for merges, and is refused on a full disk.
+    Growing,
 }
 
 impl Shared {
-    pub fn new(queues: Queues, log: Arc<Log>, files: Files, clock: StoreClock) -> Self {
+    pub fn new(
+        queues: Queues,
+        log: Arc<Log>,
+        writer: LogWriter,
+        files: Files,
+        clock: StoreClock,
+    ) -> Self {
         Self {
             queues: Mutex::new(queues),
             log,
+            writer: Mutex::new(writer),
             files,
             clock,
             flush_signal: Signal::default(),
             merge_signal: Signal::default(),
             room: Notify::new(),
-            flush_fault: Mutex::default(),
+            flush_trouble: Trouble::default(),
+            merge_trouble: Trouble::default(),
         }
     }
 
@@ -67,7 +88,7 @@ impl Shared {
         step: impl FnOnce(&mut Queues, Now) -> Outcome<T>,
     ) -> Result<(T, CommitNumber)> {
         let mut queues = self.queues.lock();
-        self.log.check()?;
+        self.log.check().map_err(Fault::refusal)?;
         let flush_state = |tables: &Tables| (tables.frozen(), tables.active_since);
         let before = flush_state(&queues.tables);
         let reply = match step(&mut queues, self.clock.now()) {
@@ -93,7 +114,7 @@ impl Shared {
         let mut step = Some(step);
         loop {
             let (turn, commit) = self.transact(|queues, now| {
-                if access.is_bulk && !has_room(&queues.tables) {
+                if !self.has_room(&queues.tables, access.load)? {
                     return Ok(Turn::NoRoom);
                 }
                 let mut op = queues.enter(topic, access.creates, now)?;
@@ -105,7 +126,15 @@ impl Shared {
             match turn {
                 Turn::Taken(reply) => return Ok((reply, commit)),
                 Turn::Behind => tokio::task::yield_now().await,
-                Turn::NoRoom => self.wait_for_room().await?,
+                Turn::NoRoom => {
+                    let changed = self.room.notified();
+                    if !self
+                        .transact(|queues, _| Ok(self.has_room(&queues.tables, access.load)?))?
+                        .0
+                    {
+                        changed.await;
+                    }
+                }
             }
         }
     }
@@ -140,40 +169,81 @@ impl Shared {
         Ok(reply)
     }
 
+    /// Writes the log on this thread, unless that has been done.
+    pub fn confirm_blocking(&self, commit: CommitNumber) -> fault::Result<()> {
+        if self.log.durable() < commit { self.write_log() } else { Ok(()) }
+    }
+
+    pub fn write_log(&self) -> fault::Result<()> {
+        let mut writer = self.writer.lock();
+        match self.with_reserve(|| self.log.write(&mut writer)) {
+            Ok(()) if self.log.is_idle() => writer.seal(),
+            Ok(()) => {}
+            Err(fault) if fault.may_pass() => {
+                if self.log.check().is_ok() {
+                    tracing::error!("{fault}; refusing requests until the log can be written");
+                }
+                self.log.halt(fault.clone());
+                return Err(fault);
+            }
+            Err(fault) => return Err(self.fail(fault)),
+        }
+        Ok(())
+    }
+
+    /// Tries a write again with the reserve's space if the disk is full.
+    pub fn with_reserve(&self, mut write: impl FnMut() -> fault::Result<()>) -> fault::Result<()> {
+        match write() {
+            Err(fault) if fault.is_disk_full() => {
+                if self.files.reserve.release() {
+                    self.flush_signal.raise();
+                }
+                write()
+            }
+            outcome => outcome,
+        }
+    }
+
     pub fn sieve(&self) -> Sieve {
         Sieve::new(&self.queues.lock(), self.clock.now().millis())
     }
 
     /// Stops the store for good. Its log is whole, so a restart loses nothing confirmed.
     pub fn fail(&self, fault: Fault) -> Fault {
-        let fault = Fault::new(format!("the store has stopped: {fault}"));
-        if self.log.check().is_ok() {
-            tracing::error!("{fault}");
+        if let Err(first) = self.log.check_running() {
+            return first;
         }
+        let fault = Fault::new(format!("the store has stopped: {fault}"));
+        tracing::error!("{fault}");
         self.stop(fault.clone());
         fault
     }
 
     pub fn stop(&self, reason: Fault) {
-        self.log.stop(reason);
+        self.log.halt(reason);
         self.flush_signal.stop();
         self.merge_signal.stop();
         self.room.notify_waiters();
     }
 
-    async fn wait_for_room(&self) -> Result<()> {
-        let changed = self.room.notified();
-        self.log.check()?;
-        if has_room(&self.queues.lock().tables) {
-            return Ok(());
+    /// Whether a request can start now. It is refused if waiting would not help.
+    fn has_room(&self, tables: &Tables, load: Load) -> Result<bool> {
+        if load == Load::Growing {
+            self.files.reserve.admit()?;
+            let is_crowded =
+                |kind: TreeKind| tables.tree(kind).runs.len() >= MAX_FULL_TIERS * kind.fan_in();
+            if TreeKind::ALL.into_iter().any(is_crowded) {
+                return self.merge_trouble.check().map(|()| false).map_err(Fault::refusal);
+            }
         }
-        if let Some(fault) = self.flush_fault.lock().clone() {
-            let kind =
-                if fault.is_disk_full() { ErrorKind::StorageFull } else { ErrorKind::Unavailable };
-            return Err(Error::new(kind, fault.to_string()));
+        if load != Load::Light && tables.frozen() >= MAX_FROZEN {
+            // On a full disk, the space that is left for the log bounds the memtables instead.
+            return match self.flush_trouble.check() {
+                Err(fault) if load == Load::Draining && fault.is_disk_full() => Ok(true),
+                outcome => outcome.map(|()| false).map_err(Fault::refusal),
+            };
         }
-        changed.await;
-        Ok(())
+        Ok(true)
     }
 }
 
@@ -181,10 +251,4 @@ enum Turn<T> {
     Taken(T),
     Behind,
     NoRoom,
-}
-
-fn has_room(tables: &Tables) -> bool {
-    let has_few_runs =
-        |kind: TreeKind| tables.tree(kind).runs.len() < MAX_FULL_TIERS * kind.fan_in();
-    tables.frozen() < MAX_FROZEN && TreeKind::ALL.into_iter().all(has_few_runs)
 }

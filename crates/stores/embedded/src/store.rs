@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use laterq_core::*;
 
-use crate::EmbeddedStore;
 use crate::queue::{Amendment, Changing, Pager, Resolving};
-use crate::shared::Access;
+use crate::shared::{Access, Load};
+use crate::{EmbeddedStore, files};
 
 #[async_trait]
 impl Store for EmbeddedStore {
@@ -37,7 +37,7 @@ impl Store for EmbeddedStore {
         messages: Vec<NewMessage>,
         create: bool,
     ) -> Result<Vec<Published>> {
-        let access = Access { creates: create, is_bulk: true };
+        let access = Access { creates: create, load: Load::Growing };
         self.shared.run(topic, access, |op| Ok(op.publish(messages)?)).await
     }
 
@@ -81,7 +81,7 @@ impl Store for EmbeddedStore {
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
-        let access = Access { creates: request.create, is_bulk: false };
+        let access = Access { creates: request.create, load: Load::Light };
         let ask = || self.shared.step(topic, access, |op| op.receive(group, request));
         let (offer, _) = ask().await?;
         let Some(commit) = offer.awaits else { return Ok(offer.received) };
@@ -128,7 +128,7 @@ impl Store for EmbeddedStore {
     ) -> Result<u64> {
         let mut resolving = Resolving::default();
         self.shared
-            .run_steps(topic, Access::BULK, |op| {
+            .run_steps(topic, Access::EXISTING.with(Load::Draining), |op| {
                 op.resolve_dead(group, selection, action, &mut resolving)
             })
             .await?;
@@ -192,8 +192,7 @@ impl Store for EmbeddedStore {
     async fn forecast(&self, topic: &str, buckets: Buckets) -> Result<Vec<u64>> {
         let forecast =
             self.shared.run(topic, Access::EXISTING, |op| Ok(op.forecast(buckets)?)).await?;
-        let counts = tokio::task::spawn_blocking(|| forecast.finish()).await;
-        Ok(counts.map_err(|_| Error::unavailable("the server is stopping"))??)
+        blocking(|| forecast.finish()).await
     }
 
     async fn save_schedule(
@@ -201,7 +200,7 @@ impl Store for EmbeddedStore {
         schedule: StoredSchedule,
         ticks: Vec<NewMessage>,
     ) -> Result<bool> {
-        let access = Access { creates: schedule.revision == 0, is_bulk: !ticks.is_empty() };
+        let access = Access { creates: schedule.revision == 0, load: Load::Growing };
         match self
             .shared
             .run(&schedule.topic, access, |op| Ok(op.save_schedule(&schedule, ticks)?))
@@ -237,6 +236,11 @@ impl Store for EmbeddedStore {
         Ok(next_at)
     }
 
+    async fn backup(&self) -> Result<Vec<BackupFile>> {
+        let shared = self.shared.clone();
+        blocking(move || files::backup(&shared)).await
+    }
+
     async fn close(&self) -> Result<()> {
         let saved = self.shared.transact(|queues, _| {
             queues.save_progress();
@@ -255,12 +259,23 @@ impl EmbeddedStore {
         selection: &Selection,
         amendment: Amendment,
     ) -> Result<ChangeReport> {
+        let load = match amendment {
+            Amendment::Cancel { .. } => Load::Draining,
+            Amendment::Reschedule { .. } => Load::Growing,
+        };
         let mut changing = Changing::default();
         self.shared
-            .run_steps(topic, Access::BULK, |op| {
+            .run_steps(topic, Access::EXISTING.with(load), |op| {
                 Ok(op.amend(selection, amendment, &mut changing)?)
             })
             .await?;
         Ok(changing.report)
     }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> crate::fault::Result<T> + Send + 'static,
+) -> Result<T> {
+    let done = tokio::task::spawn_blocking(work).await;
+    Ok(done.map_err(|_| Error::unavailable("the server is stopping"))??)
 }

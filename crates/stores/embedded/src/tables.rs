@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::codec::Reader;
-use crate::fault::{Fault, Result};
+use crate::fault::Result;
 use crate::log::{CommitNumber, Log};
 use crate::tree::{Effect, Entry, Key, Tree, TreeKind};
 
@@ -117,9 +117,7 @@ impl Tables {
     pub fn replay(&mut self, payload: &[u8]) -> Result<()> {
         let reader = &mut Reader(payload);
         while !reader.0.is_empty() {
-            let kind =
-                TreeKind::ALL.get(usize::from(reader.byte()?)).ok_or_else(Fault::malformed)?;
-            self.apply(*kind, Entry::decode(Key::default(), reader)?);
+            self.apply(TreeKind::decode(reader)?, Entry::decode(Key::default(), reader)?);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The manifest: which files make up the store. Replacing it commits a flush or a merge.
 
-use std::hash::{BuildHasher, RandomState};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,24 +19,10 @@ pub(crate) struct Manifest {
     pub hash_key: [u64; 2],
     /// Earlier log files have become runs.
     pub first_log: u64,
-    /// Per tree, oldest first.
-    pub runs: [Vec<ListedRun>; 3],
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct ListedRun {
-    pub number: u64,
-    /// 0 for a flushed memtable; a merge of a full tier makes a run of the next.
-    pub tier: u32,
+    pub runs: BTreeSet<u64>,
 }
 
 impl Manifest {
-    pub fn new(test_clock: bool) -> Self {
-        let random = RandomState::new();
-        let hash_key = [random.hash_one(0), random.hash_one(1)];
-        Self { test_clock, hash_key, first_log: 1, runs: Default::default() }
-    }
-
     pub fn read(disk: &dyn Disk) -> Result<Self> {
         let file = disk.open(MANIFEST)?;
         let bytes = file.read_all()?;
@@ -46,13 +32,17 @@ impl Manifest {
         serde_json::from_slice(json).map_err(|error| Fault::damaged(file.path(), error))
     }
 
-    /// Does all that can fail without leaving it unknown which manifest is in force.
-    pub fn write_draft(&self, disk: &dyn Disk) -> Result<()> {
+    pub fn encode(&self) -> Vec<u8> {
         let mut bytes = codec::stamp(KIND);
         serde_json::to_writer(&mut bytes, self).expect("a manifest is plain data");
         bytes.put_checksum(STAMP_BYTES);
+        bytes
+    }
+
+    /// Does all that can fail without leaving it unknown which manifest is in force.
+    pub fn write_draft(&self, disk: &dyn Disk) -> Result<()> {
         let file = disk.create(DRAFT)?;
-        file.write(0, &bytes)?;
+        file.write(0, &self.encode())?;
         file.sync()?;
         // The runs that it names must be findable before it is.
         disk.sync_names()

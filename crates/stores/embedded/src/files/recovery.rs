@@ -1,6 +1,7 @@
 //! Opening a data folder, new or used, however its last server ended.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::manifest::{MANIFEST, Manifest};
@@ -21,12 +22,18 @@ pub(crate) struct Recovered {
 pub(crate) fn recover(
     disk: &dyn Disk,
     options: &Options,
+    new_hash_key: [u64; 2],
     log: &Arc<Log>,
     cache: &Arc<Cache>,
 ) -> Result<Recovered> {
     let names = disk.list()?;
     if !names.iter().any(|name| name == MANIFEST) {
-        create(disk, &names, options.test_clock)?;
+        let (test_clock, hash_key) = (options.test_clock, new_hash_key);
+        create(
+            disk,
+            &names,
+            &Manifest { test_clock, hash_key, first_log: 1, runs: BTreeSet::new() },
+        )?;
     }
     let manifest = Manifest::read(disk)?;
     if options.test_clock && !manifest.test_clock {
@@ -36,23 +43,19 @@ pub(crate) fn recover(
         )));
     }
 
-    let open_tree = |kind: TreeKind| -> Result<Tree> {
-        let listed = manifest.runs[kind as usize].iter();
-        let runs = listed.map(|run| Run::open(disk, run.number, cache.clone()).map(Arc::new));
-        Ok(Tree::new(kind, runs.collect::<Result<_>>()?))
-    };
-    let [timeline, index, state] = TreeKind::ALL.map(open_tree);
-    let mut tables = Tables::new([timeline?, index?, state?], log.clone(), options.memtable_bytes);
-
-    let mut number = manifest.first_log;
-    let mut log_file = loop {
-        match LogFile::replay(disk, number, |payload| tables.replay(payload))? {
-            Some(last) => break last,
-            None => tables.freeze(),
+    let runs =
+        manifest.runs.iter().map(|number| Run::open(disk, *number, cache.clone()).map(Arc::new));
+    let runs: Vec<_> = runs.collect::<Result<_>>()?;
+    let trees = TreeKind::ALL.map(|kind| Tree::new(kind, &runs));
+    let mut tables = Tables::new(trees, log.clone(), options.memtable_bytes);
+    let mut log_file = replay_logs(disk, manifest.first_log, |event| match event {
+        Some(payload) => tables.replay(payload),
+        None => {
+            tables.freeze();
+            Ok(())
         }
-        number += 1;
-    };
-    let leftovers = leftovers(disk, &names, &manifest, number)?;
+    })?;
+    let leftovers = leftovers(disk, &names, &manifest.runs, manifest.first_log..=log_file.number)?;
     // The manifest just read may be one whose rename was never synced.
     disk.sync_names()?;
     leftovers.into_iter().try_for_each(|name| disk.remove(name))?;
@@ -60,7 +63,22 @@ pub(crate) fn recover(
     Ok(Recovered { manifest, tables, log_file })
 }
 
-fn create(disk: &dyn Disk, names: &[String], test_clock: bool) -> Result<()> {
+/// Passes each payload to `apply`, and `None` between two files. Returns the last file.
+pub(super) fn replay_logs(
+    disk: &dyn Disk,
+    mut number: u64,
+    mut apply: impl FnMut(Option<&[u8]>) -> Result<()>,
+) -> Result<LogFile> {
+    loop {
+        match LogFile::replay(disk, number, |payload| apply(Some(payload)))? {
+            Some(last) => return Ok(last),
+            None => apply(None)?,
+        }
+        number += 1;
+    }
+}
+
+fn create(disk: &dyn Disk, names: &[String], manifest: &Manifest) -> Result<()> {
     for name in names {
         let has_log = number_of(name, ".log").is_some() && LogFile::is_used(disk, name)?;
         if has_log || number_of(name, ".run").is_some() {
@@ -71,20 +89,20 @@ fn create(disk: &dyn Disk, names: &[String], test_clock: bool) -> Result<()> {
             )));
         }
     }
-    let manifest = Manifest::new(test_clock);
+
     LogFile::create(disk, manifest.first_log)?;
     manifest.write_draft(disk)?;
     Manifest::adopt_draft(disk)
 }
 
 /// The files of flushes, merges and rotations that a crash cut short.
-fn leftovers<'a>(
+pub(super) fn leftovers<'a>(
     disk: &dyn Disk,
     names: &'a [String],
-    manifest: &Manifest,
-    last_log: u64,
+    runs: &BTreeSet<u64>,
+    logs: RangeInclusive<u64>,
 ) -> Result<Vec<&'a str>> {
-    let runs: HashSet<u64> = manifest.runs.iter().flatten().map(|run| run.number).collect();
+    let last_log = *logs.end();
     let mut leftovers = Vec::new();
     for name in names {
         let log = number_of(name, ".log");
@@ -92,7 +110,7 @@ fn leftovers<'a>(
             let path = disk.path().join(LogFile::file_name(last_log));
             return Err(Fault::damaged(&path, format!("it ends early, before {name} begins")));
         }
-        if log.is_some_and(|log| !(manifest.first_log..=last_log).contains(&log))
+        if log.is_some_and(|log| !logs.contains(&log))
             || number_of(name, ".run").is_some_and(|run| !runs.contains(&run))
         {
             leftovers.push(name.as_str());
@@ -101,6 +119,6 @@ fn leftovers<'a>(
     Ok(leftovers)
 }
 
-fn number_of(name: &str, extension: &str) -> Option<u64> {
+pub(super) fn number_of(name: &str, extension: &str) -> Option<u64> {
     name.strip_suffix(extension).filter(|digits| digits.len() >= 10)?.parse().ok()
 }

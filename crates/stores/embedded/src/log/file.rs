@@ -32,13 +32,18 @@ impl LogFile {
     pub fn create(disk: &dyn Disk, number: u64) -> Result<Self> {
         let file = disk.create(&Self::file_name(number))?;
         let salt = fastrand::u64(..);
-        let mut header = codec::stamp(KIND);
-        header.extend_from_slice(&salt.to_le_bytes());
-        header.put_checksum(STAMP_BYTES);
-        file.write(0, &header)?;
+        file.write(0, &Self::header(salt))?;
         file.sync()?;
         disk.sync_names()?;
         Ok(Self { number, file, salt, end: HEADER_BYTES as u64, size: HEADER_BYTES as u64 })
+    }
+
+    /// All of an empty file.
+    pub fn header(salt: u64) -> Vec<u8> {
+        let mut header = codec::stamp(KIND);
+        header.extend_from_slice(&salt.to_le_bytes());
+        header.put_checksum(STAMP_BYTES);
+        header
     }
 
     /// Whether a file holds anything beyond its header.
@@ -62,7 +67,7 @@ impl LogFile {
         let salt = word_at(salt, 0);
 
         let mut end = HEADER_BYTES;
-        while let Some((kind, payload)) = read_frame(&bytes, end, salt) {
+        while let Some((kind, payload)) = read_frame(&bytes, end, Some(salt)) {
             match kind {
                 FrameKind::Entries => apply(payload)?,
                 FrameKind::Seal => break,
@@ -71,11 +76,32 @@ impl LogFile {
             }
             end += FRAME_HEADER_BYTES + payload.len();
         }
-        if (end + 1..bytes.len()).any(|offset| read_header(&bytes, offset, salt).is_some()) {
+        if (end + 1..bytes.len()).any(|offset| read_header(&bytes, offset, Some(salt)).is_some()) {
             let what = format!("confirmed data at byte {end} fails its checksum");
             return Err(Fault::damaged(file.path(), what));
         }
         Ok(Some(Self { number, file, salt, end: end as u64, size: bytes.len() as u64 }))
+    }
+
+    /// Passes every intact payload of a damaged file to `apply`.
+    pub fn rescue(
+        disk: &dyn Disk,
+        number: u64,
+        mut apply: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let bytes = disk.open(&Self::file_name(number))?.read_all()?;
+        let salt =
+            bytes.get(STAMP_BYTES..HEADER_BYTES).and_then(codec::checked).map(|it| word_at(it, 0));
+        let mut offset = HEADER_BYTES;
+        while offset < bytes.len() {
+            offset += match read_frame(&bytes, offset, salt) {
+                Some((_, payload)) => {
+                    apply(payload).map(|()| FRAME_HEADER_BYTES + payload.len())?
+                }
+                None => 1,
+            };
+        }
+        Ok(())
     }
 
     /// Makes a replayed file fit to append to.
@@ -83,7 +109,8 @@ impl LogFile {
         self.file.truncate(self.end)?;
         self.size = self.end;
         self.file.sync()?;
-        self.seal()
+        self.seal();
+        Ok(())
     }
 
     /// Writes and syncs `frame`, whose first [`FRAME_HEADER_BYTES`] are left for the header.
@@ -91,16 +118,17 @@ impl LogFile {
         self.write(FrameKind::Entries, frame)?;
         self.end += frame.len() as u64;
         if self.end + FRAME_HEADER_BYTES as u64 > self.size && frame.len() < SMALL_FRAME_BYTES {
-            self.file.write(self.end, &vec![0; PREPARED_BYTES])?;
+            // On a full disk the next frame's own write says so.
+            let _ = self.file.write(self.end, &vec![0; PREPARED_BYTES]);
             self.size = self.end + PREPARED_BYTES as u64;
         }
         self.file.sync()
     }
 
     /// Marks the last frame as synced, so that damage to it is not taken for a torn write. The next
-    /// frame overwrites the mark.
-    pub fn seal(&mut self) -> Result<()> {
-        self.write(FrameKind::Seal, &mut [0; FRAME_HEADER_BYTES])
+    /// frame overwrites the mark, and nothing is lost without it.
+    pub fn seal(&mut self) {
+        let _ = self.write(FrameKind::Seal, &mut [0; FRAME_HEADER_BYTES]);
     }
 
     /// Starts the next file, then says so in this one, so that a missing file is noticed.
@@ -130,22 +158,20 @@ enum FrameKind {
     Continued = 3,
 }
 
-fn read_frame(bytes: &[u8], offset: usize, salt: u64) -> Option<(FrameKind, &[u8])> {
+fn read_frame(bytes: &[u8], offset: usize, salt: Option<u64>) -> Option<(FrameKind, &[u8])> {
     let (kind, len, checksum) = read_header(bytes, offset, salt)?;
     let payload = bytes[offset + FRAME_HEADER_BYTES..].get(..len)?;
     (crc32fast::hash(payload) == checksum).then_some((kind, payload))
 }
 
-fn read_header(bytes: &[u8], offset: usize, salt: u64) -> Option<(FrameKind, usize, u32)> {
+/// Without a salt, only the payload's checksum can tell a header from other bytes.
+fn read_header(bytes: &[u8], offset: usize, salt: Option<u64>) -> Option<(FrameKind, usize, u32)> {
     let header = bytes.get(offset..offset + FRAME_HEADER_BYTES)?;
     let (len, detail) = (word_at(header, 0), word_at(header, 1));
     let kinds = [FrameKind::Entries, FrameKind::Seal, FrameKind::Continued];
     let kind = kinds.into_iter().find(|kind| *kind as u64 == detail >> 32)?;
-    (word_at(header, 2) == header_check(salt, offset as u64, len, detail)).then_some((
-        kind,
-        len as usize,
-        detail as u32,
-    ))
+    salt.is_none_or(|salt| word_at(header, 2) == header_check(salt, offset as u64, len, detail))
+        .then_some((kind, len as usize, detail as u32))
 }
 
 fn header_check(salt: u64, offset: u64, len: u64, detail: u64) -> u64 {

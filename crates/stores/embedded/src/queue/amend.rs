@@ -94,7 +94,9 @@ impl TopicOp<'_> {
                 if record.has_extras {
                     record = self.topic.line.read(self.tables, record.place)?;
                 }
-                self.cancel(&mut record);
+                self.remove(&record);
+                record.place.lane = Lane::Cancelled;
+                self.record_cancelled(&record, self.now.millis());
                 ChangeOutcome::Cancelled
             }
             (_, Amendment::Reschedule { due_at }) => {
@@ -107,22 +109,20 @@ impl TopicOp<'_> {
         Ok(Some(Change { id, key: content.key, tag: content.tag, due_at, outcome }))
     }
 
-    /// Swaps a scheduled message for a record without its body.
-    fn cancel(&mut self, record: &mut Record) {
-        self.remove(record);
-        record.place.lane = Lane::Cancelled;
-        let (line, now) = (&mut self.topic.line, self.now.millis());
+    /// Leaves a record without a body, for a message that is in the cancelled lane.
+    pub(super) fn record_cancelled(&mut self, record: &Record, at: Millis) {
+        let line = &mut self.topic.line;
         self.tables.put(id_row(line.id, record.id), Effect::INSERT, |out| {
-            Forward { place: record.place, cancelled_at: Some(now) }.encode(out);
+            Forward { place: record.place, cancelled_at: Some(at) }.encode(out);
             record.encode_without_body(out);
         });
         if let Some(key) = &record.message.content.key {
             let row = record.place.key_row(line.id, self.common.hash_key(key));
             self.tables.put(row, Effect::INSERT, |out| {
-                out.put_int(now);
+                out.put_int(at);
                 record.encode_head(out);
             });
         }
-        line.recorded_at = now;
+        line.recorded_at = at;
     }
 }

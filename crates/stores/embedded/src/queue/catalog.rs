@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use siphasher::sip128::SipHasher13;
 
 use super::counters::Counters;
-use super::group::Group;
+use super::group::{Group, Holder};
 use super::line::Line;
 use super::pager::page_of_names;
 use super::rows::{STORE, Table};
@@ -55,6 +55,21 @@ impl Queues {
         self.wake(Wake::Settings { topic: name, group: None });
         self.wake(Wake::Upkeep { at: now.millis() });
         Ok(())
+    }
+
+    /// Takes over a topic of a damaged store, and returns its name.
+    pub(super) fn adopt_topic(&mut self, old: &Tables, id: u64) -> Result<String> {
+        let row = old.get(topic_row(id), |json| parse_row::<TopicRow>(json.0))?;
+        let settings = row.as_ref().map(|row| row.settings).unwrap_or_default();
+        let name = row.map(|row| row.name).filter(|name| !self.topics.contains_key(name));
+        let name = name.unwrap_or_else(|| format!("salvaged-{id}"));
+        let mut stored = Line::new(id, name.clone(), settings);
+        stored.load(old)?;
+        let mut line = Line::new(id, name.clone(), settings);
+        (line.watermark, line.floor) = (stored.watermark, stored.floor);
+        save_topic(&mut self.tables, &line);
+        self.topics.insert(name.clone(), Topic::new(line));
+        Ok(name)
     }
 
     pub(super) fn create_topic(&mut self, name: &str, now: Now) {
@@ -109,6 +124,26 @@ impl TopicOp<'_> {
         save_group(self.tables, line.id, &group);
         group.save_progress(self.tables, line.id);
         self.topic.groups.insert(name.to_owned(), group);
+    }
+
+    /// Takes over the groups of a damaged store. One whose cursor is lost starts again.
+    pub(super) fn adopt_groups(&mut self, old: &Tables) -> Result<Vec<(String, Holder)>> {
+        let Topic { line, groups, .. } = &mut *self.topic;
+        for (id, row) in read_rows::<GroupRow>(old, Table::Groups, line.id)?.into_iter().rev() {
+            if groups.contains_key(&row.name) {
+                continue;
+            }
+            write_row(self.tables, group_row(line.id, id), &row);
+            if let Some(settings) = row.settings {
+                let mut group = Group::new(id, row.name.clone(), settings, line.floor);
+                group.load_progress(old, line)?;
+                group.forget_saved();
+                groups.insert(row.name, group);
+            }
+            let pass = groups.values().map(|group| group.holder().pass).max();
+            self.common.counters.skip_owner(pass.unwrap_or(id).max(id), self.tables);
+        }
+        Ok(groups.values().map(|group| (group.name.clone(), group.holder())).collect())
     }
 
     fn load(&mut self) -> Result<()> {
@@ -196,8 +231,12 @@ fn read_rows<T: DeserializeOwned>(
 ) -> Result<Vec<(u64, T)>> {
     let mut rows = Vec::new();
     tables.state().visit_all(table.all(owner), |key, json| {
-        rows.push((key.1, serde_json::from_slice(json).map_err(|_| Fault::malformed())?));
+        rows.push((key.1, parse_row(json)?));
         Ok(())
     })?;
     Ok(rows)
+}
+
+fn parse_row<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    serde_json::from_slice(json).map_err(|_| Fault::malformed())
 }

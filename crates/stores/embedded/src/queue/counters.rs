@@ -44,6 +44,26 @@ impl Counters {
         self.last_owner
     }
 
+    /// Gives out no number that a damaged store knows it has, nor any owner up to `last_owner`.
+    pub fn go_on_from(&mut self, old: &Tables, last_owner: u64, tables: &mut Tables) -> Result<()> {
+        *self = Self::load(old)?;
+        self.skip_owner(last_owner, tables);
+        Ok(())
+    }
+
+    pub fn skip_owner(&mut self, owner: u64, tables: &mut Tables) {
+        self.last_owner = self.last_owner.max(owner);
+        self.save(tables);
+    }
+
+    pub fn skip_past(&mut self, seq: u64, tables: &mut Tables) {
+        if seq >= self.next_seq {
+            self.next_seq = seq + RESERVED_SEQS;
+            self.reserved_until = self.next_seq;
+            self.save(tables);
+        }
+    }
+
     fn save(&self, tables: &mut Tables) {
         tables.put(counters_row(), Effect::UPDATE, |out| {
             out.put_uint(self.reserved_until);

@@ -84,6 +84,10 @@ impl Position {
         Self { ms: ms.clamp(0, Self::END.ms), seq: 0 }
     }
 
+    pub fn successor(self) -> Self {
+        Self { seq: self.seq + 1, ..self }
+    }
+
     /// Of a key made by [`Table::at`].
     pub fn of(key: Key) -> Self {
         // A key just past a row stands for the next position.
@@ -175,6 +179,6 @@ pub(super) fn has_row(tree: &Tree, key: Key) -> Result<bool> {
 }
 
 /// The table's high four bits choose its tree.
-fn tree_of(key: Key) -> TreeKind {
+pub(super) fn tree_of(key: Key) -> TreeKind {
     TreeKind::ALL[usize::from(key.0 as u8 >> 4)]
 }

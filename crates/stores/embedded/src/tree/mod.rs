@@ -13,9 +13,9 @@ use std::sync::Arc;
 pub(crate) use self::entry::{Effect, Entry, Key};
 pub(crate) use self::memtable::Memtable;
 pub(crate) use self::merge::Merge;
-pub(crate) use self::run::{Cache, Caching, Cursor, Run, RunWriter};
-use crate::codec::mix;
-use crate::fault::Result;
+pub(crate) use self::run::{Cache, Caching, Cursor, Label, Run, RunWriter};
+use crate::codec::{Reader, mix};
+use crate::fault::{Fault, Result};
 
 /// Rows are kept in three trees, because they are read and rewritten in three different ways.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,6 +30,10 @@ pub(crate) enum TreeKind {
 
 impl TreeKind {
     pub const ALL: [Self; 3] = [Self::Timeline, Self::Index, Self::State];
+
+    pub fn decode(reader: &mut Reader) -> Result<Self> {
+        Self::ALL.get(usize::from(reader.byte()?)).copied().ok_or_else(Fault::malformed)
+    }
 
     /// How many runs merge into one of the next tier. More means fewer rewrites and slower reads.
     pub fn fan_in(self) -> usize {
@@ -65,8 +69,17 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    pub fn new(kind: TreeKind, runs: Vec<Arc<Run>>) -> Self {
-        Self { kind, active: Arc::default(), frozen: VecDeque::new(), runs }
+    pub fn new(kind: TreeKind, runs: &[Arc<Run>]) -> Self {
+        let mut tree =
+            Self { kind, active: Arc::default(), frozen: VecDeque::new(), runs: Vec::new() };
+        tree.add_runs(runs);
+        tree
+    }
+
+    /// Takes those of `runs` that are of its kind.
+    pub fn add_runs(&mut self, runs: &[Arc<Run>]) {
+        self.runs.extend(runs.iter().filter(|run| run.label.kind == self.kind).cloned());
+        self.runs.sort_by_key(|run| run.label.last_log);
     }
 
     pub fn apply(&mut self, entry: Entry) {
@@ -86,7 +99,7 @@ impl Tree {
         let row = |entry: Entry| entry.effect.after.then(|| decode(entry.value)).transpose();
         match self.memtables().find_map(|memtable| memtable.get(key)) {
             Some(entry) => row(entry),
-            None => Ok(newest_entry(self.kind, &self.runs, key, row)?.transpose()?.flatten()),
+            None => Ok(newest_entry(&self.runs, key, row)?.transpose()?.flatten()),
         }
     }
 
@@ -176,12 +189,13 @@ impl Tree {
 
 /// Shows `read` the entry for `key` in the newest of `runs` that has one.
 pub(crate) fn newest_entry<T>(
-    kind: TreeKind,
     runs: &[Arc<Run>],
     key: Key,
     read: impl FnOnce(Entry) -> T,
 ) -> Result<Option<T>> {
-    let hash = kind.filter_hash(key);
+    let Some(hash) = runs.first().map(|run| run.label.kind.filter_hash(key)) else {
+        return Ok(None);
+    };
     for run in runs.iter().rev() {
         if run.may_hold(key, hash)? {
             let mut cursor = Cursor::new(run, Caching::Keep);

@@ -118,11 +118,8 @@ impl GroupOp<'_> {
             return Ok(true);
         };
         let never_expires = never_expires || letter.reason == DeadReason::Expired;
-        let key = letter.message.content.key.as_deref();
-        if let Some(ticket) = self.take_turn(position, key, Ticket { never_expires, ..ticket })? {
-            let at = self.now.after(fastrand::i64(0..=spread_ms.max(0)));
-            self.defer(position, ticket, Wait::Retry { at });
-        }
+        let at = self.now.after(fastrand::i64(0..=spread_ms.max(0)));
+        self.requeue(&letter.message, position, Ticket { never_expires, ..ticket }, at)?;
         Ok(true)
     }
 

@@ -2,7 +2,7 @@
 
 use laterq_core::Millis;
 
-use super::Wait;
+use super::{GroupOp, Wait};
 use crate::codec::Reader;
 use crate::fault::Result;
 use crate::queue::rows::{Position, Table, has_row};
@@ -32,5 +32,16 @@ impl Holder {
         Ok(wait.is_some_and(|wait| wait.holds(retention_ms, now))
             || has_row(state, Table::Leased.at(self.pass, position))?
             || has_row(state, Table::Dead.at(self.group, position))?)
+    }
+}
+
+impl GroupOp<'_> {
+    pub(super) fn has_ticket(&self, position: Position) -> Result<bool> {
+        for (table, owner) in self.group.holder().tables() {
+            if has_row(self.tables.state(), table.at(owner, position))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

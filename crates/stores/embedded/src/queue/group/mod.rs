@@ -3,6 +3,7 @@
 //! A message behind the cursor is done unless it has a ticket, and a ticket is in exactly one of
 //! three tables: leased, pending or dead.
 
+mod adopt;
 mod dead;
 mod holder;
 mod leases;
@@ -25,7 +26,7 @@ use super::counters::Counters;
 use super::line::Line;
 use super::rows::{Position, Table};
 use crate::codec::Put;
-use crate::fault::{Fault, Result};
+use crate::fault::Result;
 use crate::tables::Tables;
 use crate::tree::{Effect, Key};
 
@@ -91,12 +92,17 @@ impl Group {
         }
     }
 
+    /// Makes the next save write, also if the cursor has not moved.
+    pub fn forget_saved(&mut self) {
+        self.saved_cursor = None;
+    }
+
     pub fn load_progress(&mut self, tables: &Tables, line: &Line) -> Result<()> {
         let progress = tables.get(Self::progress_row(line.id, self.id), |reader| {
             Ok((reader.uint()?, Position::decode(reader)?, Position::decode(reader)?))
         })?;
-        let cursor;
-        (self.pass, cursor, self.replay_until) = progress.ok_or_else(Fault::malformed)?;
+        let Some((pass, cursor, replay_until)) = progress else { return Ok(()) };
+        (self.pass, self.replay_until) = (pass, replay_until);
         // A cursor is not saved while it crosses an empty stretch, which the floor may follow.
         self.cursor = cursor.max(line.floor);
         (self.saved_cursor, self.finished) = (Some(cursor), self.cursor);

@@ -1,5 +1,7 @@
 //! Ordered groups: one message per key has its turn, and the others queue behind it on disk.
 
+use laterq_core::{Message, Millis};
+
 use super::GroupOp;
 use super::ticket::{Ticket, Wait};
 use crate::fault::{Fault, Result};
@@ -28,6 +30,20 @@ impl GroupOp<'_> {
         }
         self.defer(position, ticket, Wait::Blocked);
         Ok(None)
+    }
+
+    /// Makes a message that the cursor has passed ready at `at`, or once its key's turn comes.
+    pub(super) fn requeue(
+        &mut self,
+        message: &Message,
+        position: Position,
+        ticket: Ticket,
+        at: Millis,
+    ) -> Result<()> {
+        if let Some(ticket) = self.take_turn(position, message.content.key.as_deref(), ticket)? {
+            self.defer(position, ticket, Wait::Retry { at });
+        }
+        Ok(())
     }
 
     /// Passes the turn of a ticket that has ended to the next message of its key.

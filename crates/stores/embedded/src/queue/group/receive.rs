@@ -12,7 +12,7 @@ use crate::codec::Reader;
 use crate::fault::{Fault, Result};
 use crate::log::CommitNumber;
 use crate::queue::record::{Head, Record};
-use crate::queue::rows::{Lane, Position, Table, has_row};
+use crate::queue::rows::{Lane, Position, Table};
 use crate::queue::{Outcome, STEP_ROWS, TopicOp, token};
 
 /// Once messages turn out not to be handed out, they are read at least this many at a time.
@@ -99,7 +99,8 @@ impl GroupOp<'_> {
             self.group.retries_from = rest.map_or((now + 1, Position::START), retry_of);
             basket.count_scan(ready.len(), basket.room(), rest.is_some());
             for (at, position) in ready {
-                if basket.is_full() {
+                // Burying an expired message may have released an older one from behind its key.
+                if basket.is_full() || self.group.retries_from < (at, position) {
                     self.group.retries_from = self.group.retries_from.min((at, position));
                     break;
                 }
@@ -136,7 +137,7 @@ impl GroupOp<'_> {
                 let position = record.place.position;
                 self.pass(record, basket)?;
                 if basket.is_full() {
-                    self.group.cursor = Position { seq: position.seq + 1, ..position };
+                    self.group.cursor = position.successor();
                     break;
                 }
             }
@@ -150,12 +151,8 @@ impl GroupOp<'_> {
 
     fn pass(&mut self, record: Record, basket: &mut Basket) -> Result<()> {
         let position = record.place.position;
-        if position < self.group.replay_until {
-            for (table, owner) in self.group.holder().tables() {
-                if has_row(self.tables.state(), table.at(owner, position))? {
-                    return Ok(());
-                }
-            }
+        if position < self.group.replay_until && self.has_ticket(position)? {
+            return Ok(());
         }
         match self.take_turn(position, record.message.content.key.as_deref(), Ticket::default())? {
             Some(ticket) => self.hand_out(record, ticket, basket),

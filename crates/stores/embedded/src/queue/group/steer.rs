@@ -45,11 +45,10 @@ impl GroupOp<'_> {
             let Some(record) = self.line.try_read(self.tables, Lane::Line.at(position))? else {
                 continue;
             };
-            let key = record.message.content.key.as_deref();
-            if !is_replayed {
+            if is_replayed {
+                self.requeue(&record.message, position, Ticket::default(), position.ms.min(now))?;
+            } else {
                 self.defer(position, Ticket::default(), Wait::Done { at: now });
-            } else if let Some(ticket) = self.take_turn(position, key, Ticket::default())? {
-                self.defer(position, ticket, Wait::Retry { at: position.ms.min(now) });
             }
         }
         Ok(())

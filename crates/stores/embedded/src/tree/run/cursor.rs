@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::section::HEADER_BYTES;
 use super::{Block, Handle, Partition, Run};
 use crate::codec::Reader;
 use crate::fault::Result;
@@ -101,7 +102,7 @@ impl<'a> Cursor<'a> {
             block_index,
             key: Key::default(),
             effect: Effect::default(),
-            value: 0..0,
+            value: HEADER_BYTES..HEADER_BYTES,
             weight_before: handle.weight_before,
         };
         place.step()?;

@@ -4,6 +4,8 @@
 //! Bloom filter. The file ends with the handles of the partitions, and only those stay in memory.
 
 mod cursor;
+mod rescue;
+mod section;
 mod writer;
 
 use std::sync::Arc;
@@ -12,21 +14,48 @@ use quick_cache::Weighter;
 
 pub(crate) use self::cursor::{Caching, Cursor};
 pub(crate) use self::writer::RunWriter;
-use super::{Key, bloom};
-use crate::codec::{self, CHECKSUM_BYTES, Put, Reader, STAMP_BYTES};
+use super::{Key, TreeKind, bloom};
+use crate::codec::{self, Put, Reader, STAMP_BYTES};
 use crate::disk::{Disk, DiskFile};
 use crate::fault::{Fault, Result};
 
 const KIND: &[u8; 8] = b"laterq-r";
-/// The offset of the top section, and its checksum.
-const FOOTER_BYTES: u64 = 12;
+/// A section with the offset of the top section.
+const FOOTER_BYTES: u64 = 20;
 const PARTITION_CACHE_BYTES: u64 = 48 << 20;
 const BLOCK_CACHE_BYTES: u64 = 8 << 20;
+
+/// Where a run belongs among the others.
+#[derive(Clone, Copy)]
+pub(crate) struct Label {
+    pub kind: TreeKind,
+    /// 0 for a flushed memtable; a merge of a full tier makes a run of the next.
+    pub tier: u32,
+    /// The newest log file whose entries it holds, which sorts a tree's runs by age.
+    pub last_log: u64,
+}
+
+impl Label {
+    fn encode(self, out: &mut Vec<u8>) {
+        out.push(self.kind as u8);
+        out.put_uint(self.tier.into());
+        out.put_uint(self.last_log);
+    }
+
+    fn decode(reader: &mut Reader) -> Result<Self> {
+        Ok(Self {
+            kind: TreeKind::decode(reader)?,
+            tier: reader.uint()? as u32,
+            last_log: reader.uint()?,
+        })
+    }
+}
 
 pub(crate) struct Run {
     pub number: u64,
     pub size: u64,
-    file: Box<dyn DiskFile>,
+    pub label: Label,
+    pub file: Box<dyn DiskFile>,
     first: Key,
     partitions: Vec<Handle>,
     weight: i64,
@@ -46,13 +75,14 @@ impl Run {
         }
         codec::check_stamp(file.path(), &file.read(0, STAMP_BYTES)?, KIND)?;
         let footer_at = size - FOOTER_BYTES;
-        let footer = read_section(&*file, footer_at, FOOTER_BYTES)?;
-        let top_at = u64::from_le_bytes(footer.try_into().map_err(|_| Fault::malformed())?);
-        let top = read_section(&*file, top_at, footer_at.saturating_sub(top_at))?;
-        let reader = &mut Reader(&top);
+        let footer = section::read(&*file, footer_at, FOOTER_BYTES)?;
+        let top_at = u64::from_le_bytes(*footer.last_chunk().ok_or_else(Fault::malformed)?);
+        let top = section::read(&*file, top_at, footer_at.saturating_sub(top_at))?;
+        let reader = &mut Reader(&top[section::HEADER_BYTES..]);
+        let label = Label::decode(reader)?;
         let (first, weight) = (Key::decode(Key::default(), reader)?, reader.int()?);
         let partitions = Handle::decode_all(reader)?;
-        Ok(Self { number, size, file, first, partitions, weight, cache })
+        Ok(Self { number, size, label, file, first, partitions, weight, cache })
     }
 
     /// False if no key from `start` on has this filter hash, given that such keys are adjacent.
@@ -87,8 +117,8 @@ impl Run {
         if let Some(partition) = self.cache.partitions.get(&id) {
             return Ok(partition);
         }
-        let bytes = read_section(&*self.file, handle.offset, handle.len)?;
-        let reader = &mut Reader(&bytes);
+        let bytes = section::read(&*self.file, handle.offset, handle.len)?;
+        let reader = &mut Reader(&bytes[section::HEADER_BYTES..]);
         let blocks = Handle::decode_all(reader)?;
         let partition = Arc::new(Partition { blocks, filter: reader.0.to_vec() });
         if caching != Caching::Bypass {
@@ -98,7 +128,7 @@ impl Run {
     }
 
     fn block(&self, handle: &Handle, caching: Caching) -> Result<Block> {
-        let read = || read_section(&*self.file, handle.offset, handle.len).map(Arc::new);
+        let read = || section::read(&*self.file, handle.offset, handle.len).map(Arc::new);
         if caching != Caching::Keep {
             return read();
         }
@@ -199,13 +229,4 @@ impl Weighter<(u64, u64), Arc<Partition>> for BySize {
     fn weight(&self, _: &(u64, u64), partition: &Arc<Partition>) -> u64 {
         (size_of_val(&*partition.blocks) + partition.filter.len()) as u64 + 128
     }
-}
-
-fn read_section(file: &dyn DiskFile, offset: u64, len: u64) -> Result<Vec<u8>> {
-    let mut bytes = file.read(offset, len as usize)?;
-    if codec::checked(&bytes).is_none() {
-        return Err(Fault::damaged(file.path(), format!("wrong checksum at byte {offset}")));
-    }
-    bytes.truncate(bytes.len() - CHECKSUM_BYTES);
-    Ok(bytes)
 }

@@ -1,10 +1,11 @@
 //! Writing a run.
 
-use super::{Handle, KIND};
+use super::section::{self, HEADER_BYTES, SectionKind};
+use super::{Handle, KIND, Label};
 use crate::codec::{self, Put};
 use crate::disk::DiskFile;
 use crate::fault::Result;
-use crate::tree::{Entry, Key, TreeKind, bloom};
+use crate::tree::{Entry, Key, bloom};
 
 const BLOCKS_PER_PARTITION: usize = 128;
 const WRITE_BYTES: usize = 512 << 10;
@@ -13,12 +14,12 @@ const SYNC_BYTES: u64 = 8 << 20;
 
 pub(crate) struct RunWriter {
     file: Box<dyn DiskFile>,
-    kind: TreeKind,
+    label: Label,
     buffer: Vec<u8>,
     written: u64,
     synced: u64,
-    /// Where the open block starts in `buffer`.
-    block_start: usize,
+    /// Where the open section starts in `buffer`, with room left for its header.
+    section_start: usize,
     block_weight: i64,
     weight: i64,
     first: Option<Key>,
@@ -29,12 +30,15 @@ pub(crate) struct RunWriter {
 }
 
 impl RunWriter {
-    pub fn new(file: Box<dyn DiskFile>, kind: TreeKind) -> Self {
-        let buffer = codec::stamp(KIND);
-        Self {
+    pub fn new(file: Box<dyn DiskFile>, label: Label) -> Self {
+        let mut buffer = codec::stamp(KIND);
+        let section_start = buffer.len();
+        buffer.extend_from_slice(&[0; HEADER_BYTES]);
+        label.encode(&mut buffer);
+        let mut writer = Self {
             file,
-            kind,
-            block_start: buffer.len(),
+            label,
+            section_start,
             buffer,
             written: 0,
             synced: 0,
@@ -45,25 +49,27 @@ impl RunWriter {
             hashes: Vec::new(),
             blocks: Vec::new(),
             partitions: Vec::new(),
-        }
+        };
+        writer.end_section(SectionKind::Label, 0);
+        writer
     }
 
     /// Keys must ascend.
     pub fn push(&mut self, entry: Entry) -> Result<()> {
         // A large value gets a block of its own, so that its neighbours are read without it.
-        if entry.value.len() >= self.kind.block_bytes() {
+        if entry.value.len() >= self.label.kind.block_bytes() {
             self.end_block()?;
         }
-        let opens_block = self.buffer.len() == self.block_start;
+        let opens_block = self.section_bytes() == 0;
         entry.encode(if opens_block { Key::default() } else { self.last }, &mut self.buffer);
         self.first.get_or_insert(entry.key);
         self.last = entry.key;
         self.block_weight += entry.effect.weight();
-        let hash = self.kind.filter_hash(entry.key);
+        let hash = self.label.kind.filter_hash(entry.key);
         if self.hashes.last() != Some(&hash) {
             self.hashes.push(hash);
         }
-        if self.buffer.len() - self.block_start >= self.kind.block_bytes() {
+        if self.section_bytes() >= self.label.kind.block_bytes() {
             self.end_block()?;
         }
         Ok(())
@@ -74,32 +80,30 @@ impl RunWriter {
         let Some(first) = self.first else { return Ok(false) };
         self.end_block()?;
         self.end_partition();
+        self.label.encode(&mut self.buffer);
         first.encode(Key::default(), &mut self.buffer);
         self.buffer.put_int(self.weight);
         Handle::encode_all(&self.partitions, &mut self.buffer);
-        let top = self.end_section(0);
+        let top = self.end_section(SectionKind::Label, 0);
         self.buffer.extend_from_slice(&top.offset.to_le_bytes());
-        self.end_section(0);
-        self.file.write(self.written, &self.buffer)?;
+        self.end_section(SectionKind::Footer, 0);
+        self.write_sections()?;
         self.file.sync()?;
         Ok(true)
     }
 
     fn end_block(&mut self) -> Result<()> {
-        if self.buffer.len() == self.block_start {
+        if self.section_bytes() == 0 {
             return Ok(());
         }
-        let handle = self.end_section(self.weight);
+        let handle = self.end_section(SectionKind::Block, self.weight);
         self.blocks.push(handle);
         self.weight += std::mem::take(&mut self.block_weight);
         if self.blocks.len() == BLOCKS_PER_PARTITION {
             self.end_partition();
         }
         if self.buffer.len() >= WRITE_BYTES {
-            self.file.write(self.written, &self.buffer)?;
-            self.written += self.buffer.len() as u64;
-            self.buffer.clear();
-            self.block_start = 0;
+            self.write_sections()?;
         }
         if self.written - self.synced >= SYNC_BYTES {
             self.file.sync()?;
@@ -112,16 +116,29 @@ impl RunWriter {
         let Some(&Handle { weight_before, .. }) = self.blocks.first() else { return };
         Handle::encode_all(&self.blocks, &mut self.buffer);
         bloom::append(&self.hashes, &mut self.buffer);
-        let handle = self.end_section(weight_before);
+        let handle = self.end_section(SectionKind::Partition, weight_before);
         self.partitions.push(handle);
         self.blocks.clear();
         self.hashes.clear();
     }
 
-    fn end_section(&mut self, weight_before: i64) -> Handle {
-        self.buffer.put_checksum(self.block_start);
-        let start = std::mem::replace(&mut self.block_start, self.buffer.len());
-        let (offset, len) = (self.written + start as u64, (self.buffer.len() - start) as u64);
-        Handle { last: self.last, offset, len, weight_before }
+    fn end_section(&mut self, kind: SectionKind, weight_before: i64) -> Handle {
+        let (start, offset) = (self.section_start, self.written + self.section_start as u64);
+        section::complete(&mut self.buffer, start, offset, kind);
+        self.section_start = self.buffer.len();
+        self.buffer.extend_from_slice(&[0; HEADER_BYTES]);
+        Handle { last: self.last, offset, len: (self.section_start - start) as u64, weight_before }
+    }
+
+    fn section_bytes(&self) -> usize {
+        self.buffer.len() - self.section_start - HEADER_BYTES
+    }
+
+    fn write_sections(&mut self) -> Result<()> {
+        self.file.write(self.written, &self.buffer[..self.section_start])?;
+        self.written += self.section_start as u64;
+        self.buffer.drain(..self.section_start);
+        self.section_start = 0;
+        Ok(())
     }
 }

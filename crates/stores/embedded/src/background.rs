@@ -1,0 +1,53 @@
+//! The store's three threads. Each sleeps until it has work, and outlasts faults that may pass.
+
+use std::time::{Duration, Instant};
+
+use crate::fault::Result;
+use crate::files;
+use crate::shared::Shared;
+
+/// Deletes give space back only once they are in a run, so no memtable gets older than this.
+const MEMTABLE_AGE: Duration = Duration::from_secs(15);
+/// Bounds what sampling for garbage costs under a stream of signals.
+const SURVEY_GAP: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+pub(crate) fn write_log(shared: &Shared) -> Result<()> {
+    loop {
+        shared.log.wait_for_work();
+        match shared.write_log() {
+            Err(fault) if fault.may_pass() => std::thread::sleep(RETRY_AFTER),
+            outcome => outcome?,
+        }
+    }
+}
+
+pub(crate) fn flush(shared: &Shared) -> Result<()> {
+    loop {
+        let has_failed = shared.flush_trouble.note(files::flush_all(shared))?;
+        shared.room.notify_waiters();
+        let is_full = !shared.files.reserve.refill();
+        let mut queues = shared.queues.lock();
+        let old_at = queues.tables.active_since.map(|since| since + MEMTABLE_AGE);
+        if !has_failed && old_at.is_some_and(|at| at <= Instant::now()) {
+            queues.tables.rotate();
+            continue;
+        }
+        drop(queues);
+        let retry_at = (has_failed || is_full).then(|| Instant::now() + RETRY_AFTER);
+        shared.flush_signal.wait(retry_at.or(old_at));
+    }
+}
+
+pub(crate) fn merge(shared: &Shared) -> Result<()> {
+    let mut survey_at = Instant::now();
+    loop {
+        let surveys = Instant::now() >= survey_at;
+        let has_failed = shared.merge_trouble.note(files::merge_due(shared, surveys))?;
+        shared.room.notify_waiters();
+        if surveys {
+            survey_at = Instant::now() + SURVEY_GAP;
+        }
+        shared.merge_signal.wait((has_failed || !surveys).then_some(survey_at));
+    }
+}

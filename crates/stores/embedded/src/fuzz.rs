@@ -1,0 +1,1 @@
+//! Mutated bytes behind the checksums.

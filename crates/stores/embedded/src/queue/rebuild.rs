@@ -1,0 +1,165 @@
+//! Making a consistent store out of rows of which any may be missing.
+//!
+//! Messages, settings and tickets are taken over. Indexes and queues are derived from them anew.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use laterq_core::Now;
+
+use super::record::{Forward, Record};
+use super::rows::{Lane, Position, STORE, Table, has_row, id_row, tree_of};
+use super::{Queues, STEP_BYTES, STEP_ROWS, TopicOp, clock_offset};
+use crate::codec::Reader;
+use crate::fault::Result;
+use crate::files;
+use crate::shared::Shared;
+use crate::tables::Tables;
+use crate::tree::{Effect, Key, Tree};
+
+#[derive(Default)]
+pub(crate) struct Rebuilt {
+    pub topics: u64,
+    pub messages: u64,
+}
+
+/// Fills the empty store `new`, whose threads are not running. With `adopts_orphans`, messages whose
+/// topic is unknown get one named after its number; in a sound store they are a deleted topic's.
+pub(crate) fn rebuild(old: &Tables, new: &Shared, adopts_orphans: bool) -> Result<Rebuilt> {
+    let mut rebuilt = Rebuilt::default();
+    let rebuilder = Rebuilder { old, new, now: new.clock.now() };
+    let mut topics = BTreeSet::new();
+    old.state().visit_all(Table::Topics.all(STORE), |row, _| {
+        topics.insert(row.1);
+        Ok(())
+    })?;
+    if adopts_orphans {
+        topics.extend(owners_in(old.timeline())?);
+    }
+    let last_owner = owners_in(old.state())?.into_iter().chain(topics.last().copied()).max();
+    rebuilder.step(|queues| {
+        queues.save_clock_offset(clock_offset(old)?);
+        queues.common.counters.go_on_from(old, last_owner.unwrap_or(STORE), &mut queues.tables)
+    })?;
+    // Where two topics claim a name, the newer one has replaced the older.
+    for id in topics.into_iter().rev() {
+        let name = rebuilder.step(|queues| queues.adopt_topic(old, id))?;
+        rebuilt.messages += rebuilder.fill_topic(&name, id)?;
+        rebuilt.topics += 1;
+    }
+    rebuilder.step(|queues| {
+        queues.save_progress();
+        queues.tables.rotate();
+        Ok(())
+    })?;
+    Ok(rebuilt)
+}
+
+struct Rebuilder<'a> {
+    old: &'a Tables,
+    new: &'a Shared,
+    now: Now,
+}
+
+impl Rebuilder<'_> {
+    fn fill_topic(&self, topic: &str, id: u64) -> Result<u64> {
+        self.each_row(topic, Table::Ids.all(id), |op, _, reader| {
+            if let Forward { place, cancelled_at: Some(at) } = Forward::decode(reader)? {
+                let record = Record::decode_without_body(place, reader)?;
+                op.common.counters.skip_past(place.position.seq, op.tables);
+                op.record_cancelled(&record, at);
+            }
+            Ok(())
+        })?;
+        let mut messages = 0;
+        for (table, lane) in [(Table::Line, Lane::Line), (Table::Aside, Lane::Aside)] {
+            self.each_row(topic, table.all(id), |op, row, reader| {
+                let record = Record::decode(lane.at(Position::of(row)), reader)?;
+                if self.is_current(op, &record)? {
+                    op.common.counters.skip_past(record.place.position.seq, op.tables);
+                    op.insert(&record);
+                    messages += 1;
+                }
+                Ok(())
+            })?;
+        }
+        for table in [Table::Dedup, Table::Schedules] {
+            self.each_row(topic, table.all(id), |op, row, reader| {
+                if table == Table::Schedules {
+                    op.common.counters.skip_past(row.1, op.tables);
+                }
+                op.tables.put(row, Effect::INSERT, |out| out.extend_from_slice(reader.0));
+                Ok(())
+            })?;
+        }
+        for (group, holder) in self.in_topic(topic, |op| op.adopt_groups(self.old))? {
+            for (table, owner) in holder.tables() {
+                self.each_row(topic, table.all(owner), |op, row, reader| {
+                    op.each_group(|it| it.adopt_ticket(&group, table, Position::of(row), reader))
+                })?;
+            }
+        }
+        Ok(messages)
+    }
+
+    /// A lost delete brings back a message that has been cancelled, or has moved on.
+    fn is_current(&self, op: &TopicOp, record: &Record) -> Result<bool> {
+        let (topic, first_place) = (op.topic.line.id, Lane::Line.at(record.id));
+        let forward = self.old.get(id_row(topic, record.id), Forward::decode)?;
+        let has_moved_on = match forward.filter(|forward| forward.place != record.place) {
+            Some(forward) => op.topic.line.try_read(self.old, forward.place)?.is_some(),
+            None => false,
+        };
+        Ok(!has_moved_on
+            && !has_row(op.tables.index(), id_row(topic, record.id))?
+            && !has_row(op.tables.timeline(), first_place.message_row(topic))?)
+    }
+
+    fn each_row(
+        &self,
+        topic: &str,
+        mut rows: Range<Key>,
+        mut copy: impl FnMut(&mut TopicOp, Key, &mut Reader) -> Result<()>,
+    ) -> Result<()> {
+        let tree = self.old.tree(tree_of(rows.start));
+        while let Some(rest) = self.in_topic(topic, |op| {
+            tree.visit(rows.clone(), STEP_ROWS, |row, value| {
+                copy(op, row, &mut Reader(value))?;
+                Ok(op.tables.uncommitted_bytes() < STEP_BYTES)
+            })
+        })? {
+            rows.start = rest;
+        }
+        Ok(())
+    }
+
+    fn in_topic<T>(&self, name: &str, step: impl FnOnce(&mut TopicOp) -> Result<T>) -> Result<T> {
+        self.step(|Queues { tables, common, topics }| {
+            let topic = topics.get_mut(name).expect("the topic has been adopted");
+            step(&mut TopicOp { tables, common, topic, now: self.now })
+        })
+    }
+
+    fn step<T>(&self, step: impl FnOnce(&mut Queues) -> Result<T>) -> Result<T> {
+        let mut queues = self.new.queues.lock();
+        let reply = step(&mut queues)?;
+        queues.tables.commit();
+        let is_due = queues.tables.frozen() > 0;
+        drop(queues);
+        if is_due {
+            files::flush_all(self.new)?;
+            files::merge_due(self.new, false)?;
+        }
+        Ok(reply)
+    }
+}
+
+fn owners_in(tree: &Tree) -> Result<Vec<u64>> {
+    let (mut owners, end) = (Vec::new(), Key(u64::MAX, 0, 0, 0));
+    let mut from = Key::default();
+    while let Some(row) = tree.first(from..end, usize::MAX)? {
+        owners.push(Table::owner(row));
+        from = Table::Line.all(Table::owner(row) + 1).start;
+    }
+    Ok(owners)
+}
