@@ -7,6 +7,8 @@ pub const MAX_LEASE_MS: i64 = 12 * HOUR_MS;
 pub const MAX_WAIT_MS: i64 = 60 * SECOND_MS;
 pub const DEFAULT_PAGE: usize = 100;
 pub const MAX_PAGE: usize = 1000;
+/// The bound of durations that have no other.
+pub const CENTURY_MS: i64 = 36_525 * DAY_MS;
 
 /// The bounds that an operator can change.
 #[derive(Debug, Clone, PartialEq, Eq)]

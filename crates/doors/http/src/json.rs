@@ -14,6 +14,16 @@ use serde_path_to_error::{Path, Track};
 /// Serde quotes the user's text in its errors, at any length.
 const MAX_CAUSE_CHARS: usize = 400;
 
+/// Serde's names for the types of fields, and what they are in JSON.
+const RUST_TYPES: [(&str, &str); 6] = [
+    ("expected i64", "expected a whole number"),
+    ("expected u32", "expected a count"),
+    ("expected u64", "expected a count"),
+    ("expected usize", "expected a count"),
+    ("expected f64", "expected a number"),
+    ("expected a sequence", "expected an array"),
+];
+
 /// Reads an object, passing over the fields named in `ignored`.
 pub(crate) fn object<T: DeserializeOwned>(
     text: &str,
@@ -31,7 +41,9 @@ pub(crate) fn objects<T: DeserializeOwned>(text: &str, limit: usize) -> Result<V
 pub(crate) fn refusal(whole: &str, path: &Path, cause: impl Display) -> Error {
     let field = path.to_string();
     let field = if matches!(&*field, "." | "?") { whole } else { field.trim_end_matches(".?") };
-    let cause = cause.to_string();
+    let cause = RUST_TYPES
+        .iter()
+        .fold(cause.to_string(), |cause, (rust, plain)| cause.replace(rust, plain));
     let cut = if cause.chars().count() > MAX_CAUSE_CHARS { "..." } else { "" };
     Error::invalid(format!("{field:.100}: {cause:.MAX_CAUSE_CHARS$}{cut}"))
 }

@@ -2,11 +2,10 @@
 
 use laterq_api as api;
 use laterq_core::{
-    Buckets, DAY_MS, DEFAULT_PAGE, DeadFilter, Error, HOUR_MS, MAX_PAGE, MINUTE_MS, MessageFilter,
-    Now, PageRequest, Result, format_duration, parse_time,
+    Buckets, CENTURY_MS, DAY_MS, DEFAULT_PAGE, DeadFilter, Error, HOUR_MS, MAX_PAGE, MINUTE_MS,
+    MessageFilter, Millis, Now, PageRequest, Result, format_duration, parse_time,
 };
 
-use super::settings::CENTURY_MS;
 use super::{number, optional_duration};
 
 /// A week by the minute.
@@ -21,8 +20,6 @@ pub(crate) fn message_query(query: api::MessageQuery) -> Result<(MessageFilter, 
     if query.state == Some(api::MessageState::Cancelled) && query.key.is_none() {
         return Err(Error::invalid("state: cancelled messages are found by key; add a `key`"));
     }
-    let time =
-        |field, text: Option<String>| text.map(|text| parse_time(field, &text, None)).transpose();
     let filter = MessageFilter {
         key: query.key,
         tag: query.tag,
@@ -63,4 +60,12 @@ pub(super) fn dead_filter(
     reason: Option<api::DeadReason>,
 ) -> Result<DeadFilter> {
     Ok(DeadFilter { key, tag, reason: reason.map(|reason| reason.known("reason")).transpose()? })
+}
+
+fn time(field: &str, text: Option<String>) -> Result<Option<Millis>> {
+    let Some(text) = text else { return Ok(None) };
+    parse_time(field, &text, None).map(Some).map_err(|error| match text.contains(' ') {
+        true => Error::invalid(format!("{error}; in a URL, write + as %2B")),
+        false => error,
+    })
 }

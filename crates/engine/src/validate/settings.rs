@@ -2,7 +2,7 @@
 
 use laterq_api as api;
 use laterq_core::{
-    DAY_MS, Error, GroupSettings, Limits, MINUTE_MS, Result, Start, TopicSettings, Webhook,
+    CENTURY_MS, Error, GroupSettings, Limits, MINUTE_MS, Result, Start, TopicSettings, Webhook,
     excerpt, parse_duration, parse_time, parse_time_zone,
 };
 use laterq_schedules::{Definition, Missed, Rule};
@@ -12,9 +12,6 @@ use super::content::content;
 use super::selection::distinct;
 use super::{duration, entries, label, number, optional_duration, within};
 use crate::webhook_key;
-
-/// The bound of durations that have no other.
-pub(super) const CENTURY_MS: i64 = 36_525 * DAY_MS;
 
 const WEBHOOK_TIMEOUT_MS: i64 = 15_000;
 const WEBHOOK_CONCURRENCY: u32 = 16;

@@ -4,13 +4,11 @@ use std::net::{SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result, ensure};
 use bytesize::{ByteSize, GIB, KIB, MIB};
-use laterq_core::{DAY_MS, Limits, excerpt, format_duration, parse_duration};
+use laterq_core::{CENTURY_MS, Limits, excerpt, format_duration, parse_duration};
 use tracing::level_filters::LevelFilter;
 
 use super::Layer;
 use crate::Config;
-
-const CENTURY_MS: i64 = 36_525 * DAY_MS;
 
 impl Layer {
     pub(super) fn resolve(self) -> Result<(Config, LevelFilter)> {

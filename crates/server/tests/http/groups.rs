@@ -1,14 +1,17 @@
+use std::net::TcpListener;
+
 use laterq_core::Webhook;
 use serde_json::{Value, json};
 
 use crate::GROUP;
 use crate::support::{Broker, each};
 
-/// These groups never get a message, so nothing is sent there.
-const HOOK: &str = "https://shop.example/hook";
-
-async fn broker_with_hook_host() -> Broker {
-    Broker::with(|config| config.webhook_hosts = vec!["shop.example".into()]).await
+/// A broker whose one webhook host is the listener, and a URL there.
+async fn broker_with_hook() -> (Broker, String, TcpListener) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = listener.local_addr().unwrap().to_string();
+    let url = format!("http://{host}/hook");
+    (Broker::with(|config| config.webhook_hosts = vec![host]).await, url, listener)
 }
 
 async fn stored_webhook(broker: &Broker) -> Webhook {
@@ -32,11 +35,11 @@ async fn a_put_declares_everything_but_the_pause() {
 
 #[tokio::test]
 async fn get_edit_put_changes_the_edit_alone() {
-    let broker = broker_with_hook_host().await;
+    let (broker, url, _listener) = broker_with_hook().await;
     let secret = "whsec_c2l4dGVlbiBieXRlcyBvZiBrZXkh";
     let settings = json!({"start": "2027-01-05T10:30:00.000Z", "tags": ["x", "y"], "lease": "1m 30s",
         "max_attempts": 3, "backoff": ["250ms", "7d"], "jitter": 0.5, "ordered": true, "rate": 0.25,
-        "webhook": {"url": HOOK, "secret": secret, "timeout": "3s", "concurrency": 2}});
+        "webhook": {"url": url, "secret": secret, "timeout": "3s", "concurrency": 2}});
     let put = broker.put(GROUP, &settings).await;
     let got = broker.get(GROUP).await;
     assert!(!put.text.contains("secret") && !got.text.contains("secret"));
@@ -47,7 +50,7 @@ async fn get_edit_put_changes_the_edit_alone() {
     {
         assert_eq!(&group[field], value);
     }
-    assert_eq!(group["webhook"], json!({"url": HOOK, "timeout": "3s", "concurrency": 2}));
+    assert_eq!(group["webhook"], json!({"url": url, "timeout": "3s", "concurrency": 2}));
     group["max_attempts"] = json!(5);
     assert_eq!(broker.put(GROUP, &group).await.ok(), group);
     assert_eq!(stored_webhook(&broker).await.secret, secret);
@@ -55,8 +58,8 @@ async fn get_edit_put_changes_the_edit_alone() {
 
 #[tokio::test]
 async fn a_webhook_without_a_secret_is_shown_a_new_one_once() {
-    let broker = broker_with_hook_host().await;
-    let settings = json!({"webhook": {"url": HOOK}});
+    let (broker, url, _listener) = broker_with_hook().await;
+    let settings = json!({"webhook": {"url": url}});
     let secret = broker.put(GROUP, &settings).await.ok()["webhook"]["secret"].clone();
     assert_eq!(laterq_engine::webhook_key(secret.as_str().unwrap()).unwrap().len(), 32);
     assert_eq!(broker.put(GROUP, &settings).await.ok()["webhook"].get("secret"), None);
@@ -65,20 +68,20 @@ async fn a_webhook_without_a_secret_is_shown_a_new_one_once() {
 
 #[tokio::test]
 async fn a_bad_webhook_is_refused() {
-    let broker = broker_with_hook_host().await;
+    let (broker, url, _listener) = broker_with_hook().await;
     for (webhook, cause) in [
         (json!({}), "webhook: missing field `url`"),
         (
-            json!({"url": "https://other.example/"}),
-            "\"other.example\" is not in the server's webhook_hosts",
+            json!({"url": url.replace("127.0.0.1", "localhost")}),
+            "is not in the server's webhook_hosts",
         ),
-        (json!({"url": "https://me:pw@shop.example/"}), "webhook.url: has a user name"),
-        (json!({"url": "ftp://shop.example/"}), "webhook.url: is not an HTTP URL"),
-        (json!({"url": HOOK, "secret": "not base64!"}), "webhook.secret: "),
-        (json!({"url": HOOK, "secret": ""}), "webhook.secret: "),
-        (json!({"url": HOOK, "timeout": "1h"}), "webhook.timeout: "),
-        (json!({"url": HOOK, "concurrency": 0}), "webhook.concurrency: "),
-        (json!({"url": HOOK, "retries": 1}), "webhook.retries: unknown field"),
+        (json!({"url": url.replace("//", "//me:pw@")}), "webhook.url: has a user name"),
+        (json!({"url": url.replace("http", "ftp")}), "webhook.url: is not an HTTP URL"),
+        (json!({"url": url, "secret": "not base64!"}), "webhook.secret: "),
+        (json!({"url": url, "secret": ""}), "webhook.secret: "),
+        (json!({"url": url, "timeout": "1h"}), "webhook.timeout: "),
+        (json!({"url": url, "concurrency": 0}), "webhook.concurrency: "),
+        (json!({"url": url, "retries": 1}), "webhook.retries: unknown field"),
     ] {
         broker.put(GROUP, json!({"webhook": webhook})).await.refused(400, cause);
     }

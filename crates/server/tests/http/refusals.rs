@@ -95,6 +95,7 @@ async fn a_bad_selection() {
 #[tokio::test]
 async fn a_bad_request_to_a_group() {
     let receives = [
+        (r#"{"max": -1}"#, "max: invalid value: integer `-1`, expected a count"),
         (r#"{"max": 0}"#, "max: 0 is out of range"),
         (r#"{"max": 1001}"#, "give 1 to 1000"),
         (r#"{"wait": "61s"}"#, "wait: 1m 1s is too long"),
@@ -167,6 +168,7 @@ async fn bad_parameters() {
         ("state=leased", "state: \"leased\" is not known"),
         ("state=cancelled", "add a `key`"),
         ("from=yesterday", "from: "),
+        ("until=2027-01-01T00:00:00+08:00", "write + as %2B"),
     ];
     assert_refused(Method::GET, MESSAGES, &lists).await;
     let forecasts = [

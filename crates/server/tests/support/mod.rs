@@ -28,7 +28,9 @@ impl Broker {
     }
 
     pub async fn with(adjust: impl FnOnce(&mut Config)) -> Self {
-        _ = rustls::crypto::ring::default_provider().install_default();
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
+        let provider = rustls::crypto::ring::default_provider();
+        _ = provider.install_default();
         let folder = TempDir::new().unwrap();
         let mut config = Config {
             listen: "127.0.0.1:0".parse().unwrap(),
