@@ -3,6 +3,8 @@
 use laterq_core::{Content, Error, Millis, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::ticks::{self, TEN_YEARS_MS};
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Definition {
     pub rule: Rule,
@@ -54,13 +56,16 @@ pub struct Schedule {
 }
 
 impl Definition {
-    pub(crate) fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self, now: Millis) -> Result<()> {
         if self.count == Some(0) {
             return Err(Error::invalid("count: must be at least 1; leave it out for no limit"));
         }
         if self.start_at.zip(self.end_at).is_some_and(|(start_at, end_at)| end_at < start_at) {
             return Err(Error::invalid("end_at: is before start_at; give a later time"));
         }
-        crate::ticks::validate(&self.rule)
+        if self.start_at.is_some_and(|start_at| start_at > now + TEN_YEARS_MS) {
+            return Err(Error::invalid("start_at: is more than 10 years ahead; check the year"));
+        }
+        ticks::validate(&self.rule)
     }
 }

@@ -34,7 +34,7 @@ impl Schedules {
     ///
     /// The caller checks the names and the message; the rest is checked here.
     pub async fn put(&self, topic: &str, name: &str, definition: Definition) -> Result<Schedule> {
-        definition.validate()?;
+        definition.validate(self.store.now().millis())?;
         for _ in 0..MAX_PUT_TRIES {
             if let Some(state) = self.try_put(topic, name, &definition).await? {
                 return Ok(self.describe(topic.into(), name.into(), state));

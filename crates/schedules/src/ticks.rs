@@ -1,16 +1,16 @@
 //! The times at which a rule ticks.
 
-use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Year};
+use croner::{Cron, CronError};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
-use laterq_core::{DAY_MS, Error, Millis, Result, parse_time_zone};
+use laterq_core::{DAY_MS, Error, Millis, Result, excerpt, parse_time_zone};
 
 use crate::Rule;
 
 /// Every tick is a durable write, which takes some milliseconds.
 const MIN_INTERVAL_MS: i64 = 10;
-const MAX_INTERVAL_MS: i64 = 3_653 * DAY_MS;
+pub(crate) const TEN_YEARS_MS: i64 = 3_653 * DAY_MS;
 const MAX_CRON_BYTES: usize = 1_024;
 
 /// The start of the year 4960. Croner searches until the year 5000, and those 40 years hold every
@@ -33,7 +33,7 @@ impl Ticks {
             Rule::Every { interval_ms: ..MIN_INTERVAL_MS } => Err(Error::invalid(format!(
                 "every: is too short; the least is {MIN_INTERVAL_MS}ms"
             ))),
-            Rule::Every { interval_ms: interval_ms @ ..=MAX_INTERVAL_MS } => {
+            Rule::Every { interval_ms: interval_ms @ ..=TEN_YEARS_MS } => {
                 Ok(Self::Every { interval_ms, origin })
             }
             Rule::Every { .. } => Err(Error::invalid("every: is too long; the most is 10 years")),
@@ -81,12 +81,8 @@ fn parse_cron(expression: &str) -> Result<Cron> {
     let parse = |fixed_time_rule| {
         // Sloppy ranges are the `0/15` of Quartz and Spring.
         let parser = CronParser::builder().year(Year::Disallowed).sloppy_ranges(true);
-        parser.fixed_time_rule(fixed_time_rule).build().parse(expression).map_err(|error| {
-            Error::invalid(format!(
-                "cron: {}; write 5 fields (minute hour day month weekday), or 6 with seconds first",
-                error.to_string().trim_end_matches('.')
-            ))
-        })
+        let parsed = parser.fixed_time_rule(fixed_time_rule).build().parse(expression);
+        parsed.map_err(|error| bad_cron(expression, error))
     };
     // A list of hours names fixed times, unless it names them all: that job is hourly.
     let cron = parse(FixedTimeRule::NoWildcard)?;
@@ -95,6 +91,22 @@ fn parse_cron(expression: &str) -> Result<Cron> {
     } else {
         Ok(cron)
     }
+}
+
+fn bad_cron(expression: &str, error: CronError) -> Error {
+    let fields = expression.split_whitespace().count();
+    let cause = match error {
+        CronError::ComponentError(cause) | CronError::IllegalCharacters(cause) => {
+            format!("is not valid ({})", cause.trim_end_matches('.').replace(char::is_control, "?"))
+        }
+        _ if matches!(fields, 5 | 6) || expression.contains('@') => "is not valid".to_owned(),
+        _ => format!("has {fields} fields"),
+    };
+    Error::invalid(format!(
+        "cron: {} {cause}; write minute (0-59), hour (0-23), day (1-31), month (1-12) and \
+         weekday (0-7), with seconds before them if you need those",
+        excerpt(expression)
+    ))
 }
 
 fn whole_second(time: Millis, zone: &TimeZone) -> Option<ZonedDateTime> {

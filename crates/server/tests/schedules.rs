@@ -62,7 +62,8 @@ async fn a_bad_definition_is_refused_and_creates_nothing() {
     let (early, late) = ("2030-01-01T00:00:00Z", "2031-01-01T00:00:00Z");
     for (definition, cause) in [
         (json!({"cron": "0 0 31 4 *"}), "never fires"),
-        (json!({"cron": "* * *"}), "cron"),
+        (json!({"cron": "* * *"}), "has 3 fields"),
+        (json!({"every": "1m", "start_at": "9999-01-01T00:00:00Z"}), "start_at"),
         (json!({"cron": "* * * * *", "time_zone": "Berlin"}), "time_zone"),
         (json!({"cron": "* * * * *", "every": "1m"}), "every"),
         (json!({"message": {"body": 1}}), "cron"),
