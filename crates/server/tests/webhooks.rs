@@ -49,12 +49,14 @@ async fn text_travels_without_quotes_and_bytes_as_they_are() {
     let (broker, mut endpoint) = start(json!({}), json!({})).await;
     for (message, content_type, body) in [
         (json!({"body": "say \"hi\"\n"}), "text/plain; charset=utf-8", &b"say \"hi\"\n"[..]),
+        (json!({"body": ""}), "text/plain; charset=utf-8", b""),
         (json!({"body": null}), "application/json", b"null"),
         (json!({"body_base64": "AP8="}), "application/octet-stream", b"\0\xff"),
     ] {
         broker.publish("t", message).await;
         let call = endpoint.call().await;
         assert_eq!((call.header("content-type"), &call.body[..]), (content_type, body));
+        assert_eq!(call.header("content-length"), body.len().to_string());
         assert!(!call.headers.contains_key("laterq-key"));
         call.accept();
     }

@@ -28,6 +28,8 @@ pub(crate) fn request_headers(
     let escaped = |value| utf8_percent_encode(value, ESCAPED_IN_VALUES).to_string();
 
     add("content-type", content_type(content.body.kind))?;
+    // Left to itself, the client gives no length for an empty body, and some servers refuse that.
+    add("content-length", &content.body.bytes.len().to_string())?;
     add("webhook-id", &message.id)?;
     add("webhook-timestamp", &unix_seconds.to_string())?;
     add("webhook-signature", &signature(key, message, unix_seconds)?)?;
