@@ -44,7 +44,7 @@ pub struct SettingsArgs {
     /// Tick after each interval
     #[arg(long, conflicts_with = "cron", value_name = "DURATION", value_parser = duration)]
     every: Option<String>,
-    /// The IANA zone of --cron, and of times without an offset [default: UTC]
+    /// The IANA zone of --cron, and of its times without an offset [default: UTC]
     #[arg(long, value_name = "ZONE")]
     time_zone: Option<String>,
     #[command(flatten)]
