@@ -55,6 +55,7 @@ impl Engine {
             timers,
             polls: Polls::default(),
             webhook_put: tokio::sync::Mutex::default(),
+            backup_turn: Arc::default(),
             upkeep: Alarm::default(),
             settings_changes: broadcast::Sender::new(SETTINGS_CHANGES_KEPT),
             stopping: AtomicBool::new(false),
@@ -132,6 +133,7 @@ pub(crate) struct Shared {
     pub polls: Polls,
     /// Held from reading a webhook's secret until it is written back.
     pub webhook_put: tokio::sync::Mutex<()>,
+    pub backup_turn: Arc<tokio::sync::Mutex<()>>,
     upkeep: Alarm,
     settings_changes: broadcast::Sender<SettingsChange>,
     stopping: AtomicBool,

@@ -4,6 +4,7 @@
 //! buffer to answer.
 
 mod access;
+mod archive;
 mod body;
 mod call;
 mod json;

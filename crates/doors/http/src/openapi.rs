@@ -45,7 +45,7 @@ pub(crate) fn document() -> utoipa::openapi::OpenApi {
         (name = "Groups", description = "Each group gets every message; its consumers share them"),
         (name = "Topics", description = "Settings, counts and the forecast"),
         (name = "Schedules", description = "Recurring messages"),
-        (name = "Server", description = "Clock and health"),
+        (name = "Server", description = "Clock, backup and health"),
     ),
     paths(
         messages::publish, messages::list_messages, messages::get_message, messages::cancel,
@@ -58,7 +58,7 @@ pub(crate) fn document() -> utoipa::openapi::OpenApi {
         topics::forecast,
         schedules::list_schedules, schedules::get_schedule, schedules::put_schedule,
         schedules::delete_schedule,
-        server::get_clock, server::move_clock, server::liveness, server::readiness,
+        server::get_clock, server::move_clock, server::backup, server::liveness, server::readiness,
     ),
     components(schemas(api::Problem)),
 )]

@@ -2,14 +2,16 @@
 
 use bytes::Bytes;
 use data_encoding::BASE64;
-use http_body_util::Full;
+use http_body_util::{Either, Full};
 use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use laterq_api::Problem;
 use laterq_core::{Body, BodyKind, Error, ErrorKind, Message};
 use serde::Serialize;
 
-pub(crate) type Response = hyper::Response<Full<Bytes>>;
+use crate::archive::Archive;
+
+pub(crate) type Response = hyper::Response<Either<Full<Bytes>, Box<Archive>>>;
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const PROBLEM_JSON: &str = "application/problem+json";
@@ -30,7 +32,7 @@ pub(crate) fn entries(status: StatusCode, count: usize, value: &impl Serialize) 
 }
 
 pub(crate) fn empty(status: StatusCode) -> Response {
-    let mut response = Response::default();
+    let mut response = Response::new(Either::Left(Full::default()));
     *response.status_mut() = status;
     response
 }
@@ -40,8 +42,14 @@ pub(crate) fn bytes(
     content_type: HeaderValue,
     body: impl Into<Bytes>,
 ) -> Response {
-    let mut response = empty(status).map(|_| Full::new(body.into()));
+    let mut response = empty(status).map(|_| Either::Left(Full::new(body.into())));
     response.headers_mut().insert(CONTENT_TYPE, content_type);
+    response
+}
+
+pub(crate) fn archive(archive: Archive) -> Response {
+    let mut response = Response::new(Either::Right(Box::new(archive)));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/x-tar"));
     response
 }
 

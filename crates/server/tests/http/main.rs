@@ -3,6 +3,7 @@
 //! The test clock keeps running, so whatever must not happen yet lies at least minutes away.
 
 mod access;
+mod backup;
 mod changes;
 mod consume;
 mod dead;

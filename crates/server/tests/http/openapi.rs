@@ -7,6 +7,7 @@ use crate::{GROUP, MESSAGES, TOPIC};
 const ROUTES: &str = "
     /healthz GET
     /readyz GET
+    /v1/backup GET
     /v1/clock GET, POST
     /v1/topics GET
     /v1/topics/{topic} GET, PUT, DELETE

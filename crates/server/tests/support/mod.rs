@@ -163,10 +163,13 @@ impl Reply {
         let problem: Value = serde_json::from_str(&self.text).unwrap();
         let code = match status {
             400 | 405 => "invalid_request",
+            401 => "unauthorized",
             403 => "forbidden",
             404 => "not_found",
             413 => "too_large",
+            429 => "overloaded",
             503 => "unavailable",
+            507 => "storage_full",
             _ => panic!("no code is known for {status}"),
         };
         assert_eq!((&problem["status"], &problem["code"]), (&json!(status), &json!(code)));

@@ -37,6 +37,7 @@ fn route<'a>(method: &str, call: &'a Call<'a>) -> Option<Reply<'a>> {
         ("GET", ["v1", "topics"]) => Box::pin(topics::list_topics(call)),
         ("GET", ["v1", "clock"]) => Box::pin(server::get_clock(call)),
         ("POST", ["v1", "clock"]) => Box::pin(server::move_clock(call)),
+        ("GET", ["v1", "backup"]) => Box::pin(server::backup(call)),
         ("GET", ["healthz"]) => Box::pin(server::liveness()),
         ("GET", ["readyz"]) => Box::pin(server::readiness(call)),
         ("GET", ["openapi.json"]) => Box::pin(pages::openapi()),

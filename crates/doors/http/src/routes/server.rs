@@ -1,6 +1,7 @@
 use laterq_api as api;
 use laterq_core::Result;
 
+use crate::archive::Archive;
 use crate::call::Call;
 use crate::reply::{self, Response};
 
@@ -28,6 +29,21 @@ pub async fn get_clock(call: &Call<'_>) -> Result<Response> {
 )]
 pub async fn move_clock(call: &Call<'_>) -> Result<Response> {
     Ok(reply::ok(&api::Clock::from(call.engine.move_clock(call.json()?).await?)))
+}
+
+/// Download a copy of the data folder
+///
+/// It holds all that was confirmed before the call. One backup runs at a time; 429 otherwise.
+#[utoipa::path(
+    get,
+    path = "/v1/backup",
+    tag = "Server",
+    responses((status = 200, description = "A plain tar", content_type = "application/x-tar")),
+)]
+pub async fn backup(call: &Call<'_>) -> Result<Response> {
+    call.no_input()?;
+    let seconds = (call.engine.now().millis() / 1000).try_into().unwrap_or_default();
+    Ok(reply::archive(Archive::new(call.engine.backup().await?, seconds)?))
 }
 
 /// Check that the process is alive
