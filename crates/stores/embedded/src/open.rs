@@ -78,14 +78,14 @@ impl EmbeddedStore {
         new_hash_key: [u64; 2],
     ) -> Result<Self> {
         let (log, cache) = (Arc::default(), Arc::default());
-        let Recovered { manifest, tables, log_file } =
+        let Recovered { manifest, tables, untidy } =
             files::recover(&*disk, options, new_hash_key, &log, &cache)?;
         let offset = options.test_clock.then(|| queue::clock_offset(&tables)).transpose()?;
         let clock = StoreClock::new(options.clock.clone(), offset);
         let mut queues = Queues::load(tables, manifest.hash_key, clock.now())?;
         queues.tables.commit();
 
-        let writer = LogWriter::new(disk.clone(), log_file);
+        let writer = LogWriter::new(disk.clone(), untidy.tidy(&*disk)?);
         // Enough to flush one memtable, which frees its log file for the next.
         let files = Files::new(disk, cache, manifest, options.memtable_bytes as u64);
         let shared = Arc::new(Shared::new(queues, log, writer, files, clock));

@@ -15,10 +15,27 @@ use crate::tree::{Cache, Run, Tree, TreeKind};
 pub(crate) struct Recovered {
     pub manifest: Manifest,
     pub tables: Tables,
-    pub log_file: LogFile,
+    pub untidy: Untidy,
 }
 
-/// Changes nothing in a used folder until all of it has been found sound.
+/// What a crash left half done.
+pub(crate) struct Untidy {
+    leftovers: Vec<String>,
+    log_file: LogFile,
+}
+
+impl Untidy {
+    /// Makes what was read durable, removes the rest, and returns the log file to append to.
+    pub fn tidy(mut self, disk: &dyn Disk) -> Result<LogFile> {
+        // The manifest that was read may be one whose rename was never synced.
+        disk.sync_names()?;
+        self.leftovers.iter().try_for_each(|name| disk.remove(name))?;
+        self.log_file.cut_tail()?;
+        Ok(self.log_file)
+    }
+}
+
+/// Changes nothing in a used folder, so that one that is refused stays as it was.
 pub(crate) fn recover(
     disk: &dyn Disk,
     options: &Options,
@@ -48,7 +65,7 @@ pub(crate) fn recover(
     let runs: Vec<_> = runs.collect::<Result<_>>()?;
     let trees = TreeKind::ALL.map(|kind| Tree::new(kind, &runs));
     let mut tables = Tables::new(trees, log.clone(), options.memtable_bytes);
-    let mut log_file = replay_logs(disk, manifest.first_log, |event| match event {
+    let log_file = replay_logs(disk, manifest.first_log, |event| match event {
         Some(payload) => tables.replay(payload),
         None => {
             tables.freeze();
@@ -56,11 +73,7 @@ pub(crate) fn recover(
         }
     })?;
     let leftovers = leftovers(disk, &names, &manifest.runs, manifest.first_log..=log_file.number)?;
-    // The manifest just read may be one whose rename was never synced.
-    disk.sync_names()?;
-    leftovers.into_iter().try_for_each(|name| disk.remove(name))?;
-    log_file.cut_tail()?;
-    Ok(Recovered { manifest, tables, log_file })
+    Ok(Recovered { manifest, tables, untidy: Untidy { leftovers, log_file } })
 }
 
 /// Passes each payload to `apply`, and `None` between two files. Returns the last file.
@@ -96,12 +109,12 @@ fn create(disk: &dyn Disk, names: &[String], manifest: &Manifest) -> Result<()> 
 }
 
 /// The files of flushes, merges and rotations that a crash cut short.
-pub(super) fn leftovers<'a>(
+pub(super) fn leftovers(
     disk: &dyn Disk,
-    names: &'a [String],
+    names: &[String],
     runs: &BTreeSet<u64>,
     logs: RangeInclusive<u64>,
-) -> Result<Vec<&'a str>> {
+) -> Result<Vec<String>> {
     let last_log = *logs.end();
     let mut leftovers = Vec::new();
     for name in names {
@@ -113,7 +126,7 @@ pub(super) fn leftovers<'a>(
         if log.is_some_and(|log| !logs.contains(&log))
             || number_of(name, ".run").is_some_and(|run| !runs.contains(&run))
         {
-            leftovers.push(name.as_str());
+            leftovers.push(name.clone());
         }
     }
     Ok(leftovers)
