@@ -76,8 +76,7 @@ fn replay(mut args: Vec<OsString>) -> Result {
     if !args.is_empty() && !asks_for_help(&args) {
         add_laterq(&mut args)?;
     }
-    // The replay waits for the server's syncs most of the time, so it needs no optimising.
-    run(cargo("run --locked --package order-replay --example order-replay --").args(args))
+    run(cargo("run --release --locked --package order-replay --example order-replay --").args(args))
 }
 
 /// Builds the release binary and names it in `args`, unless they name another.

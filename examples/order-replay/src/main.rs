@@ -87,7 +87,9 @@ async fn replay(orders: &[Order], options: &Options) -> Result<Summary> {
         };
         shop.place(&orders_to(Action::Place)).await?;
         shop.pay(&orders_to(Action::Pay)).await?;
-        shop.close_timed_out().await?;
+        if round.iter().any(|step| matches!(step.action, Action::LookEarly | Action::TimeOut)) {
+            shop.close_timed_out().await?;
+        }
         done += round.len();
         progress.set_position(done as u64);
     }
