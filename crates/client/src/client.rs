@@ -5,7 +5,7 @@ use laterq_api::{Clock, Liveness, MoveClock};
 
 use crate::time::span_text;
 use crate::transport::Route;
-use crate::{Moment, Pages, Readiness, Result, Span, Time, Topic, TopicInfo};
+use crate::{Backup, Moment, Pages, Readiness, Result, Span, Time, Topic, TopicInfo};
 
 /// A laterq server. Clones are cheap, and share one pool of connections.
 #[derive(Debug, Clone)]
@@ -13,13 +13,14 @@ pub struct Client {
     root: Route,
 }
 
-/// A [`Client`] with a token or another timeout.
+/// A [`Client`] with a token, a private certificate authority or another timeout.
 #[derive(Clone)]
 #[must_use]
 pub struct ClientBuilder {
-    url: String,
-    token: Option<String>,
-    timeout: Duration,
+    pub(crate) url: String,
+    pub(crate) token: Option<String>,
+    pub(crate) ca_cert: Option<Vec<u8>>,
+    pub(crate) timeout: Duration,
 }
 
 impl Client {
@@ -31,7 +32,7 @@ impl Client {
     /// Starts a client with options.
     pub fn builder(url: impl AsRef<str>) -> ClientBuilder {
         let url = url.as_ref().to_owned();
-        ClientBuilder { url, token: None, timeout: Duration::from_secs(60) }
+        ClientBuilder { url, token: None, ca_cert: None, timeout: Duration::from_secs(60) }
     }
 
     /// A handle on a topic, which need not exist yet.
@@ -69,6 +70,11 @@ impl Client {
         self.root.join("readyz").get().await
     }
 
+    /// Starts downloading a copy of all that the server has confirmed so far.
+    pub async fn backup(&self) -> Result<Backup> {
+        self.v1("backup").download().await
+    }
+
     async fn move_clock(&self, change: MoveClock) -> Result<Time> {
         Ok(self.v1("clock").post::<Clock>(&change).await?.now)
     }
@@ -85,15 +91,21 @@ impl ClientBuilder {
         self
     }
 
+    /// Trusts the certificates in this PEM text, instead of the system's.
+    pub fn ca_cert(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.ca_cert = Some(pem.into());
+        self
+    }
+
     /// How long a call may take, beyond the `wait` of a receive. 60 seconds by default.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
     }
 
-    /// Fails on a URL or token that cannot be used.
+    /// Fails on a URL, token or certificate that cannot be used.
     pub fn build(self) -> Result<Client> {
-        Ok(Client { root: Route::root(&self.url, self.token.as_deref(), self.timeout)? })
+        Ok(Client { root: Route::root(self)? })
     }
 }
 

@@ -21,6 +21,15 @@ pub enum Error {
         /// What the network said.
         source: Cause,
     },
+    /// The TLS handshake failed, as on a certificate that is not trusted. Nothing was sent.
+    #[error("cannot make a secure connection to {url}")]
+    #[non_exhaustive]
+    Tls {
+        /// The server's address.
+        url: String,
+        /// What was wrong.
+        source: Cause,
+    },
     /// The connection broke or timed out. The request may or may not have been applied.
     #[error("no answer from the server at {url}")]
     #[non_exhaustive]

@@ -33,6 +33,7 @@
 
 #![warn(missing_docs)]
 
+mod backup;
 mod builder;
 mod client;
 mod content;
@@ -43,9 +44,11 @@ mod pages;
 mod requests;
 mod settings;
 mod time;
+mod tls;
 mod topic;
 mod transport;
 
+pub use backup::Backup;
 pub use client::{Client, ClientBuilder};
 pub use content::Content;
 pub use error::{Error, Result};
@@ -62,3 +65,7 @@ pub use requests::{DeadFilter, DeadSelection, Due, MessageFilter, Nack, Receive,
 pub use settings::{GroupSettings, Schedule, TopicSettings, Webhook};
 pub use time::{Moment, Position, Span};
 pub use topic::Topic;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust-client.md")]
+struct Manual;

@@ -1,16 +1,14 @@
 //! One JSON request and its answer.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use laterq_core::{check_name, excerpt};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Method, Url, redirect};
-use rustls_platform_verifier::BuilderVerifierExt;
+use reqwest::{Method, Response, Url, redirect};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result};
+use crate::{Backup, ClientBuilder, Error, Result, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -23,8 +21,8 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    pub fn root(url: &str, token: Option<&str>, timeout: Duration) -> Result<Self> {
-        let url = server_url(url)?;
+    pub fn root(ClientBuilder { url, token, ca_cert, timeout }: ClientBuilder) -> Result<Self> {
+        let url = server_url(&url)?;
         let mut headers = HeaderMap::new();
         if let Some(token) = token {
             let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
@@ -38,7 +36,7 @@ impl Route {
             .connect_timeout(CONNECT_TIMEOUT.min(timeout))
             .redirect(redirect::Policy::none())
             .no_proxy()
-            .tls_backend_preconfigured(tls_config(&url).map_err(Error::invalid)?)
+            .tls_backend_preconfigured(tls::config(&url, ca_cert.as_deref())?)
             .build()
             .map_err(Error::invalid)?;
         Ok(Self { http, url: Ok(url), timeout })
@@ -95,6 +93,15 @@ impl Route {
         self.call::<serde::de::IgnoredAny>(Method::DELETE, None).await.map(drop)
     }
 
+    pub async fn download(&self) -> Result<Backup> {
+        let url = self.url.as_ref().map_err(Error::invalid)?;
+        let response = within(self.timeout, url, self.http.get(url.clone()).send()).await?;
+        if !response.status().is_success() {
+            return Err(within(self.timeout, url, async { Ok(refusal(response).await) }).await?);
+        }
+        Ok(Backup::new(response, self.timeout))
+    }
+
     async fn call<T: DeserializeOwned>(&self, method: Method, body: Option<Vec<u8>>) -> Result<T> {
         let url = self.url.as_ref().map_err(Error::invalid)?;
         let mut request = self.http.request(method, url.clone()).timeout(self.timeout);
@@ -103,21 +110,14 @@ impl Route {
             request = request.body(body);
         }
         let response = request.send().await.map_err(|error| network_error(url, error))?;
-        let status = response.status();
+        if !response.status().is_success() {
+            return Err(refusal(response).await);
+        }
+        let status = response.status().as_u16();
         let reply = response.bytes().await.map_err(|error| network_error(url, error))?;
-        let detail = if status.is_success() {
-            match serde_json::from_slice(if reply.is_empty() { b"null" } else { &reply }) {
-                Ok(reply) => return Ok(reply),
-                Err(error) => error.to_string(),
-            }
-        } else {
-            match serde_json::from_slice(&reply) {
-                Ok(problem) => return Err(Error::Server(problem)),
-                Err(_) if status.is_redirection() => "redirects are not followed".to_owned(),
-                Err(_) => excerpt(&String::from_utf8_lossy(&reply)),
-            }
-        };
-        Err(Error::UnexpectedReply { url: origin(url), status: status.as_u16(), detail })
+        serde_json::from_slice(if reply.is_empty() { b"null" } else { &reply }).map_err(|error| {
+            Error::UnexpectedReply { url: origin(url), status, detail: error.to_string() }
+        })
     }
 }
 
@@ -135,22 +135,37 @@ fn server_url(text: &str) -> Result<Url> {
     })
 }
 
-/// Names its provider, so that the program's own choice of a default one is left alone.
-fn tls_config(url: &Url) -> Result<rustls::ClientConfig, rustls::Error> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?;
-    // Loading the system's certificates takes time, and fails in an image that has none.
-    let config = match url.scheme() {
-        "https" => config.with_platform_verifier()?,
-        _ => config.with_root_certificates(rustls::RootCertStore::empty()),
+/// Reads an answer whose status is not a success.
+async fn refusal(response: Response) -> Error {
+    let (url, status) = (response.url().clone(), response.status());
+    let detail = match response.bytes().await {
+        Err(error) => return network_error(&url, error),
+        Ok(_) if status.is_redirection() => "redirects are not followed".to_owned(),
+        Ok(reply) => match serde_json::from_slice(&reply) {
+            Ok(problem) => return Error::Server(problem),
+            Err(_) => excerpt(&String::from_utf8_lossy(&reply)),
+        },
     };
-    Ok(config.with_no_client_auth())
+    Error::UnexpectedReply { url: origin(&url), status: status.as_u16(), detail }
+}
+
+/// For a download, which may take any time as long as each step is within `timeout`.
+pub(crate) async fn within<T>(
+    timeout: Duration,
+    url: &Url,
+    step: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T> {
+    match tokio::time::timeout(timeout, step).await {
+        Ok(result) => result.map_err(|error| network_error(url, error)),
+        Err(elapsed) => Err(Error::NoAnswer { url: origin(url), source: elapsed.into() }),
+    }
 }
 
 fn network_error(url: &Url, error: reqwest::Error) -> Error {
     let (url, unreachable) = (origin(url), error.is_connect());
+    if let Some(cause) = tls::failure(&error).filter(|_| unreachable) {
+        return Error::Tls { url, source: Box::new(cause.clone()) };
+    }
     let source = Box::new(error.without_url());
     if unreachable { Error::Unreachable { url, source } } else { Error::NoAnswer { url, source } }
 }

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
-use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
-use laterq_client::Client;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    bench, change, clock, dead, export, find, group, recv, schedule, send, topic,
+    backup, bench, change, check, clock, dead, export, find, group, recv, schedule, send, topic,
 };
+use crate::options::ClientOptions;
 use crate::output::{self, Output};
 use crate::{exit, import};
 
@@ -18,13 +18,8 @@ use crate::{exit, import};
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// The server to talk to
-    #[arg(long, global = true, env = "LATERQ_URL", default_value = "http://127.0.0.1:7460")]
-    #[arg(help_heading = "Client options")]
-    url: String,
-    /// Print JSON, for programs
-    #[arg(long, global = true, help_heading = "Client options")]
-    json: bool,
+    #[command(flatten)]
+    options: ClientOptions,
 }
 
 #[derive(Subcommand)]
@@ -61,6 +56,10 @@ enum Command {
     Import(import::ImportArgs),
     /// Write scheduled messages as JSON Lines that import reads
     Export(export::ExportArgs),
+    /// Copy a running server's data into a new folder, which serve can start from
+    Backup(backup::BackupArgs),
+    /// Verify a data folder that no server is using, or salvage a damaged one
+    Check(check::CheckArgs),
     /// Measure a running server
     Bench(laterq_workloads::BenchArgs),
     /// Print a shell's completion script
@@ -72,17 +71,18 @@ impl Cli {
     pub fn from_arguments() -> Self {
         let mut tree = command_tree();
         let matches = tree.get_matches_mut();
-        let is_given = |id| matches.value_source(id) == Some(ValueSource::CommandLine);
-        if matches.subcommand_name() == Some("serve") && (is_given("url") || is_given("json")) {
-            let mend = "--url and --json are for client commands; serve takes --listen ADDRESS";
+        let is_given = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
+        if matches.subcommand_name() == Some("serve") && ClientOptions::IDS.iter().any(is_given) {
+            let mend = "--url, --token, --ca-cert and --json are for client commands; \
+                        serve takes --listen and the other flags of `laterq serve --help`";
             tree.error(ErrorKind::ArgumentConflict, mend).exit();
         }
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 
     pub async fn run(self) -> Result<()> {
-        let client = || Client::new(&self.url);
-        let out = Output { json: self.json };
+        let client = || self.options.client();
+        let out = Output { json: self.options.json };
         match self.command {
             Command::Serve(args) => laterq_server::serve(*args).await,
             Command::Send(args) => args.run(&client()?, out).await,
@@ -98,7 +98,9 @@ impl Cli {
             Command::Clock(args) => args.run(&client()?, out).await,
             Command::Import(args) => args.run(&client()?, out).await,
             Command::Export(args) => args.run(&client()?).await,
-            Command::Bench(args) => bench::run(&self.url, args, out).await,
+            Command::Backup(args) => args.run(&client()?, out).await,
+            Command::Check(args) => args.run(out).await,
+            Command::Bench(args) => bench::run(&self.options, args, out).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut command_tree(), "laterq", &mut script);
@@ -111,8 +113,8 @@ impl Cli {
 /// The client options go anywhere on the line, but stay out of the help of `serve`.
 fn command_tree() -> clap::Command {
     Cli::command().mut_subcommand("serve", |serve| {
-        let hidden = |id| Arg::new(id).long(id).hide(true);
-        serve.arg(hidden("url")).arg(hidden("json").action(clap::ArgAction::SetTrue))
+        let client = ClientOptions::augment_args(clap::Command::new("client"));
+        serve.args(client.get_arguments().map(|option| option.clone().global(false).hide(true)))
     })
 }
 

@@ -14,9 +14,10 @@ Exit codes:
     3  Not found, or nothing matched
     4  Too late: a message was already due
     5  The server is unreachable, overloaded or full; try again
-    6  Not allowed
+    6  Not allowed, or the TLS connection failed
     7  recv: --wait ran out before --count messages came
-  130  import: interrupted
+    8  check, backup: the data is damaged
+  130  import, backup, check: interrupted
   141  The output was closed early";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,6 +29,7 @@ pub enum Exit {
     Unavailable = 5,
     Denied = 6,
     WaitedInVain = 7,
+    Damaged = 8,
     Interrupted = 130,
     OutputClosed = 141,
 }
@@ -86,7 +88,7 @@ fn exit_for(error: &Error) -> Exit {
     match (error, error.status()) {
         (Error::Invalid(_), _) | (Error::Server(_), Some(400 | 413)) => Exit::BadInput,
         (Error::Server(_), Some(404)) => Exit::NotFound,
-        (_, Some(401 | 403)) => Exit::Denied,
+        (_, Some(401 | 403)) | (Error::Tls { .. }, _) => Exit::Denied,
         _ if error.is_retryable() => Exit::Unavailable,
         _ => Exit::Failed,
     }
@@ -97,6 +99,16 @@ fn hint(error: &Error) -> Option<&'static str> {
         Error::Unreachable { .. } => {
             Some("Start one with `laterq serve`, or name another with --url or LATERQ_URL.")
         }
+        // What `openssl req -x509` makes by default.
+        Error::Tls { source, .. } if source.to_string().contains("CaUsedAsEndEntity") => Some(
+            "The server's certificate is marked as an authority's. \
+             Make it with basicConstraints=CA:FALSE.",
+        ),
+        Error::Tls { .. } => Some(
+            "Check that the server speaks TLS under this name. For a private certificate \
+             authority, pass its certificate with --ca-cert or LATERQ_CA_CERT.",
+        ),
+        _ if error.status() == Some(401) => Some("Pass a token with LATERQ_TOKEN or --token."),
         Error::NoAnswer { .. } => Some("The request may or may not have been applied."),
         Error::UnexpectedReply { .. } => Some("Check --url or LATERQ_URL."),
         _ => None,

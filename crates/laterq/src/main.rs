@@ -5,6 +5,8 @@ mod cli;
 mod commands;
 mod exit;
 mod import;
+mod new_folder;
+mod options;
 mod output;
 mod signals;
 

@@ -4,6 +4,8 @@ use std::io;
 
 use tokio::sync::watch;
 
+use crate::exit::Exit;
+
 /// Counts the requests to stop. Once one exists, those signals no longer end the process.
 #[derive(Clone)]
 pub struct Signals(watch::Receiver<u32>);
@@ -44,6 +46,24 @@ impl Signals {
     pub async fn reach(&self, count: u32) {
         if self.0.clone().wait_for(|seen| *seen >= count).await.is_err() {
             std::future::pending().await
+        }
+    }
+
+    /// Waits for a first signal, and gives the error to end with.
+    pub async fn interruption(&self) -> anyhow::Error {
+        self.reach(1).await;
+        Exit::Interrupted.because("interrupted")
+    }
+
+    /// Runs blocking `work`. After a signal it is left to end with the process.
+    pub async fn unless_stopped<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> anyhow::Result<T> {
+        tokio::select! {
+            biased;
+            error = self.interruption() => Err(error),
+            outcome = tokio::task::spawn_blocking(work) => Ok(outcome?),
         }
     }
 }

@@ -1,7 +1,9 @@
-//! The commands that talk to a server, each with its arguments and its output.
+//! The commands, each with its arguments and its output.
 
+pub mod backup;
 pub mod bench;
 pub mod change;
+pub mod check;
 pub mod clock;
 pub mod dead;
 mod exec;

@@ -55,7 +55,7 @@ impl ImportArgs {
         check_name("topic", &self.topic).map_err(refuse)?;
         let time_zone = self.time_zone.map(|name| parse_time_zone("--time-zone", &name));
         let time_zone = time_zone.transpose().map_err(refuse)?;
-        let now = Now::from_millis(client.now().await?.as_millis());
+        let now = server_time(client).await?;
         let limits = if self.no_limits { unlimited() } else { Limits::default() };
         let rules = check::Rules { limits, now, time_zone };
         let source = source::Source::open(&self.file, self.format)?;
@@ -65,6 +65,14 @@ impl ImportArgs {
         }
         send::send_all(client, &self.topic, checked, self.batch.into(), out).await
     }
+}
+
+/// A token that may only publish cannot read the server's clock; ours then stands in for it.
+async fn server_time(client: &Client) -> Result<Now> {
+    Ok(Now::from_millis(match client.now().await {
+        Err(error) if error.status() == Some(403) => jiff::Timestamp::now().as_millisecond(),
+        now => now?.as_millis(),
+    }))
 }
 
 fn print_dry_run(mut checked: check::Checked, out: Output) -> Result<()> {

@@ -112,5 +112,6 @@ impl Tally {
 
 /// A request is validated whole; after a 5xx or a lost answer, any part may have been applied.
 fn stored_nothing(error: &Error) -> bool {
-    matches!(error, Error::Unreachable { .. }) || matches!(error.status(), Some(300..500))
+    matches!(error, Error::Unreachable { .. } | Error::Tls { .. })
+        || matches!(error.status(), Some(300..500))
 }

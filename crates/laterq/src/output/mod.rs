@@ -102,3 +102,10 @@ pub fn progress(doing: &'static str, total: Progress) -> ProgressBar {
         .with_message(doing)
         .with_finish(ProgressFinish::AndClear)
 }
+
+/// Like [`progress`], for work whose length is unknown.
+pub fn spinner(doing: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(doing);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+    spinner.with_finish(ProgressFinish::AndClear)
+}

@@ -2,6 +2,8 @@
 #![cfg(unix)]
 
 mod admin;
+mod backup;
+mod check;
 mod import;
 mod messages;
 mod recv;

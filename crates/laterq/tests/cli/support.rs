@@ -1,5 +1,5 @@
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::Value;
@@ -85,9 +85,23 @@ impl Broker {
 
     /// Starts a new process on the same data, once the last has ended.
     pub fn start_again(&mut self) {
-        let data = self.folder.path().join("data");
-        self.process = Process::start(&mut serve_command(&data, "127.0.0.1:0"));
+        self.start_on("data");
+    }
+
+    /// Replaces the process with one on the data in `folder`.
+    pub fn start_on(&mut self, folder: &str) {
+        self.process = Process::start(&mut serve_command(&self.path(folder), "127.0.0.1:0"));
         self.url = self.process.url();
+    }
+
+    pub fn kill(&mut self) {
+        self.process.signal("KILL");
+        assert_eq!(self.process.wait(), None);
+    }
+
+    /// The place that commands know as `name`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
     }
 
     /// A client command: the `words`, split at spaces, and then `whole` arguments.
