@@ -3,9 +3,11 @@
 //! - [`conformance_suite!`] makes a test of each rule in the contract, for a store behind a [`Fixture`].
 //! - [`check_against_model`] runs random operations on a store and on the [`ModelStore`], and
 //!   compares their replies.
+//! - [`history`] checks a log of concurrent calls that were made under faults.
 
 mod clock;
 mod conformance;
+pub mod history;
 mod model;
 mod property;
 mod support;
@@ -14,6 +16,6 @@ mod wakes;
 pub use clock::ManualClock;
 pub use conformance::Fixture;
 #[doc(hidden)]
-pub use conformance::{listed as cases, run_case};
+pub use conformance::listed as cases;
 pub use model::{ModelData, ModelStore};
 pub use property::{Retention, Subject, check_against_model};

@@ -35,9 +35,10 @@ pub async fn receive_through(
     request: Receive,
 ) -> Result<Received> {
     for _ in 0..MOST_IDLE_CALLS {
-        let asked_at = store.now().millis();
         let received = store.receive(topic, group, request).await?;
-        if !received.deliveries.is_empty() || received.next_at.is_none_or(|at| at > asked_at) {
+        if !received.deliveries.is_empty()
+            || received.next_at.is_none_or(|at| at > store.now().millis())
+        {
             return Ok(received);
         }
     }
@@ -47,9 +48,8 @@ pub async fn receive_through(
 /// Runs upkeep until it has nothing to do now, and returns when it wants to run again.
 pub async fn upkeep_through(store: &dyn Store) -> Result<Option<Millis>> {
     for _ in 0..MOST_IDLE_CALLS {
-        let asked_at = store.now().millis();
         let next_at = store.upkeep().await?;
-        if next_at.is_none_or(|at| at > asked_at) {
+        if next_at.is_none_or(|at| at > store.now().millis()) {
             return Ok(next_at);
         }
     }

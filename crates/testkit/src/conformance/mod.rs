@@ -3,6 +3,7 @@
 mod cases;
 mod rig;
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,14 +46,13 @@ macro_rules! define_tests {
         $(mod $subject {
             $(#[test]
             fn $case() {
-                $crate::run_case(super::make_fixture, $crate::cases::$subject::$case);
+                $crate::cases::$subject::$case(super::make_fixture);
             })*
         })*
     };
 }
 
-#[doc(hidden)]
-pub fn run_case(make_fixture: MakeFixture, case: impl AsyncFnOnce(&Rig)) {
+fn run_case(make_fixture: MakeFixture, case: &Case) {
     let run = async {
         let rig = Rig::new(make_fixture).await;
         case(&rig).await;
@@ -63,5 +63,6 @@ pub fn run_case(make_fixture: MakeFixture, case: impl AsyncFnOnce(&Rig)) {
 }
 
 type MakeFixture = fn() -> Box<dyn Fixture>;
+type Case = dyn Fn(&Rig) -> Pin<Box<dyn Future<Output = ()> + '_>>;
 
 const HUNG_AFTER: Duration = Duration::from_secs(20 * 60);

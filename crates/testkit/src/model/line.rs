@@ -20,31 +20,26 @@ pub struct Entry {
     /// When it was cancelled, or the last group finished it.
     pub finished_at: Option<Millis>,
     serial: u64,
-    joined: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub joined_at: Millis,
-    lane: Lane,
-    order: (Millis, u64),
-}
-
-/// The order of messages that share a millisecond.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Lane {
-    OnTime,
-    /// Came when the line had passed its due time.
-    Late,
-    /// Scheduled for a time that the line passed before the clock was put back.
-    Aside,
+    /// The due time of a message that waits aside, because the line had passed that time before
+    /// the clock was put back. It stands after all the due ones.
+    aside_until: Option<Millis>,
+    order: u64,
 }
 
 impl Place {
     /// Text that sorts as places do.
     pub fn position(&self) -> String {
-        let (due_at, serial) = self.order;
-        format!("{:020}-{}-{due_at:020}-{serial:020}", self.joined_at, self.lane as u8)
+        let aside_until = self.aside_until.unwrap_or(0);
+        format!("{:020}-{aside_until:020}-{:020}", self.joined_at, self.order)
+    }
+
+    fn at(joined_at: Millis, order: u64) -> Self {
+        Self { joined_at, aside_until: None, order }
     }
 }
 
@@ -66,16 +61,16 @@ impl Line {
         match start {
             Start::Earliest => self.cursor_at(Start::At(Millis::MIN)),
             Start::Now => self.end_of_due(),
-            Start::At(joined_at) => Place { joined_at, lane: Lane::OnTime, order: (0, 0) },
+            Start::At(joined_at) => Place::at(joined_at, 0),
         }
     }
 
     pub fn catch_up(&mut self, now: Millis) {
         for index in 0..self.entries.len() {
             let entry = &self.entries[index];
-            if !entry.joined && entry.message.due_at <= now {
+            if entry.state == MessageState::Scheduled && entry.message.due_at <= now {
                 let place =
-                    if entry.place.lane == Lane::Aside { self.end_of_due() } else { entry.place };
+                    if entry.place.aside_until.is_some() { self.end_of_due() } else { entry.place };
                 self.entries[index].join(place);
             }
         }
@@ -89,31 +84,23 @@ impl Line {
         let id = format!("m{serial}");
         let message = Message { id: id.clone(), content, created_at, due_at, expires_after_ms };
         let (state, place) = (MessageState::Scheduled, self.end_of_due());
-        self.entries.push(Entry {
-            message,
-            state,
-            place,
-            finished_at: None,
-            serial,
-            joined: false,
-        });
+        self.entries.push(Entry { message, state, place, finished_at: None, serial });
         self.set_due_time(std::slice::from_ref(&id), due_at, now);
         id
     }
 
-    /// Places scheduled messages, in publish order.
+    /// Places scheduled messages. Those that are due at once join in the order they stood in.
     pub fn set_due_time(&mut self, ids: &[String], due_at: Millis, now: Millis) {
         let mut moved: Vec<Entry> =
             self.entries.extract_if(.., |entry| ids.contains(&entry.message.id)).collect();
-        moved.sort_by_key(|entry| entry.serial);
         for entry in &mut moved {
             entry.message.due_at = due_at;
             if due_at <= now {
                 entry.join(self.end_of_due());
             } else {
-                let lane = if due_at <= self.watermark { Lane::Aside } else { Lane::OnTime };
+                let aside_until = (due_at <= self.watermark).then_some(due_at);
                 let joined_at = due_at.max(self.watermark);
-                entry.place = Place { joined_at, lane, order: (due_at, entry.serial) };
+                entry.place = Place { joined_at, aside_until, order: entry.serial };
             }
         }
         self.entries.extend(moved);
@@ -125,7 +112,9 @@ impl Line {
             entry.state = MessageState::Cancelled;
             entry.message.content.body = Body::default();
             entry.finished_at = Some(now);
+            entry.place = Place::at(entry.message.due_at, entry.serial);
         }
+        self.sort();
     }
 
     pub fn remove(&mut self, id: &str) {
@@ -133,7 +122,7 @@ impl Line {
     }
 
     fn end_of_due(&self) -> Place {
-        Place { joined_at: self.watermark, lane: Lane::Late, order: (0, self.serials.next()) }
+        Place::at(self.watermark, self.serials.next())
     }
 
     fn sort(&mut self) {
@@ -144,9 +133,6 @@ impl Line {
 impl Entry {
     fn join(&mut self, place: Place) {
         self.place = place;
-        self.joined = true;
-        if self.state == MessageState::Scheduled {
-            self.state = MessageState::Due;
-        }
+        self.state = MessageState::Due;
     }
 }

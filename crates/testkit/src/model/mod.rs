@@ -58,6 +58,18 @@ impl ModelStore {
         self.with_topic(topic, false, |topic, now| Ok(topic.outlived(now.millis())))
     }
 
+    /// The ids of the messages that a group has taken up, and that no other group still needs.
+    pub(crate) fn held_only_by(&self, topic: &str, name: &str) -> Result<Vec<String>> {
+        self.with_topic(topic, false, |topic, _| {
+            let holder = topic.group(name)?;
+            let others = || topic.groups.iter().filter(|(other, _)| *other != name);
+            let held = topic.line.entries.iter().filter(|entry| {
+                holder.has_taken_up(entry) && others().all(|(_, other)| other.has_finished(entry))
+            });
+            Ok(held.map(|entry| entry.message.id.clone()).collect())
+        })
+    }
+
     fn state(&self) -> Result<(MutexGuard<'_, State>, Now)> {
         if self.closed.load(Ordering::SeqCst) {
             return Err(Error::unavailable("the store is closed"));

@@ -147,7 +147,7 @@ impl Topic {
         for entry in self.line.entries.iter_mut().filter(|entry| entry.state == MessageState::Due) {
             let finished = !self.groups.is_empty()
                 && self.groups.values().all(|group| group.has_finished(entry));
-            entry.finished_at = finished.then(|| entry.finished_at.unwrap_or(now));
+            entry.finished_at = finished.then(|| entry.finished_at.map_or(now, |at| at.min(now)));
         }
     }
 

@@ -2,6 +2,7 @@
 
 use laterq_core::*;
 
+use super::Retention;
 use super::aliases::{Pair, picked, picked_once};
 use super::ops::*;
 use super::run::{Run, Verdict, replies, same, same_messages};
@@ -20,6 +21,11 @@ impl Run {
             }
             GroupOp::Steer(steer) => self.steer(topic, group, *steer).await,
             GroupOp::Delete => {
+                // Deleting a group may remove the old messages that only its retries were keeping.
+                if self.notes.retention == Retention::Short {
+                    let held = self.model.held_only_by(topic, group).unwrap_or_default();
+                    self.notes.outlived.entry(topic).or_default().extend(held);
+                }
                 self.both(async |store| store.delete_group(topic, group).await).await.map(drop)
             }
             GroupOp::Receive(request) => self.receive(topic, group, *request).await.map(drop),

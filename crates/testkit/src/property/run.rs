@@ -36,7 +36,7 @@ pub struct Notes {
     /// Goes into every `dedup_id`: whether an ended window opens again is the store's choice.
     pub times_put_back: u32,
     pub drafts: u8,
-    retention: Retention,
+    pub retention: Retention,
     latest: Millis,
 }
 
@@ -137,8 +137,9 @@ impl Run {
             self.notes.times_put_back += 1;
             self.notes.sleepers.clear();
         }
+        let was_behind = self.now() < self.notes.latest;
         self.notes.clock.advance(by_ms);
-        if self.now() < self.notes.latest {
+        if was_behind || by_ms < 0 {
             self.compare_topics().await?;
         }
         self.notes.latest = self.notes.latest.max(self.now());

@@ -259,11 +259,15 @@ macro_rules! with_cases {
     };
 }
 
+/// Plain functions, so that the cases are compiled here and not again for each store.
 macro_rules! export_cases {
     ($($subject:ident { $($case:ident)* })*) => {
         pub mod listed {
             $(pub mod $subject {
-                pub use super::super::$subject::{$($case),*};
+                $(pub fn $case(make_fixture: crate::conformance::MakeFixture) {
+                    let case = super::super::$subject::$case;
+                    crate::conformance::run_case(make_fixture, &move |rig| Box::pin(case(rig)));
+                })*
             })*
         }
     };

@@ -2,7 +2,7 @@
 
 mod view;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use laterq_core::*;
 
@@ -16,6 +16,8 @@ pub struct Group {
     /// Every place up to this one has been passed.
     cursor: Place,
     open: BTreeMap<Place, Open>,
+    /// Since the last seek. A dead letter can be finished before a replay comes to it.
+    finished: BTreeSet<Place>,
     limiter: RateLimiter,
     serials: Serials,
 }
@@ -49,7 +51,8 @@ impl Group {
         now: Now,
     ) -> Self {
         let (name, limiter) = (name.to_owned(), RateLimiter::new(now));
-        Self { settings, name, paused: false, cursor, open: BTreeMap::new(), limiter, serials }
+        let (open, finished) = Default::default();
+        Self { settings, name, paused: false, cursor, open, finished, limiter, serials }
     }
 
     pub fn end_leases(&mut self, now: Millis) {
@@ -145,11 +148,11 @@ impl Group {
         for &(place, letter) in &chosen {
             if let DeadAction::Redrive { spread_ms } = action {
                 let open = self.at(*place);
-                (open.attempt, open.next_attempt, open.error) = (0, 1, None);
+                (open.attempt, open.next_attempt) = (0, 1);
                 open.can_expire &= letter.reason != DeadReason::Expired;
                 self.ask_for_key(*place, now + fastrand::i64(0..=spread_ms));
             } else {
-                self.open.remove(place);
+                self.finish(*place, now);
             }
         }
         chosen.len() as u64
@@ -161,6 +164,7 @@ impl Group {
             Steer::Resume => self.paused = false,
             Steer::Seek(to) => {
                 self.cursor = line.cursor_at(to);
+                self.finished.clear();
                 self.open.retain(|_, open| matches!(open.stage, Stage::Dead { .. }));
             }
         }
@@ -234,6 +238,7 @@ impl Group {
     fn finish(&mut self, place: Place, now: Millis) {
         self.release_key(place, now);
         self.open.remove(&place);
+        self.finished.insert(place);
     }
 
     fn release_key(&mut self, place: Place, now: Millis) {

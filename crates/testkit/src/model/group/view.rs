@@ -48,9 +48,13 @@ impl Group {
         letters.collect()
     }
 
+    pub fn has_taken_up(&self, entry: &Entry) -> bool {
+        self.open.contains_key(&entry.place) || self.finished.contains(&entry.place)
+    }
+
     pub fn has_finished(&self, entry: &Entry) -> bool {
         entry.state == MessageState::Due
-            && entry.place <= self.cursor
+            && (entry.place <= self.cursor || self.finished.contains(&entry.place))
             && !self.open.contains_key(&entry.place)
     }
 
@@ -60,6 +64,7 @@ impl Group {
             return entry.state == MessageState::Scheduled;
         }
         self.open.contains_key(&entry.place)
+            || self.finished.contains(&entry.place)
             || !self.settings.takes_tag(entry.message.content.tag.as_deref())
     }
 
