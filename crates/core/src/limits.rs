@@ -1,6 +1,6 @@
-//! Bounds on what a request may hold, and the rule for names.
+//! Bounds on what a request and a store may hold, and the rule for names.
 
-use crate::{DAY_MS, Error, HOUR_MS, Result, SECOND_MS};
+use crate::{DAY_MS, Error, ErrorKind, HOUR_MS, Result, SECOND_MS};
 
 pub const MAX_NAME_LENGTH: usize = 200;
 pub const MAX_LEASE_MS: i64 = 12 * HOUR_MS;
@@ -47,6 +47,36 @@ impl Default for Limits {
     }
 }
 
+/// How many things a store creates. What exists beyond a lowered quota stays, and keeps working.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Quotas {
+    pub topics: usize,
+    pub groups_per_topic: usize,
+    /// Of all topics together.
+    pub schedules: usize,
+}
+
+impl Default for Quotas {
+    fn default() -> Self {
+        Self { topics: 20_000, groups_per_topic: 1000, schedules: 100_000 }
+    }
+}
+
+/// Each refuses to create one more beside the `existing` ones.
+impl Quotas {
+    pub fn admit_topic(&self, existing: usize) -> Result<()> {
+        admit("topic", existing, self.topics, "max_topics")
+    }
+
+    pub fn admit_group(&self, existing: usize) -> Result<()> {
+        admit("group", existing, self.groups_per_topic, "max_groups_per_topic")
+    }
+
+    pub fn admit_schedule(&self, existing: usize) -> Result<()> {
+        admit("schedule", existing, self.schedules, "max_schedules")
+    }
+}
+
 /// Checks the name of a topic, group or schedule; `field` says which.
 pub fn check_name(field: &str, name: &str) -> Result<()> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'-');
@@ -73,6 +103,16 @@ pub fn excerpt(text: &str) -> String {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
     }
+}
+
+fn admit(noun: &str, existing: usize, most: usize, setting: &str) -> Result<()> {
+    if existing < most {
+        return Ok(());
+    }
+    let detail = format!(
+        "{noun}: cannot be created, as the limit of {most} is reached; delete one, or raise {setting}"
+    );
+    Err(Error::new(ErrorKind::Overloaded, detail))
 }
 
 #[cfg(test)]
