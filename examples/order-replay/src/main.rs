@@ -12,6 +12,7 @@ mod timeline;
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
@@ -51,8 +52,13 @@ struct Options {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let options = Options::parse();
+async fn main() -> ExitCode {
+    let Err(error) = run(Options::parse()).await else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+async fn run(options: Options) -> Result<()> {
     let orders = File::open(&options.file)
         .map_err(Into::into)
         .and_then(|file| orders::read(file, options.window_ms))
