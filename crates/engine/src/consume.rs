@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use laterq_core::{Delivery, Receive, Received, Result, Settled, Settlement};
+use laterq_core::{Delivery, Error, ErrorKind, Receive, Received, Result, Settled, Settlement};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Engine;
@@ -18,15 +18,34 @@ impl Engine {
         request: Receive,
         wait: Duration,
     ) -> Result<Vec<Delivery>> {
-        let create = request.create && self.0.settings.auto_create;
-        let received = self.ask(topic, group, Receive { create, ..request }).await?;
-        if !received.deliveries.is_empty() || wait.is_zero() {
-            return Ok(received.deliveries);
-        }
-        // A topic that is deleted under a waiting poll must stay deleted.
-        let request = Receive { create: false, ..request };
-        // Boxed, so that a receive that finds messages does not carry the state of a wait.
-        Box::pin(self.wait_in_queue(topic, group, request, Instant::now() + wait)).await
+        self.receive_if(topic, group, request, wait, || Ok(())).await
+    }
+
+    /// A client's [`receive`](Self::receive): it is refused if it would have to wait and too many do.
+    pub async fn poll(
+        &self,
+        topic: &str,
+        group: &str,
+        request: Receive,
+        wait: Duration,
+    ) -> Result<Vec<Delivery>> {
+        let take_place = || {
+            self.0.poll_places.try_acquire().map_err(|_| {
+                let most = self.capacity().waiting_polls;
+                let detail = format!(
+                    "wait: {most} polls are waiting already; try again, or raise max_waiting_polls"
+                );
+                Error::new(ErrorKind::Overloaded, detail)
+            })
+        };
+        self.receive_if(topic, group, request, wait, take_place).await
+    }
+
+    /// Returns deliveries that no consumer has seen. It spends no attempt.
+    pub async fn hand_back(&self, topic: &str, group: &str, unseen: Vec<Delivery>) -> Result<()> {
+        let mut receipts = Vec::with_capacity(unseen.len());
+        receipts.extend(unseen.into_iter().map(|delivery| delivery.receipt));
+        self.settle(topic, group, receipts, &Settlement::Snooze { delay_ms: 0 }).await.map(drop)
     }
 
     pub async fn settle(
@@ -43,6 +62,27 @@ impl Engine {
     /// How many polls are waiting for a message.
     pub fn waiting_polls(&self) -> usize {
         self.0.polls.waiting()
+    }
+
+    /// What `may_wait` returns is held for as long as the wait lasts.
+    async fn receive_if<Place>(
+        &self,
+        topic: &str,
+        group: &str,
+        request: Receive,
+        wait: Duration,
+        may_wait: impl FnOnce() -> Result<Place>,
+    ) -> Result<Vec<Delivery>> {
+        let create = request.create && self.0.settings.auto_create;
+        let received = self.ask(topic, group, Receive { create, ..request }).await?;
+        if !received.deliveries.is_empty() || wait.is_zero() {
+            return Ok(received.deliveries);
+        }
+        let _place = may_wait()?;
+        // A topic that is deleted under a waiting poll must stay deleted.
+        let request = Receive { create: false, ..request };
+        // Boxed, so that a receive that finds messages does not carry the state of a wait.
+        Box::pin(self.wait_in_queue(topic, group, request, Instant::now() + wait)).await
     }
 
     /// The deadline interrupts only the waits, never a call that may be taking leases.

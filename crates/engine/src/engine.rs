@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use laterq_api::MoveClock;
 use laterq_core::{Error, Health, Limits, Millis, Now, Result, Store, Wake};
 use laterq_schedules::Schedules;
-use tokio::sync::broadcast;
+use tokio::sync::{Semaphore, broadcast};
 use tokio::task::JoinSet;
 
 use crate::alarm::{Alarm, Timers};
 use crate::polls::Polls;
-use crate::{WebhookHost, validate};
+use crate::reads::Reads;
+use crate::{Budget, Capacity, WebhookHost, validate};
 
 const UPKEEP_RETRY_MS: i64 = 5_000;
 const SETTINGS_CHANGES_KEPT: usize = 1024;
@@ -19,6 +20,7 @@ const SETTINGS_CHANGES_KEPT: usize = 1024;
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub limits: Limits,
+    pub capacity: Capacity,
     /// Whether publishing and receiving create the topics and groups that they name.
     pub auto_create: bool,
     /// The only hosts that a webhook may call.
@@ -27,7 +29,12 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { limits: Limits::default(), auto_create: true, webhook_hosts: Vec::new() }
+        Self {
+            limits: Limits::default(),
+            capacity: Capacity::default(),
+            auto_create: true,
+            webhook_hosts: Vec::new(),
+        }
     }
 }
 
@@ -51,6 +58,10 @@ impl Engine {
         let shared = Arc::new(Shared {
             schedules: Schedules::new(store.clone()),
             store,
+            poll_places: Semaphore::new(settings.capacity.waiting_polls),
+            requests: Budget::new(settings.capacity.request_bytes),
+            replies: Budget::new(settings.capacity.reply_bytes),
+            reads: Reads::new(),
             settings,
             timers,
             polls: Polls::default(),
@@ -79,6 +90,20 @@ impl Engine {
 
     pub fn limits(&self) -> &Limits {
         &self.0.settings.limits
+    }
+
+    pub fn capacity(&self) -> &Capacity {
+        &self.0.settings.capacity
+    }
+
+    /// What a door charges the requests to that it holds.
+    pub fn request_budget(&self) -> &Arc<Budget> {
+        &self.0.requests
+    }
+
+    /// What a door charges the replies to that it has not yet written.
+    pub fn reply_budget(&self) -> &Arc<Budget> {
+        &self.0.replies
     }
 
     pub fn now(&self) -> Now {
@@ -131,9 +156,13 @@ pub(crate) struct Shared {
     pub schedules: Schedules,
     pub timers: Timers,
     pub polls: Polls,
+    pub poll_places: Semaphore,
+    pub reads: Reads,
     /// Held from reading a webhook's secret until it is written back.
     pub webhook_put: tokio::sync::Mutex<()>,
     pub backup_turn: Arc<tokio::sync::Mutex<()>>,
+    requests: Arc<Budget>,
+    replies: Arc<Budget>,
     upkeep: Alarm,
     settings_changes: broadcast::Sender<SettingsChange>,
     stopping: AtomicBool,

@@ -1,19 +1,27 @@
-//! What every laterq door shares: validation, long polls, schedules and upkeep.
+//! What every laterq door shares: validation, access, bounds, long polls, schedules and upkeep.
 //!
-//! A door checks the names it is given with [`laterq_core::check_name`]; the [`Engine`] checks the rest.
+//! A door checks the names it is given with [`laterq_core::check_name`], and the role with
+//! [`Caller::require`]; the [`Engine`] checks the rest.
 
+mod access;
 mod alarm;
 mod backup;
+mod budget;
+mod capacity;
 mod consume;
 mod engine;
 mod groups;
 mod messages;
 mod polls;
+mod reads;
 mod schedules;
 mod topics;
 pub mod validate;
 mod webhook;
 
+pub use access::{Caller, Role, Scope, Token, Tokens};
 pub use backup::Backup;
+pub use budget::{Budget, Charge, Priority};
+pub use capacity::Capacity;
 pub use engine::{Engine, Settings, SettingsChange};
 pub use webhook::{WebhookHost, webhook_key};

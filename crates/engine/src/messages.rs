@@ -5,7 +5,7 @@ use laterq_core::{
     ChangeReport, Error, ErrorKind, Listed, NewMessage, Page, Published, Result, Traced,
 };
 
-use crate::{Engine, validate};
+use crate::{Caller, Engine, Role, Scope, validate};
 
 impl Engine {
     pub async fn publish_one(&self, topic: &str, message: api::Publish) -> Result<Published> {
@@ -25,16 +25,24 @@ impl Engine {
     }
 
     pub async fn message(&self, topic: &str, id: &str) -> Result<Traced> {
-        self.0.store.message(topic, id).await
+        self.0.reads.one(self.0.store.message(topic, id)).await
     }
 
     pub async fn messages(&self, topic: &str, query: api::MessageQuery) -> Result<Page<Listed>> {
         let (filter, page) = validate::message_query(query)?;
-        self.0.store.messages(topic, &filter, &page).await
+        self.0.reads.page(self.0.store.messages(topic, &filter, &page)).await
     }
 
-    pub async fn cancel(&self, topic: &str, request: api::Cancel) -> Result<ChangeReport> {
+    pub async fn cancel(
+        &self,
+        caller: &Caller,
+        topic: &str,
+        request: api::Cancel,
+    ) -> Result<ChangeReport> {
         let api::Cancel { keys, ids, tag, force } = request;
+        if force == Some(true) {
+            caller.require(Role::Admin, Scope::Topic(topic))?;
+        }
         let selection = validate::selection(keys, ids, tag, self.limits())?;
         self.excuse_missing_topic(self.0.store.cancel(topic, &selection, force == Some(true)).await)
     }

@@ -1,7 +1,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use laterq_core::Limits;
+use crate::{Capacity, Limits, Quotas, TlsFiles, Token};
 
 /// What a [`Server`](crate::Server) runs with.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -12,13 +12,24 @@ pub struct Config {
     pub data: PathBuf,
     /// Lets `POST /v1/clock` move the clock.
     pub test_clock: bool,
-    /// Allows listening beyond loopback, and requests addressed to any host name.
+    /// If there are any, every call of the API needs one.
+    pub tokens: Vec<Token>,
+    pub tls: Option<TlsFiles>,
+    /// Without tokens, allows listening beyond loopback, and requests addressed to any host name.
     pub no_auth: bool,
     /// Whether publishing and receiving create the topics and groups that they name.
     pub auto_create: bool,
     /// The only hosts that a webhook may call, each as `host` or `host:port`.
     pub webhook_hosts: Vec<String>,
     pub limits: Limits,
+    pub capacity: Capacity,
+    pub quotas: Quotas,
+}
+
+impl Config {
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.listen.ip().to_canonical().is_loopback()
+    }
 }
 
 impl Default for Config {
@@ -27,10 +38,14 @@ impl Default for Config {
             listen: (Ipv4Addr::LOCALHOST, 7460).into(),
             data: "./laterq-data".into(),
             test_clock: false,
+            tokens: Vec::new(),
+            tls: None,
             no_auth: false,
             auto_create: true,
             webhook_hosts: Vec::new(),
             limits: Limits::default(),
+            capacity: Capacity::default(),
+            quotas: Quotas::default(),
         }
     }
 }

@@ -4,24 +4,20 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
-use crate::args::check_variables;
-use crate::{ServeArgs, Server};
+use crate::args::{TOKEN_VARIABLE, check_variables};
+use crate::{Config, ServeArgs, Server};
 
 /// Runs the broker until SIGTERM or SIGINT. Its one line on stdout says where it listens.
 pub async fn serve(args: ServeArgs) -> Result<()> {
     check_variables(std::env::vars_os())?;
-    let (config, log_level) = args.load()?;
+    let (config, log_level) = args.load(std::env::var_os(TOKEN_VARIABLE))?;
     let log = tracing_subscriber::fmt().with_max_level(log_level).with_target(false);
     // A program that embeds the broker may have set up logging already.
     _ = log.with_writer(io::stderr).log_internal_errors(false).try_init();
 
     let stop = stop_signal().context("cannot watch for signals")?;
-    if config.no_auth {
-        tracing::warn!(
-            "no_auth is on: anyone who reaches this server can read and change everything"
-        );
-    }
-    let (data, test_clock) = (config.data.clone(), config.test_clock);
+    warn_about_access(&config);
+    let (data, test_clock, tokens) = (config.data.clone(), config.test_clock, config.tokens.len());
     let server = Server::start(config).await?;
     let laterq_core::Health { store, durability } = server.engine().readiness().await?;
     tracing::info!(
@@ -30,6 +26,7 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
         durability,
         ?data,
         test_clock,
+        tokens,
         "serving"
     );
     // Nobody reading stdout is no reason to stop.
@@ -38,6 +35,22 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
     stop.await;
     tracing::info!("shutting down");
     server.shutdown().await
+}
+
+fn warn_about_access(config: &Config) {
+    let has_tokens = !config.tokens.is_empty();
+    if config.no_auth && has_tokens {
+        tracing::warn!("no_auth has no effect, since the server has tokens");
+    } else if config.no_auth {
+        tracing::warn!(
+            "no_auth is on: anyone who reaches this server can read and change everything"
+        );
+    }
+    if has_tokens && config.tls.is_none() && !config.is_loopback() {
+        tracing::warn!(
+            "tokens cross the network unencrypted; set tls_cert and tls_key, or use a TLS proxy"
+        );
+    }
 }
 
 /// Watches from the call on, so that a signal during start-up still ends in a clean shutdown.

@@ -3,10 +3,14 @@
 mod args;
 mod config;
 mod daemon;
+mod open_files;
 mod server;
+mod tls;
 
 pub use args::ServeArgs;
 pub use config::Config;
 pub use daemon::serve;
-pub use laterq_core::Limits;
+pub use laterq_core::{Limits, Quotas};
+pub use laterq_engine::{Capacity, Role, Token};
 pub use server::Server;
+pub use tls::TlsFiles;

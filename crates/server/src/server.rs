@@ -5,20 +5,21 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use laterq_embedded::{EmbeddedStore, Options};
-use laterq_engine::{Engine, Settings};
-use laterq_http::Access;
+use laterq_engine::{Engine, Settings, Tokens};
+use laterq_http::{Access, Door};
 use laterq_webhook::Webhooks;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::Config;
+use crate::{Config, TlsFiles, open_files};
 
 /// Room for a fleet of consumers that all reconnect after a restart.
 const BACKLOG: u32 = 4096;
 
 /// A running broker. Dropping it begins a shutdown without waiting for it.
 pub struct Server {
+    scheme: &'static str,
     address: SocketAddr,
     engine: Engine,
     stop: oneshot::Sender<()>,
@@ -28,28 +29,26 @@ pub struct Server {
 impl Server {
     /// Opens the data and starts to serve, on the current tokio runtime.
     pub async fn start(config: Config) -> Result<Self> {
-        let Config { listen, data, test_clock, no_auth, auto_create, webhook_hosts, limits } =
-            config;
-        ensure!(
-            no_auth || listen.ip().to_canonical().is_loopback(),
-            "listen: {listen} is beyond loopback, where anyone who reaches it could read and change \
-             everything; listen on 127.0.0.1, or pass --no-auth if the network is trusted"
-        );
+        let access = access(&config)?;
+        let Config { listen, data, test_clock, auto_create, limits, .. } = config;
+        let tls = config.tls.as_ref().map(TlsFiles::load).transpose()?;
         let webhook_hosts =
-            webhook_hosts.iter().map(|host| host.parse()).collect::<Result<_, _>>()?;
+            config.webhook_hosts.iter().map(|host| host.parse()).collect::<Result<_, _>>()?;
+        let capacity = open_files::make_room(config.capacity)?;
         let listener = bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
 
         let mut options = Options::new(&data);
         options.test_clock = test_clock;
         let store = tokio::task::spawn_blocking(move || EmbeddedStore::open(options)).await??;
-        let engine =
-            Engine::start(Arc::new(store), Settings { limits, auto_create, webhook_hosts })?;
+        let settings = Settings { limits, capacity, auto_create, webhook_hosts };
+        let engine = Engine::start(Arc::new(store), settings)?;
 
-        let access = if no_auth { Access::Open } else { Access::Loopback };
+        let scheme = if tls.is_some() { "https" } else { "http" };
         let (stop, stopped) = oneshot::channel();
-        let running = tokio::spawn(run(listener, engine.clone(), access, stopped));
-        Ok(Self { address, engine, stop, running })
+        let door = Door { engine: engine.clone(), access, tls };
+        let running = tokio::spawn(run(door, listener, stopped));
+        Ok(Self { scheme, address, engine, stop, running })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -58,7 +57,7 @@ impl Server {
 
     /// Such as `http://127.0.0.1:7460`.
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("{}://{}", self.scheme, self.address)
     }
 
     #[doc(hidden)]
@@ -73,18 +72,31 @@ impl Server {
     }
 }
 
+fn access(config: &Config) -> Result<Access> {
+    if !config.tokens.is_empty() {
+        return Ok(Access::Tokens(Tokens::new(config.tokens.clone())));
+    }
+    ensure!(
+        config.no_auth || config.is_loopback(),
+        "listen: {} is beyond loopback, where anyone who reaches it could read and change \
+         everything; set LATERQ_TOKEN, or pass --no-auth if the network is trusted",
+        config.listen
+    );
+    Ok(if config.no_auth { Access::Open } else { Access::Loopback })
+}
+
 async fn run(
+    door: Door,
     listener: TcpListener,
-    engine: Engine,
-    access: Access,
     stopped: oneshot::Receiver<()>,
 ) -> laterq_core::Result<()> {
+    let engine = door.engine.clone();
     let webhooks = Webhooks::start(engine.clone());
     let shutdown = async {
         _ = stopped.await;
         engine.stop();
     };
-    laterq_http::serve(listener, engine.clone(), access, shutdown).await;
+    door.serve(listener, shutdown).await;
     webhooks.shutdown().await;
     engine.close().await
 }

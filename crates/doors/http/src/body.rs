@@ -1,4 +1,4 @@
-//! Reading a request's body, up to the limit.
+//! Reading a request's body, up to the limit and within the budget.
 
 use std::time::Duration;
 
@@ -7,39 +7,54 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::header::{EXPECT, HeaderMap};
 use laterq_core::{Error, ErrorKind, Result};
+use laterq_engine::{Charge, Engine, Priority};
+
+use crate::outgoing::FREE_BYTES;
 
 /// A Content-Length is only a claim: no more than this is set aside before the bytes arrive.
 const TRUSTED_BYTES: usize = 1 << 20;
 const DISCARD_FOR: Duration = Duration::from_secs(10);
 
+/// The body counts towards the budget for as long as its charge is kept.
 pub(crate) async fn read(
     mut incoming: Incoming,
     headers: &HeaderMap,
-    limit: usize,
-) -> Result<Bytes> {
-    let declared = usize::try_from(incoming.size_hint().lower()).unwrap_or(usize::MAX);
-    if declared > limit {
+    engine: &Engine,
+    priority: Priority,
+) -> Result<(Bytes, Option<Charge>)> {
+    let limit = engine.limits().request_bytes;
+    let declared = incoming.size_hint().exact().map(|size| size.try_into().unwrap_or(usize::MAX));
+    if declared.is_some_and(|declared| declared > limit) {
         discard(incoming, headers);
         return Err(too_large(limit));
+    }
+    let most = declared.unwrap_or(limit);
+    let mut charge = (most > FREE_BYTES).then(|| engine.request_budget().open(most, priority));
+    if charge.as_ref().zip(declared).is_some_and(|(charge, size)| !charge.has_room_for(size)) {
+        discard(incoming, headers);
+        return Err(no_room());
     }
     let mut whole = Vec::new();
     while let Some(frame) = incoming.frame().await {
         let frame =
             frame.map_err(|cause| Error::invalid(format!("request: {cause}; send it again")))?;
         let Ok(chunk) = frame.into_data() else { continue };
-        if whole.len() + chunk.len() > limit {
+        let size = whole.len() + chunk.len();
+        // Only bytes that have arrived count, so that mere claims cannot shut others out.
+        let fits = size <= FREE_BYTES || charge.as_mut().is_none_or(|charge| charge.grow_to(size));
+        if size > limit || !fits {
             drain(incoming);
-            return Err(too_large(limit));
+            return Err(if size > limit { too_large(limit) } else { no_room() });
         }
         if whole.is_empty() {
-            if chunk.len() == declared {
-                return Ok(chunk);
+            if Some(size) == declared {
+                return Ok((chunk, charge));
             }
-            whole.reserve(declared.min(TRUSTED_BYTES));
+            whole.reserve(declared.unwrap_or(0).min(TRUSTED_BYTES));
         }
         whole.extend_from_slice(&chunk);
     }
-    Ok(whole.into())
+    Ok((whole.into(), charge))
 }
 
 /// Gets rid of the unread body of a refused request.
@@ -59,4 +74,11 @@ fn drain(mut incoming: Incoming) {
 fn too_large(limit: usize) -> Error {
     let detail = format!("request: is larger than {limit} bytes; split it into several requests");
     Error::new(ErrorKind::TooLarge, detail)
+}
+
+fn no_room() -> Error {
+    Error::new(
+        ErrorKind::Overloaded,
+        "request: too many bytes of other requests are in flight; try again, or raise max_inflight_request_size",
+    )
 }

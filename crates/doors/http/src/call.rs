@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use hyper::Uri;
-use laterq_core::{Error, Result, check_name, excerpt};
-use laterq_engine::Engine;
+use laterq_core::{Error, ErrorKind, Result, check_name, excerpt};
+use laterq_engine::{Caller, Engine};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::connection::Seat;
 use crate::json;
 
 /// The longest route has six; the last takes whatever follows, and so matches none.
@@ -16,6 +17,8 @@ const MAX_SEGMENTS: usize = 7;
 /// Each way of reading the input refuses what it does not read, so a route takes exactly one.
 pub(crate) struct Call<'a> {
     pub engine: &'a Engine,
+    pub caller: &'a Caller,
+    seat: Seat,
     uri: &'a Uri,
     segments: [&'a str; MAX_SEGMENTS],
     segment_count: usize,
@@ -29,13 +32,28 @@ pub(crate) enum OneOrMany<T> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(engine: &'a Engine, uri: &'a Uri, body: &'a [u8]) -> Self {
-        let mut call = Self { engine, uri, segments: [""; MAX_SEGMENTS], segment_count: 0, body };
+    pub fn new(engine: &'a Engine, uri: &'a Uri, seat: Seat) -> Self {
+        let (caller, segments) = (Caller::STRANGER, [""; MAX_SEGMENTS]);
+        let mut call = Self { engine, caller, seat, uri, segments, segment_count: 0, body: &[] };
         for segment in uri.path().splitn(MAX_SEGMENTS + 1, '/').skip(1) {
             call.segments[call.segment_count] = segment;
             call.segment_count += 1;
         }
         call
+    }
+
+    pub fn with_body(self, body: &'a [u8]) -> Self {
+        Self { body, ..self }
+    }
+
+    pub fn require_regular_seat(&self) -> Result<()> {
+        if self.seat == Seat::Regular {
+            return Ok(());
+        }
+        let most = self.engine.capacity().connections;
+        let detail =
+            format!("connection: {most} others are open; try again, or raise max_connections");
+        Err(Error::new(ErrorKind::Overloaded, detail))
     }
 
     pub fn path(&self) -> &str {

@@ -7,11 +7,15 @@ mod access;
 mod archive;
 mod body;
 mod call;
+mod connection;
+mod exchange;
 mod json;
 mod listen;
 mod openapi;
+mod outgoing;
+mod pace;
 mod reply;
 mod routes;
 
 pub use access::Access;
-pub use listen::serve;
+pub use listen::{Door, SPARE_CONNECTIONS};

@@ -1,95 +1,71 @@
-//! Accepting connections, and letting them finish at shutdown.
+//! Accepting connections up to the bound, and letting them finish at shutdown.
 
-use std::convert::Infallible;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::Request;
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
 use laterq_engine::Engine;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio_rustls::rustls::ServerConfig;
 
-use crate::call::Call;
-use crate::reply::{self, Response};
-use crate::{Access, body, routes};
+use crate::Access;
+use crate::connection::{Seat, converse};
+
+/// How many connections beyond the bound are open at once, each for one request.
+pub const SPARE_CONNECTIONS: usize = 128;
 
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-/// Serves until `shutdown` resolves, then gives the requests in flight a few seconds to finish.
-pub async fn serve(
-    listener: TcpListener,
-    engine: Engine,
-    access: Access,
-    shutdown: impl Future<Output = ()>,
-) {
-    let mut shutdown = pin!(shutdown);
-    let closing = watch::Sender::new(());
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            () = &mut shutdown => break,
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => {
-                    connections.spawn(converse(stream, engine.clone(), access, closing.subscribe()));
-                }
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(ACCEPT_RETRY).await;
-                }
-            },
-        }
-    }
-    drop((listener, closing));
-    let finished = async { while connections.join_next().await.is_some() {} };
-    if tokio::time::timeout(SHUTDOWN_GRACE, finished).await.is_err() {
-        tracing::warn!(connections = connections.len(), "closing connections that did not finish");
-        connections.shutdown().await;
-    }
+/// The HTTP API of one engine.
+pub struct Door {
+    pub engine: Engine,
+    pub access: Access,
+    pub tls: Option<Arc<ServerConfig>>,
 }
 
-/// When the client goes, hyper drops the request's future: that is how its poll takes nothing.
-async fn converse(
-    stream: TcpStream,
-    engine: Engine,
-    access: Access,
-    mut closing: watch::Receiver<()>,
-) {
-    _ = stream.set_nodelay(true);
-    let engine = &engine;
-    let service =
-        service_fn(
-            |request| async move { Ok::<_, Infallible>(answer(request, engine, access).await) },
-        );
-    let mut connection =
-        pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-    let ended = tokio::select! {
-        biased;
-        ended = &mut connection => ended,
-        _ = closing.changed() => {
-            connection.as_mut().graceful_shutdown();
-            connection.await
+impl Door {
+    /// Serves until `shutdown` resolves, then gives the requests in flight a few seconds to finish.
+    pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) {
+        let mut shutdown = pin!(shutdown);
+        let most = self.engine.capacity().connections;
+        let (door, closing) = (Arc::new(self), watch::Sender::new(()));
+        let (mut regular, mut spare) = (JoinSet::new(), JoinSet::new());
+        loop {
+            let has_room = regular.len() < most;
+            tokio::select! {
+                // Seats are given back before they are counted.
+                biased;
+                () = &mut shutdown => break,
+                Some(_) = regular.join_next() => {}
+                Some(_) = spare.join_next() => {}
+                accepted = listener.accept(), if has_room || spare.len() < SPARE_CONNECTIONS => {
+                    let (seats, seat) = match has_room {
+                        true => (&mut regular, Seat::Regular),
+                        false => (&mut spare, Seat::Spare),
+                    };
+                    match accepted {
+                        Ok((stream, _)) => {
+                            seats.spawn(converse(stream, door.clone(), seat, closing.subscribe()));
+                        }
+                        Err(error) => {
+                            tracing::warn!(%error, "cannot accept a connection");
+                            tokio::time::sleep(ACCEPT_RETRY).await;
+                        }
+                    }
+                }
+            }
         }
-    };
-    if let Err(error) = ended {
-        tracing::debug!(%error, "a connection ended badly");
-    }
-}
-
-async fn answer(request: Request<Incoming>, engine: &Engine, access: Access) -> Response {
-    let (head, incoming) = request.into_parts();
-    if let Err(error) = access.check(&head.headers) {
-        body::discard(incoming, &head.headers);
-        return reply::problem(error);
-    }
-    match body::read(incoming, &head.headers, engine.limits().request_bytes).await {
-        Ok(body) => routes::answer(&head.method, &Call::new(engine, &head.uri, &body)).await,
-        Err(error) => reply::problem(error),
+        drop((listener, closing));
+        let finished = async {
+            while regular.join_next().await.is_some() || spare.join_next().await.is_some() {}
+        };
+        if tokio::time::timeout(SHUTDOWN_GRACE, finished).await.is_err() {
+            let connections = regular.len() + spare.len();
+            tracing::warn!(connections, "closing connections that did not finish");
+            tokio::join!(regular.shutdown(), spare.shutdown());
+        }
     }
 }

@@ -3,25 +3,34 @@
 use laterq_api as api;
 use laterq_core::MAX_NAME_LENGTH;
 use serde::Serialize;
-use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
+use utoipa::openapi::path::{Operation, Parameter, ParameterBuilder, ParameterIn};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, ObjectBuilder, Ref, Required, ResponseBuilder, Type};
 use utoipa::{OpenApi, ToSchema};
 
 use crate::reply::PROBLEM_JSON;
-use crate::routes::{consume, dead, groups, messages, schedules, server, topics};
+use crate::routes::{self, Need, consume, dead, groups, messages, schedules, server, topics};
 
-/// Adds what all routes share: the names in their paths, and their failures.
+const TOKEN_SCHEME: &str = "token";
+
+/// Adds what all routes share: the names in their paths, their roles, and their failures.
 pub(crate) fn document() -> utoipa::openapi::OpenApi {
     let mut document = Routes::openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme(TOKEN_SCHEME, bearer);
     let problem = ResponseBuilder::new()
         .description("A failure")
         .content(PROBLEM_JSON, Content::new(Some(Ref::from_schema_name("Problem"))))
         .build();
     for (path, item) in &mut document.paths.paths {
         let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-        for operation in
-            [&mut item.get, &mut item.post, &mut item.put, &mut item.delete].into_iter().flatten()
-        {
+        let segments: Vec<_> = path.split('/').skip(1).collect();
+        let operations = [&mut item.get, &mut item.post, &mut item.put, &mut item.delete];
+        for (method, operation) in ["GET", "POST", "PUT", "DELETE"].into_iter().zip(operations) {
+            let Some(operation) = operation else { continue };
+            if let Some(route) = routes::find(method, &segments) {
+                describe_need(operation, route.need);
+            }
             let parameters = operation.parameters.get_or_insert_default();
             parameters.splice(..0, names.clone().map(|name| path_parameter(name).into()));
             operation.responses.responses.insert("default".to_owned(), problem.clone().into());
@@ -80,6 +89,18 @@ pub(crate) enum PublishRequest {
 pub(crate) enum PublishReply {
     One(api::Published),
     Many(Vec<api::Published>),
+}
+
+fn describe_need(operation: &mut Operation, need: Need) {
+    let (role, topics) = match need {
+        Need::Nothing => return,
+        Need::OnTopic(role) => (role.name(), "the topic"),
+        Need::OnSomeTopic(role) => (role.name(), "some topic"),
+        Need::OnAllTopics(role) => (role.name(), "all topics"),
+    };
+    operation.security = Some(vec![SecurityRequirement::new(TOKEN_SCHEME, [role])]);
+    let before = operation.description.take().map(|text| text + "\n\n").unwrap_or_default();
+    operation.description = Some(format!("{before}A token needs the role `{role}` on {topics}."));
 }
 
 fn path_parameter(name: &str) -> Parameter {

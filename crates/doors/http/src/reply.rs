@@ -1,17 +1,25 @@
 //! Writing replies.
 
-use bytes::Bytes;
 use data_encoding::BASE64;
-use http_body_util::{Either, Full};
 use hyper::StatusCode;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
 use laterq_api::Problem;
 use laterq_core::{Body, BodyKind, Error, ErrorKind, Message};
+use laterq_engine::Charge;
 use serde::Serialize;
 
 use crate::archive::Archive;
 
-pub(crate) type Response = hyper::Response<Either<Full<Bytes>, Box<Archive>>>;
+pub(crate) type Response = hyper::Response<Payload>;
+
+pub(crate) enum Payload {
+    /// It has a `charge` if its route has made room for it already.
+    Whole {
+        bytes: Vec<u8>,
+        charge: Option<Charge>,
+    },
+    Archive(Box<Archive>),
+}
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const PROBLEM_JSON: &str = "application/problem+json";
@@ -32,7 +40,7 @@ pub(crate) fn entries(status: StatusCode, count: usize, value: &impl Serialize) 
 }
 
 pub(crate) fn empty(status: StatusCode) -> Response {
-    let mut response = Response::new(Either::Left(Full::default()));
+    let mut response = Response::new(Payload::Whole { bytes: Vec::new(), charge: None });
     *response.status_mut() = status;
     response
 }
@@ -40,15 +48,15 @@ pub(crate) fn empty(status: StatusCode) -> Response {
 pub(crate) fn bytes(
     status: StatusCode,
     content_type: HeaderValue,
-    body: impl Into<Bytes>,
+    body: impl Into<Vec<u8>>,
 ) -> Response {
-    let mut response = empty(status).map(|_| Either::Left(Full::new(body.into())));
+    let mut response = empty(status).map(|_| Payload::Whole { bytes: body.into(), charge: None });
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     response
 }
 
 pub(crate) fn archive(archive: Archive) -> Response {
-    let mut response = Response::new(Either::Right(Box::new(archive)));
+    let mut response = Response::new(Payload::Archive(Box::new(archive)));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/x-tar"));
     response
 }
@@ -65,7 +73,14 @@ pub(crate) fn problem(error: Error) -> Response {
         ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         ErrorKind::StorageFull => StatusCode::INSUFFICIENT_STORAGE,
     };
-    problem_as(status, error)
+    let advice = match error.kind {
+        ErrorKind::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+        ErrorKind::Overloaded => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+        _ => None,
+    };
+    let mut response = problem_as(status, error);
+    response.headers_mut().extend(advice);
+    response
 }
 
 pub(crate) fn problem_as(status: StatusCode, error: Error) -> Response {
@@ -89,9 +104,17 @@ pub(crate) struct Messages(Vec<u8>);
 
 impl Messages {
     pub fn sized_for<'a>(messages: impl Iterator<Item = &'a Message>) -> Self {
+        Self::with_capacity(Self::estimate(messages))
+    }
+
+    pub fn estimate<'a>(messages: impl Iterator<Item = &'a Message>) -> usize {
         // An eighth more, for escapes.
         let sizes = messages.map(|message| MESSAGE_BYTES + message.content.size() / 8 * 9);
-        let mut out = Vec::with_capacity(ENTRY_BYTES + sizes.sum::<usize>());
+        ENTRY_BYTES + sizes.sum::<usize>()
+    }
+
+    pub fn with_capacity(bytes: usize) -> Self {
+        let mut out = Vec::with_capacity(bytes);
         out.extend_from_slice(br#"{"messages":["#);
         Self(out)
     }
@@ -103,9 +126,10 @@ impl Messages {
         write_message(&mut self.0, fields, body);
     }
 
-    pub fn end(mut self) -> Response {
+    pub fn end(mut self, charge: Option<Charge>) -> Response {
         self.0.extend_from_slice(b"]}");
-        bytes(StatusCode::OK, HeaderValue::from_static(JSON), self.0)
+        let head = bytes(StatusCode::OK, HeaderValue::from_static(JSON), []);
+        head.map(|_| Payload::Whole { bytes: self.0, charge })
     }
 
     pub fn end_page(mut self, next: Option<String>) -> Response {

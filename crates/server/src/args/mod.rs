@@ -3,8 +3,10 @@
 mod resolve;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod variables;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -14,9 +16,12 @@ use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 
 use crate::Config;
-pub(crate) use variables::check_variables;
+use tokens::{Entries, Secret};
+pub(crate) use variables::{TOKEN_VARIABLE, check_variables};
 
+const ACCESS: &str = "Access (tokens come from LATERQ_TOKEN or the config file)";
 const LIMITS: &str = "Limits";
+const OVERLOAD: &str = "Overload";
 
 /// The flags of `laterq serve`.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -30,7 +35,10 @@ pub struct ServeArgs {
 }
 
 impl ServeArgs {
-    pub(crate) fn load(self) -> Result<(Config, LevelFilter)> {
+    /// `token` is the value of [`TOKEN_VARIABLE`].
+    pub(crate) fn load(mut self, token: Option<OsString>) -> Result<(Config, LevelFilter)> {
+        let token = token.filter(|token| !token.is_empty());
+        self.layer.token = token.map(|token| Secret(Some(token.to_string_lossy().into_owned())));
         let file = self.config.map(|path| {
             Layer::read(&path)
                 .with_context(|| format!("cannot use the config file {}", path.display()))
@@ -56,11 +64,6 @@ struct Layer {
     #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     test_clock: Option<bool>,
 
-    /// Allow listening beyond loopback, open to anyone who reaches the port
-    #[arg(long, env = "LATERQ_NO_AUTH", value_name = "BOOL", num_args = 0..=1)]
-    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    no_auth: Option<bool>,
-
     /// Create topics and groups on first use; with false, only a PUT does [default: true]
     #[arg(long, env = "LATERQ_AUTO_CREATE", value_name = "BOOL", num_args = 0..=1)]
     #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
@@ -77,6 +80,27 @@ struct Layer {
     /// off, error, warn, info, debug or trace [default: info]
     #[arg(long, env = "LATERQ_LOG_LEVEL", value_name = "LEVEL")]
     log_level: Option<String>,
+
+    #[arg(skip)]
+    token: Option<Secret<String>>,
+
+    #[arg(skip)]
+    tokens: Option<Entries>,
+
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, env = "LATERQ_TLS_CERT", value_name = "FILE", help_heading = ACCESS)]
+    #[arg(hide_env_values = true)]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's PEM private key
+    #[arg(long, env = "LATERQ_TLS_KEY", value_name = "FILE", help_heading = ACCESS)]
+    #[arg(hide_env_values = true)]
+    tls_key: Option<PathBuf>,
+
+    /// Allow listening beyond loopback without a token, open to anyone who reaches the port
+    #[arg(long, env = "LATERQ_NO_AUTH", value_name = "BOOL", num_args = 0..=1, help_heading = ACCESS)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    no_auth: Option<bool>,
 
     /// Of one message's body [default: 4MiB]
     #[arg(long, env = "LATERQ_MAX_BODY_SIZE", value_name = "SIZE", help_heading = LIMITS)]
@@ -109,6 +133,42 @@ struct Layer {
     /// How far ahead a due time may lie [default: 3653d, ten years]
     #[arg(long, env = "LATERQ_MAX_DELAY", value_name = "DURATION", help_heading = LIMITS)]
     max_delay: Option<String>,
+
+    /// Open at once; lowered to fit the limit on open files [default: 12000]
+    #[arg(long, env = "LATERQ_MAX_CONNECTIONS", value_name = "N", help_heading = OVERLOAD)]
+    max_connections: Option<u64>,
+
+    /// Waiting at once; at most 11/12 of the connections [default: 11000]
+    #[arg(long, env = "LATERQ_MAX_WAITING_POLLS", value_name = "N", help_heading = OVERLOAD)]
+    max_waiting_polls: Option<u64>,
+
+    /// Of all requests that are being read or carried out [default: 96MiB]
+    #[arg(long, env = "LATERQ_MAX_INFLIGHT_REQUEST_SIZE", value_name = "SIZE", help_heading = OVERLOAD)]
+    max_inflight_request_size: Option<ByteSize>,
+
+    /// Of all replies that wait for their readers [default: 128MiB]
+    #[arg(long, env = "LATERQ_MAX_INFLIGHT_REPLY_SIZE", value_name = "SIZE", help_heading = OVERLOAD)]
+    max_inflight_reply_size: Option<ByteSize>,
+
+    /// On the server [default: 20000]
+    #[arg(long, env = "LATERQ_MAX_TOPICS", value_name = "N", help_heading = OVERLOAD)]
+    max_topics: Option<u64>,
+
+    /// Of one topic [default: 1000]
+    #[arg(long, env = "LATERQ_MAX_GROUPS_PER_TOPIC", value_name = "N", help_heading = OVERLOAD)]
+    max_groups_per_topic: Option<u64>,
+
+    /// Of all topics together [default: 100000]
+    #[arg(long, env = "LATERQ_MAX_SCHEDULES", value_name = "N", help_heading = OVERLOAD)]
+    max_schedules: Option<u64>,
+
+    /// For a handshake, a request's head, and each MiB of a request or reply [default: 30s]
+    #[arg(long, env = "LATERQ_CLIENT_TIMEOUT", value_name = "DURATION", help_heading = OVERLOAD)]
+    client_timeout: Option<String>,
+
+    /// Between the requests of a connection [default: 5m]
+    #[arg(long, env = "LATERQ_IDLE_TIMEOUT", value_name = "DURATION", help_heading = OVERLOAD)]
+    idle_timeout: Option<String>,
 }
 
 impl Layer {
@@ -127,11 +187,15 @@ impl Layer {
             listen: self.listen.or(below.listen),
             data: self.data.or(below.data),
             test_clock: self.test_clock.or(below.test_clock),
-            no_auth: self.no_auth.or(below.no_auth),
             auto_create: self.auto_create.or(below.auto_create),
             webhook_hosts: self.webhook_hosts.or(below.webhook_hosts),
             delay_levels: self.delay_levels.or(below.delay_levels),
             log_level: self.log_level.or(below.log_level),
+            token: self.token.or(below.token),
+            tokens: self.tokens.or(below.tokens),
+            tls_cert: self.tls_cert.or(below.tls_cert),
+            tls_key: self.tls_key.or(below.tls_key),
+            no_auth: self.no_auth.or(below.no_auth),
             max_body_size: self.max_body_size.or(below.max_body_size),
             max_request_size: self.max_request_size.or(below.max_request_size),
             max_entries: self.max_entries.or(below.max_entries),
@@ -140,6 +204,17 @@ impl Layer {
             max_headers: self.max_headers.or(below.max_headers),
             max_headers_size: self.max_headers_size.or(below.max_headers_size),
             max_delay: self.max_delay.or(below.max_delay),
+            max_connections: self.max_connections.or(below.max_connections),
+            max_waiting_polls: self.max_waiting_polls.or(below.max_waiting_polls),
+            max_inflight_request_size: self
+                .max_inflight_request_size
+                .or(below.max_inflight_request_size),
+            max_inflight_reply_size: self.max_inflight_reply_size.or(below.max_inflight_reply_size),
+            max_topics: self.max_topics.or(below.max_topics),
+            max_groups_per_topic: self.max_groups_per_topic.or(below.max_groups_per_topic),
+            max_schedules: self.max_schedules.or(below.max_schedules),
+            client_timeout: self.client_timeout.or(below.client_timeout),
+            idle_timeout: self.idle_timeout.or(below.idle_timeout),
         }
     }
 }

@@ -1,28 +1,38 @@
 //! Checking the merged settings, and filling in the defaults.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::{ByteSize, GIB, KIB, MIB};
-use laterq_core::{CENTURY_MS, Limits, excerpt, format_duration, parse_duration};
+use laterq_core::{CENTURY_MS, DAY_MS, excerpt, format_duration, parse_duration};
 use tracing::level_filters::LevelFilter;
 
-use super::Layer;
-use crate::Config;
+use super::{Layer, tokens};
+use crate::{Capacity, Config, Limits, Quotas, TlsFiles};
 
 impl Layer {
     pub(super) fn resolve(self) -> Result<(Config, LevelFilter)> {
         let (defaults, limits) = (Config::default(), self.limits()?);
+        let (capacity, quotas) = (self.capacity()?, self.quotas()?);
         let mut webhook_hosts = self.webhook_hosts.unwrap_or_default();
         webhook_hosts.retain(|host| !host.trim().is_empty());
         let config = Config {
             listen: self.listen.as_deref().map_or(Ok(defaults.listen), address)?,
             data: self.data.unwrap_or(defaults.data),
             test_clock: self.test_clock.unwrap_or(defaults.test_clock),
+            tokens: tokens::resolve(self.token, self.tokens)?,
+            tls: match (self.tls_cert, self.tls_key) {
+                (Some(cert), Some(key)) => Some(TlsFiles { cert, key }),
+                (None, None) => None,
+                _ => bail!("tls_cert and tls_key: only one is set; give both, or neither"),
+            },
             no_auth: self.no_auth.unwrap_or(defaults.no_auth),
             auto_create: self.auto_create.unwrap_or(defaults.auto_create),
             webhook_hosts,
             limits,
+            capacity,
+            quotas,
         };
         let log_level = self.log_level.map_or(Ok(LevelFilter::INFO), |level| level.parse());
         let mend = "log_level: write off, error, warn, info, debug or trace";
@@ -31,8 +41,7 @@ impl Layer {
 
     fn limits(&self) -> Result<Limits> {
         let mut limits = Limits::default();
-        let bytes = |size: Option<ByteSize>| size.map(|size| size.as_u64());
-        for (key, value, most, limit) in [
+        set_numbers([
             ("max_body_size", bytes(self.max_body_size), 64 * MIB, &mut limits.body_bytes),
             ("max_request_size", bytes(self.max_request_size), GIB / 4, &mut limits.request_bytes),
             ("max_entries", self.max_entries, 100_000, &mut limits.array_entries),
@@ -40,14 +49,7 @@ impl Layer {
             ("max_tag_size", bytes(self.max_tag_size), 16 * KIB, &mut limits.tag_bytes),
             ("max_headers", self.max_headers, 1024, &mut limits.headers),
             ("max_headers_size", bytes(self.max_headers_size), MIB, &mut limits.header_bytes),
-        ] {
-            let Some(value) = value else { continue };
-            ensure!(
-                (1..=most).contains(&value),
-                "{key}: {value} is out of range; give 1 to {most}"
-            );
-            *limit = value as usize;
-        }
+        ])?;
         ensure!(
             self.max_body_size.is_none() || limits.body_bytes <= limits.request_bytes,
             "max_body_size: such a body would not fit a request; raise max_request_size too"
@@ -62,6 +64,54 @@ impl Layer {
         }
         Ok(limits)
     }
+
+    fn capacity(&self) -> Result<Capacity> {
+        let mut capacity = Capacity::default();
+        let Capacity { connections, waiting_polls, request_bytes, reply_bytes, .. } = &mut capacity;
+        let (requests, replies) = (self.max_inflight_request_size, self.max_inflight_reply_size);
+        set_numbers([
+            ("max_connections", self.max_connections, 1_000_000, connections),
+            ("max_waiting_polls", self.max_waiting_polls, 1_000_000, waiting_polls),
+            ("max_inflight_request_size", bytes(requests), 64 * GIB, request_bytes),
+            ("max_inflight_reply_size", bytes(replies), 64 * GIB, reply_bytes),
+        ])?;
+        for (key, size) in [("request", capacity.request_bytes), ("reply", capacity.reply_bytes)] {
+            ensure!(size as u64 >= MIB, "max_inflight_{key}_size: is too small; give 1MiB or more");
+        }
+        for (key, text, timeout) in [
+            ("client_timeout", &self.client_timeout, &mut capacity.client_timeout),
+            ("idle_timeout", &self.idle_timeout, &mut capacity.idle_timeout),
+        ] {
+            let Some(text) = text else { continue };
+            *timeout = Duration::from_millis(duration(key, text, DAY_MS)?.unsigned_abs());
+        }
+        Ok(capacity)
+    }
+
+    fn quotas(&self) -> Result<Quotas> {
+        let mut quotas = Quotas::default();
+        let Quotas { topics, groups_per_topic, schedules } = &mut quotas;
+        set_numbers([
+            ("max_topics", self.max_topics, 1_000_000, topics),
+            ("max_groups_per_topic", self.max_groups_per_topic, 100_000, groups_per_topic),
+            ("max_schedules", self.max_schedules, 10_000_000, schedules),
+        ])?;
+        Ok(quotas)
+    }
+}
+
+/// Takes each setting's key, its value if it has one, its greatest value, and where it goes.
+fn set_numbers<const N: usize>(settings: [(&str, Option<u64>, u64, &mut usize); N]) -> Result<()> {
+    for (key, value, most, target) in settings {
+        let Some(value) = value else { continue };
+        ensure!((1..=most).contains(&value), "{key}: {value} is out of range; give 1 to {most}");
+        *target = value.try_into().unwrap_or(usize::MAX);
+    }
+    Ok(())
+}
+
+fn bytes(size: Option<ByteSize>) -> Option<u64> {
+    size.map(|size| size.as_u64())
 }
 
 fn address(text: &str) -> Result<SocketAddr> {

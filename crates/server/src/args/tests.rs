@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use clap::{CommandFactory, Parser};
-use laterq_core::Limits;
 
 use super::*;
+use crate::{Capacity, Limits, Quotas, Role, TlsFiles, Token};
 
 #[derive(Parser)]
 struct Serve {
@@ -10,11 +12,19 @@ struct Serve {
 }
 
 fn load(flags: &str, toml: &str) -> Result<(Config, LevelFilter), String> {
+    load_with(None, flags, toml)
+}
+
+fn load_with(
+    token: Option<&str>,
+    flags: &str,
+    toml: &str,
+) -> Result<(Config, LevelFilter), String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, toml).unwrap();
     let words = ["serve", "--config", file.path().to_str().unwrap()];
     let serve = Serve::try_parse_from(words.into_iter().chain(flags.split_whitespace())).unwrap();
-    serve.args.load().map_err(|error| format!("{error:#}"))
+    serve.args.load(token.map(Into::into)).map_err(|error| format!("{error:#}"))
 }
 
 #[test]
@@ -36,15 +46,31 @@ fn the_file_and_the_flags_say_the_same() {
         max_headers = 6
         max_headers_size = 7
         max_delay = "8d"
+        tls_cert = "c.pem"
+        tls_key = "k.pem"
+        max_connections = 9
+        max_waiting_polls = 10
+        max_inflight_request_size = "11MiB"
+        max_inflight_reply_size = "12MiB"
+        max_topics = 13
+        max_groups_per_topic = 14
+        max_schedules = 15
+        client_timeout = "16s"
+        idle_timeout = "17s"
     "#;
     let flags = "--listen 127.0.0.1:1 --data here --test-clock --no-auth --auto-create=false \
         --webhook-hosts a.example,b.example:81 --delay-levels 1s,90m --log-level warn \
         --max-body-size 1024 --max-request-size 2KiB --max-entries 3 --max-key-size 4 \
-        --max-tag-size 5 --max-headers 6 --max-headers-size 7 --max-delay 8d";
+        --max-tag-size 5 --max-headers 6 --max-headers-size 7 --max-delay 8d \
+        --tls-cert c.pem --tls-key k.pem --max-connections 9 --max-waiting-polls 10 \
+        --max-inflight-request-size 11MiB --max-inflight-reply-size 12MiB --max-topics 13 \
+        --max-groups-per-topic 14 --max-schedules 15 --client-timeout 16s --idle-timeout 17s";
     let config = Config {
         listen: "127.0.0.1:1".parse().unwrap(),
         data: "here".into(),
         test_clock: true,
+        tokens: Vec::new(),
+        tls: Some(TlsFiles { cert: "c.pem".into(), key: "k.pem".into() }),
         no_auth: true,
         auto_create: false,
         webhook_hosts: vec!["a.example".into(), "b.example:81".into()],
@@ -59,6 +85,15 @@ fn the_file_and_the_flags_say_the_same() {
             delay_ms: 8 * laterq_core::DAY_MS,
             delay_levels_ms: vec![1_000, 5_400_000],
         },
+        capacity: Capacity {
+            connections: 9,
+            waiting_polls: 10,
+            request_bytes: 11 << 20,
+            reply_bytes: 12 << 20,
+            client_timeout: Duration::from_secs(16),
+            idle_timeout: Duration::from_secs(17),
+        },
+        quotas: Quotas { topics: 13, groups_per_topic: 14, schedules: 15 },
     };
     assert_eq!(load("", toml), Ok((config.clone(), LevelFilter::WARN)));
     assert_eq!(load(flags, ""), Ok((config, LevelFilter::WARN)));
@@ -91,11 +126,57 @@ fn a_bad_setting_is_named() {
         ("max_body_size = '32MiB'", "raise max_request_size"),
         ("delay_levels = ['5']", "delay_levels: \"5\" has no unit"),
         ("log_level = 'loud'", "log_level: write"),
+        ("tls_key = 'k.pem'", "give both"),
+        ("max_inflight_reply_size = 128", "max_inflight_reply_size: is too small"),
+        ("client_timeout = '0s'", "client_timeout: \"0s\" is out of range"),
     ] {
         let error = load("", toml).unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
-    assert!(!load("", "token = 'hunter2'").unwrap_err().contains("hunter2"));
+}
+
+#[test]
+fn the_variable_replaces_only_the_files_all_powerful_token() {
+    let toml = "token = 'file'\n[[tokens]]\ntoken = 'shop'\nroles = ['read']\ntopics = ['o.*']";
+    let shop = Token::new("shop", &[Role::Read], &["o.*"]).unwrap();
+    for (variable, admin) in [(None, "file"), (Some(""), "file"), (Some("set\n"), "set")] {
+        let (config, _) = load_with(variable, "", toml).unwrap();
+        assert_eq!(config.tokens, [Token::admin(admin).unwrap(), shop.clone()]);
+    }
+}
+
+#[test]
+fn no_mistake_in_the_file_shows_a_secret() {
+    let entry = |fields: &str| format!("[[tokens]]\n{}", fields.replace("; ", "\n"));
+    for (toml, cause) in [
+        ("token = s7357".into(), "line 1: "),
+        ("token = 's7357".into(), "line 1: "),
+        ("token = \"s7357\\q\"".into(), "line 1: "),
+        ("token = 's7357' 's7357'".into(), "line 1: "),
+        ("\ns7357".into(), "line 2: "),
+        ("token = 's7357'\ntoken = 's7357'".into(), "line 2: "),
+        ("tokn = 's7357'".into(), "unknown field `tokn`"),
+        ("token = 7357".into(), "token: is not text"),
+        (format!("token = {}", "7357".repeat(20)), "token: is not text"),
+        ("token = ['s7357']".into(), "token: is not text"),
+        ("token = 's7357 s7357'".into(), "token: must be visible ASCII"),
+        ("token = ''".into(), "not empty"),
+        ("tokens = 's7357'".into(), "tokens: is not a list"),
+        ("[tokens]\ns7357 = ['read']".into(), "tokens: is not a list"),
+        ("tokens = ['s7357']".into(), "tokens[0]: takes exactly"),
+        (entry("s7357 = 'read'"), "tokens[0]: takes exactly"),
+        (entry("token = 's7357'; roles = ['read']"), "tokens[0]: takes exactly"),
+        (entry("token = 'a'; roles = ['s7357']; topics = ['*']"), "tokens[0].roles: "),
+        (entry("token = 's7357'; roles = []; topics = ['*']"), "tokens[0].roles: "),
+        (entry("token = 'a'; roles = ['read']; topics = ['s7357=']"), "tokens[0].topics: "),
+        (entry("token = 's7357'; roles = ['read']; topics = []"), "tokens[0].topics: "),
+    ] {
+        let error = load("", &toml).unwrap_err();
+        let (_, error) =
+            error.split_once(": ").filter(|_| error.starts_with("cannot")).unwrap_or(("", &error));
+        assert!(error.contains(cause) && !error.contains("7357"), "{toml}: {error}");
+    }
+    assert!(!format!("{:?}", load("", "token = 's7357'").unwrap()).contains("7357"));
 }
 
 #[test]
@@ -107,7 +188,8 @@ fn variables_that_would_be_ignored_are_refused() {
     for (name, value) in [
         ("LATERQ_DATA", "x"),
         ("LATERQ_URL", "x"),
-        ("LATERQ_TOKEN", ""),
+        ("LATERQ_CA_CERT", "x"),
+        ("LATERQ_TOKEN", "x"),
         ("LATERQ_SERVICE_HOST", "x"),
         ("LATERQ_PORT", "tcp://x"),
         ("HOME", "x"),
@@ -115,6 +197,6 @@ fn variables_that_would_be_ignored_are_refused() {
         assert_eq!(check(name, value), Ok(()));
     }
     assert!(check("LATERQ_PORT", "80").unwrap_err().contains("\"LATERQ_PORT\" is not a setting"));
-    let error = check("LATERQ_TOKEN", "hunter2").unwrap_err();
-    assert!(error.contains("does not check tokens") && !error.contains("hunter2"), "{error}");
+    let error = check("LATERQ_TOKENS", "hunter2").unwrap_err();
+    assert!(error.contains("is not a setting") && !error.contains("hunter2"), "{error}");
 }

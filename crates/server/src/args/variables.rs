@@ -8,6 +8,11 @@ use laterq_core::excerpt;
 
 use crate::ServeArgs;
 
+/// It has no flag, which other users of the machine could read.
+pub(crate) const TOKEN_VARIABLE: &str = "LATERQ_TOKEN";
+/// The others are for the client commands.
+const WITHOUT_FLAG: [&str; 3] = [TOKEN_VARIABLE, "LATERQ_URL", "LATERQ_CA_CERT"];
+
 pub(crate) fn check_variables(variables: impl Iterator<Item = (OsString, OsString)>) -> Result<()> {
     let command = ServeArgs::augment_args(Command::new("serve"));
     let is_setting =
@@ -17,13 +22,7 @@ pub(crate) fn check_variables(variables: impl Iterator<Item = (OsString, OsStrin
         if !name.starts_with("LATERQ_") || value.is_empty() || is_setting(&name) {
             continue;
         }
-        if name == "LATERQ_TOKEN" {
-            bail!(
-                "LATERQ_TOKEN: this server does not check tokens, so it would protect nothing; \
-                 unset it, and keep the server on loopback or behind a proxy that checks them"
-            );
-        }
-        if name != "LATERQ_URL" && !is_service_link(&name, &value) {
+        if !WITHOUT_FLAG.contains(&&*name) && !is_service_link(&name, &value) {
             bail!("{} is not a setting; unset it, or see `laterq serve --help`", excerpt(&name));
         }
     }

@@ -11,11 +11,17 @@ mod groups;
 mod lifecycle;
 mod limits;
 mod openapi;
+mod overload;
 mod polls;
 mod publish;
 mod refusals;
+mod secrets;
+mod slow_clients;
+mod store_faults;
 #[path = "../support/mod.rs"]
 mod support;
+mod tls;
+mod tokens;
 mod topics;
 mod wire;
 

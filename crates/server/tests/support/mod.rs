@@ -28,9 +28,6 @@ impl Broker {
     }
 
     pub async fn with(adjust: impl FnOnce(&mut Config)) -> Self {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-        let provider = rustls::crypto::ring::default_provider();
-        _ = provider.install_default();
         let folder = TempDir::new().unwrap();
         let mut config = Config {
             listen: "127.0.0.1:0".parse().unwrap(),
@@ -40,13 +37,7 @@ impl Broker {
         };
         adjust(&mut config);
         let server = Some(Server::start(config.clone()).await.unwrap());
-        let client = Client::builder()
-            .no_proxy()
-            .timeout(PATIENCE)
-            .redirect(reqwest::redirect::Policy::none());
-        // No web site is called, so there is no need to load the system's certificates.
-        let client = client.tls_certs_only([]).build().unwrap();
-        Self { server, config, client, _folder: folder }
+        Self { server, config, client: client(), _folder: folder }
     }
 
     pub async fn stop(&mut self) {
@@ -116,12 +107,7 @@ impl Broker {
 
     /// Returns once exactly `count` long polls are waiting.
     pub async fn until_polls_wait(&self, count: usize) {
-        let reached = async {
-            while self.server().engine().waiting_polls() != count {
-                tokio::time::sleep(Duration::from_millis(1)).await;
-            }
-        };
-        tokio::time::timeout(PATIENCE, reached).await.expect("the polls never came to wait");
+        until(async || self.server().engine().waiting_polls() == count).await;
     }
 }
 
@@ -173,9 +159,30 @@ impl Reply {
             _ => panic!("no code is known for {status}"),
         };
         assert_eq!((&problem["status"], &problem["code"]), (&json!(status), &json!(code)));
+        assert_eq!(self.headers.contains_key("retry-after"), status == 429);
         let detail = problem["detail"].as_str().unwrap();
         assert!(detail.contains(cause), "expected {cause:?} in {detail:?}");
     }
+}
+
+pub fn client() -> Client {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
+    let provider = rustls::crypto::ring::default_provider();
+    _ = provider.install_default();
+    let client =
+        Client::builder().no_proxy().timeout(PATIENCE).redirect(reqwest::redirect::Policy::none());
+    // No web site is called, so there is no need to load the system's certificates.
+    client.tls_certs_only([]).build().unwrap()
+}
+
+/// Returns once `holds` does.
+pub async fn until(holds: impl AsyncFn() -> bool) {
+    let reached = async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, reached).await.expect("it never came to be");
 }
 
 /// A time in a reply, as milliseconds since the Unix epoch.

@@ -1,8 +1,11 @@
+use std::time::Duration;
+
 use laterq_api::{self as api, Time};
 use laterq_core::{Delivery, Result, Settlement};
-use laterq_engine::validate;
+use laterq_engine::{Priority, validate};
 
 use crate::call::Call;
+use crate::outgoing::{self, FREE_BYTES};
 use crate::reply::{self, Messages, Response};
 
 /// Receive due messages under a lease
@@ -18,14 +21,28 @@ use crate::reply::{self, Messages, Response};
 pub async fn receive(call: &Call<'_>) -> Result<Response> {
     let (topic, group) = call.group()?;
     let (request, wait) = validate::receive(call.json()?, call.engine.limits())?;
-    let deliveries = call.engine.receive(&topic, &group, request, wait).await?;
-    let mut out = Messages::sized_for(deliveries.iter().map(|delivery| &delivery.message));
+    let seated = if wait.is_zero() { Ok(()) } else { call.require_regular_seat() };
+    let wait = if seated.is_ok() { wait } else { Duration::ZERO };
+    let deliveries = call.engine.poll(&topic, &group, request, wait).await?;
+    if deliveries.is_empty() {
+        seated?;
+    }
+    let size = Messages::estimate(deliveries.iter().map(|delivery| &delivery.message));
+    let mut charge = None;
+    if size > FREE_BYTES {
+        charge = call.engine.reply_budget().take(size, Priority::Ordinary);
+        if charge.is_none() {
+            call.engine.hand_back(&topic, &group, deliveries).await?;
+            return Err(outgoing::no_room());
+        }
+    }
+    let mut out = Messages::with_capacity(size);
     for Delivery { message, attempt, receipt, lease_until } in deliveries {
         let until = Time::from_millis(lease_until);
         let (fields, body) = api::Delivery::beside_body(&topic, message, attempt, receipt, until);
         out.push(&fields, Some(&body));
     }
-    Ok(out.end())
+    Ok(out.end(charge))
 }
 
 /// Finish messages for this group

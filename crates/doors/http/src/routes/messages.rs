@@ -70,6 +70,7 @@ pub async fn get_message(call: &Call<'_>) -> Result<Response> {
 /// Cancel scheduled messages by key or id
 ///
 /// A message reported `cancelled` was never handed out and never will be. No match is no error.
+/// `force` needs the role `admin`.
 #[utoipa::path(
     post,
     path = "/v1/topics/{topic}/cancel",
@@ -78,7 +79,7 @@ pub async fn get_message(call: &Call<'_>) -> Result<Response> {
     responses((status = 200, description = "What happened to each match", body = api::CancelReport)),
 )]
 pub async fn cancel(call: &Call<'_>) -> Result<Response> {
-    let report = call.engine.cancel(&call.topic()?, call.json()?).await?;
+    let report = call.engine.cancel(call.caller, &call.topic()?, call.json()?).await?;
     Ok(reply::entries(StatusCode::OK, report.messages.len(), &api::CancelReport::from(report)))
 }
 

@@ -6,6 +6,8 @@ use crate::call::Call;
 use crate::reply::{self, Response};
 
 /// List topics by name
+///
+/// Only those that the token may read.
 #[utoipa::path(
     get,
     path = "/v1/topics",
@@ -14,7 +16,7 @@ use crate::reply::{self, Response};
     responses((status = 200, description = "One page", body = api::TopicList)),
 )]
 pub async fn list_topics(call: &Call<'_>) -> Result<Response> {
-    Ok(reply::ok(&api::TopicList::from(call.engine.topics(call.query()?).await?)))
+    Ok(reply::ok(&api::TopicList::from(call.engine.topics(call.caller, call.query()?).await?)))
 }
 
 /// Read a topic's settings and counts

@@ -1,0 +1,73 @@
+//! Who may do what. A door finds the [`Caller`] for a secret, and asks it before every operation.
+
+mod token;
+
+use laterq_core::{Error, ErrorKind, Result, excerpt};
+use subtle::ConstantTimeEq;
+
+use token::{Digest, Grant, digest};
+pub use token::{Role, Token};
+
+/// The tokens that a server accepts.
+#[derive(Debug)]
+pub struct Tokens(Vec<(Digest, Caller)>);
+
+impl Tokens {
+    /// Tokens with the same secret add up.
+    pub fn new(tokens: impl IntoIterator<Item = Token>) -> Self {
+        let mut callers = Vec::<(Digest, Caller)>::new();
+        for Token { digest, grant } in tokens {
+            match callers.iter_mut().find(|(known, _)| *known == digest) {
+                Some((_, Caller(grants))) => grants.get_or_insert_default().push(grant),
+                None => callers.push((digest, Caller(Some(vec![grant])))),
+            }
+        }
+        Self(callers)
+    }
+
+    /// Compares digests in constant time, so the time taken tells nothing of a secret or its length.
+    pub fn caller(&self, secret: &[u8]) -> Option<&Caller> {
+        let given = digest(secret);
+        let found = self.0.iter().find(|(known, _)| known.0.ct_eq(&given.0).into());
+        found.map(|(_, caller)| caller)
+    }
+}
+
+/// What the sender of a request may do.
+#[derive(Debug)]
+pub struct Caller(Option<Vec<Grant>>);
+
+/// The topics on which an operation needs a role.
+#[derive(Debug, Clone, Copy)]
+pub enum Scope<'a> {
+    Topic(&'a str),
+    /// Any will do.
+    SomeTopic,
+    /// The operation concerns the whole server.
+    AllTopics,
+}
+
+impl Caller {
+    /// The caller of a server without tokens.
+    pub const UNLIMITED: &Self = &Self(None);
+    /// One who has shown no valid token.
+    pub const STRANGER: &Self = &Self(Some(Vec::new()));
+
+    pub fn may(&self, role: Role, scope: Scope<'_>) -> bool {
+        self.0.as_ref().is_none_or(|grants| grants.iter().any(|grant| grant.allows(role, scope)))
+    }
+
+    pub fn require(&self, role: Role, scope: Scope<'_>) -> Result<()> {
+        if self.may(role, scope) {
+            return Ok(());
+        }
+        let place = match scope {
+            Scope::Topic(topic) => format!(" on topic {}", excerpt(topic)),
+            Scope::SomeTopic => String::new(),
+            Scope::AllTopics => " on all topics (`*`)".to_owned(),
+        };
+        let role = role.name();
+        let detail = format!("token: lacks the role `{role}`{place}; use a token that has it");
+        Err(Error::new(ErrorKind::Forbidden, detail))
+    }
+}
