@@ -52,7 +52,16 @@ pub struct BenchArgs {
 /// It works in new topics named `bench-WORKLOAD-RANDOM` and deletes them, also after an error or
 /// Ctrl-C. Mishandled messages are not an error: see [`Report::is_faultless`].
 pub async fn bench(url: &str, args: BenchArgs) -> Result<Report> {
-    let server = Laterq::new(url)?;
+    bench_with_token(url, None, args).await
+}
+
+/// Like [`bench()`], for a server that may want a bearer token. It needs the role `admin` on
+/// the topics `bench-*`, and travels unencrypted.
+pub async fn bench_with_token(url: &str, token: Option<&str>, args: BenchArgs) -> Result<Report> {
+    let mut server = Laterq::new(url)?;
+    if let Some(token) = token {
+        server = server.with_token(token)?;
+    }
     // One thread of its own leaves the other cores to the server, whatever the caller's runtime.
     let generate = move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -17,7 +17,7 @@ mod report;
 mod wire;
 mod workloads;
 
-pub use command::{BenchArgs, bench};
+pub use command::{BenchArgs, bench, bench_with_token};
 pub use generator::Generator;
 pub use laterq::{Http, Laterq, LaterqConnection};
 pub use measurement::{Faults, Latency, Measurement, QueryTime};

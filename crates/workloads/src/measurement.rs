@@ -82,7 +82,7 @@ impl AddAssign for Faults {
 
 impl Latency {
     /// Percentiles by nearest rank, or `None` without samples.
-    pub(crate) fn of(mut samples_us: Vec<i64>) -> Option<Self> {
+    pub fn of(mut samples_us: Vec<i64>) -> Option<Self> {
         samples_us.sort_unstable();
         let max_us = *samples_us.last()?;
         let rank = |percent: usize| samples_us[(samples_us.len() * percent).div_ceil(100) - 1];

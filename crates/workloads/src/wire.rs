@@ -1,5 +1,6 @@
 //! The socket and buffers under every driver, so that each costs the generator the same.
 
+use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +14,6 @@ const MAX_REPLY_BYTES: usize = 256 << 20;
 const READ_BYTES: usize = 64 << 10;
 
 /// A TCP connection that carries one request and its reply at a time.
-#[derive(Debug)]
 pub struct Wire {
     stream: TcpStream,
     /// Written by the driver, and emptied by [`Wire::exchange`].
@@ -53,5 +53,12 @@ impl Wire {
             .await
             .with_context(|| format!("the server did not answer within {REPLY_TIMEOUT:?}"))??;
         Ok((found, &self.reply))
+    }
+}
+
+/// Leaves out the buffers, since a request may hold a token.
+impl fmt::Debug for Wire {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Wire").field("stream", &self.stream).finish_non_exhaustive()
     }
 }

@@ -1,8 +1,9 @@
 //! Just enough HTTP/1.1 for laterq's API, at a fraction of a general client's cost.
 
+use std::fmt;
 use std::io::Write;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,10 +18,14 @@ const END_OF_HEAD: &[u8] = b"\r\n\r\n";
 pub struct Http {
     wire: Wire,
     host: String,
+    authorization: Authorization,
 }
 
+/// A whole header line, or nothing.
+#[derive(Clone, Default)]
+pub(super) struct Authorization(String);
+
 /// A request up to its length, for a route that is called again and again.
-#[derive(Debug)]
 pub(super) struct Head(Vec<u8>);
 
 #[derive(Deserialize)]
@@ -40,12 +45,13 @@ impl Http {
         }
     }
 
-    pub(super) async fn connect(address: &str) -> Result<Self> {
-        Ok(Self { wire: Wire::connect(address).await?, host: address.to_owned() })
+    pub(super) async fn connect(address: &str, authorization: Authorization) -> Result<Self> {
+        Ok(Self { wire: Wire::connect(address).await?, host: address.to_owned(), authorization })
     }
 
     pub(super) fn head(&self, method: &str, path: &str) -> Head {
-        let head = format!("{method} {path} HTTP/1.1\r\nhost: {}\r\ncontent-length: ", self.host);
+        let Self { host, authorization: Authorization(line), .. } = self;
+        let head = format!("{method} {path} HTTP/1.1\r\nhost: {host}\r\n{line}content-length: ");
         Head(head.into_bytes())
     }
 
@@ -73,6 +79,28 @@ impl Http {
             bail!(Refusal { status, detail: detail.unwrap_or_else(|_| "no details".into()) });
         }
         Ok(body)
+    }
+}
+
+impl Authorization {
+    pub fn bearer(token: &str) -> Result<Self> {
+        ensure!(
+            !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()),
+            "the token must be visible ASCII characters, without spaces or line breaks"
+        );
+        Ok(Self(format!("authorization: Bearer {token}\r\n")))
+    }
+}
+
+impl fmt::Debug for Authorization {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Authorization").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Head {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Head").finish_non_exhaustive()
     }
 }
 

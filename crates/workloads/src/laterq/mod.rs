@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 pub use self::connection::LaterqConnection;
 pub use self::http::Http;
-use self::http::Refusal;
+use self::http::{Authorization, Refusal};
 use crate::{Connection, Key, LEASE_MS, Latency, QueryTime, Queue, unix_micros};
 
 const LOOK_UPS: [(&str, &str); 4] = [
@@ -27,6 +27,7 @@ const QUERY_TIME_LIMIT: Duration = Duration::from_secs(10);
 #[derive(Debug, Clone)]
 pub struct Laterq {
     address: String,
+    authorization: Authorization,
 }
 
 impl Laterq {
@@ -44,12 +45,18 @@ impl Laterq {
                 format!("cannot benchmark {url:?}: give a URL like http://HOST:PORT")
             })?;
         let has_port = address.contains(':') && !address.ends_with(']');
-        Ok(Self { address: if has_port { address.to_owned() } else { format!("{address}:80") } })
+        let address = if has_port { address.to_owned() } else { format!("{address}:80") };
+        Ok(Self { address, authorization: Authorization::default() })
+    }
+
+    /// Sends a bearer token with every request.
+    pub fn with_token(self, token: &str) -> Result<Self> {
+        Ok(Self { authorization: Authorization::bearer(token)?, ..self })
     }
 
     /// A connection for routes that [`Queue`] does not cover.
     pub async fn http(&self) -> Result<Http> {
-        Http::connect(&self.address).await
+        Http::connect(&self.address, self.authorization.clone()).await
     }
 }
 
@@ -138,7 +145,31 @@ fn group_path(topic: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
     use super::*;
+
+    #[tokio::test]
+    async fn the_token_is_sent_and_never_shown() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server = Laterq::new(&format!("http://{}", listener.local_addr().unwrap())).unwrap();
+        let refused = server.clone().with_token("sesame\r\nx: y").unwrap_err();
+        let server = server.with_token("sesame").unwrap();
+        let mut connection = server.connect("orders").await.unwrap();
+        let hear_and_hang_up = async {
+            let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
+            let mut head = Vec::new();
+            while let Some(line) = lines.next_line().await.unwrap().filter(|it| !it.is_empty()) {
+                head.push(line);
+            }
+            head
+        };
+        let (failed, head) = tokio::join!(connection.ack(&[]), hear_and_hang_up);
+        assert!(head.contains(&"authorization: Bearer sesame".into()), "{head:?}");
+        let shown = format!("{refused:?} {server:?} {connection:?} {:?}", failed.unwrap_err());
+        let as_numbers = format!("{:?}", b"sesame");
+        assert!(!shown.contains("sesame") && !shown.contains(&as_numbers[1..20]), "{shown}");
+    }
 
     #[test]
     fn only_plain_http_urls_are_taken() {
