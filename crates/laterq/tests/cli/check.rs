@@ -19,7 +19,7 @@ fn a_folder_is_refused_while_in_use_and_is_sound_after_kill_9() {
     let refused = broker.run("check data --salvage new").fails(1, "in use");
     assert!(!refused.stderr.contains("Delete"), "{refused:?}");
 
-    broker.kill();
+    broker.process.kill();
     assert!(broker.ok("check data").starts_with("data is sound"));
     let salvaged = broker.run("check data --salvage new");
     assert_eq!(salvaged.stderr, "", "nothing was lost");

@@ -45,7 +45,7 @@ fn everything_confirmed_survives_kill_9() {
     let before = broker.json("list t --state scheduled");
     assert_eq!(column(&before["messages"], "key"), json!(["d", "c"]));
 
-    broker.kill();
+    broker.process.kill();
     broker.start_again();
     assert_eq!(broker.json("list t --state scheduled"), before);
     broker.ok("clock advance 2h");

@@ -1,4 +1,5 @@
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
@@ -94,11 +95,6 @@ impl Broker {
         self.url = self.process.url();
     }
 
-    pub fn kill(&mut self) {
-        self.process.signal("KILL");
-        assert_eq!(self.process.wait(), None);
-    }
-
     /// The place that commands know as `name`.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
@@ -153,6 +149,12 @@ impl Process {
     pub fn signal(&self, name: &str) {
         let script = format!("kill -{name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+    }
+
+    /// As `kill -9` does. The process must not have ended by itself.
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        assert_eq!(self.child.wait().unwrap().signal(), Some(9));
     }
 
     pub fn wait(&mut self) -> Option<i32> {
