@@ -74,7 +74,7 @@ impl Cli {
         let is_given = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
         if matches.subcommand_name() == Some("serve") && ClientOptions::IDS.iter().any(is_given) {
             let mend = "--url, --token, --ca-cert and --json are for client commands; \
-                        serve takes --listen and the other flags of `laterq serve --help`";
+                        serve takes --listen, and its token from LATERQ_TOKEN or the config file";
             tree.error(ErrorKind::ArgumentConflict, mend).exit();
         }
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())

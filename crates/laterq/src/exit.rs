@@ -109,6 +109,10 @@ fn hint(error: &Error) -> Option<&'static str> {
              authority, pass its certificate with --ca-cert or LATERQ_CA_CERT.",
         ),
         _ if error.status() == Some(401) => Some("Pass a token with LATERQ_TOKEN or --token."),
+        // A TLS alert, read as the start of an HTTP reply.
+        Error::NoAnswer { .. } if describe(error).contains("invalid HTTP version") => {
+            Some("If the server uses TLS, start its URL with https://.")
+        }
         Error::NoAnswer { .. } => Some("The request may or may not have been applied."),
         Error::UnexpectedReply { .. } => Some("Check --url or LATERQ_URL."),
         _ => None,

@@ -46,10 +46,11 @@ async fn a_refused_connection_and_a_lost_answer_are_told_apart() {
     let error = Client::new(&url).unwrap().now().await.unwrap_err();
     assert!(matches!(error, Error::Unreachable { .. }) && error.is_retryable(), "{error:?}");
 
-    let _silent = socket.listen(1).unwrap();
+    let _silent = socket.listen(8).unwrap();
     let client = Client::builder(url).timeout(Duration::from_millis(50)).build().unwrap();
-    let error = client.now().await.unwrap_err();
-    assert!(matches!(error, Error::NoAnswer { .. }) && error.is_retryable(), "{error:?}");
+    for error in [client.now().await.unwrap_err(), client.backup().await.unwrap_err()] {
+        assert!(matches!(error, Error::NoAnswer { .. }) && error.is_retryable(), "{error:?}");
+    }
 }
 
 #[tokio::test]
@@ -61,8 +62,10 @@ async fn empty_pages_before_the_end_are_passed_over() {
         ("200 OK", r#"{"topics":[],"next":null}"#.to_owned()),
     ])
     .await;
-    let client = Client::builder(format!("{url}/behind/")).token("s3cret").build().unwrap();
-    assert!(!format!("{client:?}").contains("s3cret"));
+    let builder = Client::builder(format!("{url}/behind/")).token("s3cret");
+    let client = builder.clone().build().unwrap();
+    let shown = format!("{builder:?} {client:?} {:?}", client.topics());
+    assert!(!shown.contains("s3cret"), "{shown}");
     assert_eq!(client.topics().all().await.unwrap().len(), 1);
 
     let last = requests.await.unwrap().pop().unwrap();

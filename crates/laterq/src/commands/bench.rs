@@ -12,7 +12,7 @@ pub async fn run(options: &ClientOptions, args: BenchArgs, out: Output) -> Resul
     }
     // An absent server or a wrong token gets the same message and exit code as in every command.
     options.client()?.topics().page_size(1).next_page().await?;
-    let report = laterq_workloads::bench(&options.url, args).await?;
+    let report = laterq_workloads::bench_with_token(&options.url, options.token(), args).await?;
     out.report(&report, |report| report.to_string().lines().try_for_each(output::line))?;
     ensure!(report.is_faultless(), "the run found faults; see its report");
     Ok(())

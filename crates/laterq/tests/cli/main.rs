@@ -1,6 +1,7 @@
 //! The `laterq` binary, as a user runs it, against servers that these tests start.
 #![cfg(unix)]
 
+mod access;
 mod admin;
 mod backup;
 mod check;
