@@ -9,6 +9,9 @@ use crate::{Definition, Missed, Rule};
 
 const VERSION: u8 = 1;
 
+/// Far beyond any real time, and small enough that sums and differences cannot overflow.
+const MAX_TIME: u64 = 1 << 56;
+
 pub(crate) fn encode(state: &State) -> Bytes {
     let Definition { rule, message, start_at, end_at, count, missed } = state.definition.clone();
     let Content { key, tag, headers, body, envelope } = message;
@@ -57,6 +60,9 @@ struct Head {
 fn parse(bytes: &Bytes) -> Option<State> {
     let json = bytes.strip_prefix(&[VERSION])?.split(|&byte| byte == b'\n').next()?;
     let head: Head = serde_json::from_slice(json).ok()?;
+    if head.progress.times().chain(head.start_at).any(|time| time.unsigned_abs() > MAX_TIME) {
+        return None;
+    }
     let body = Body { kind: head.body_kind, bytes: bytes.slice_ref(bytes.get(json.len() + 2..)?) };
     let Head { rule, start_at, end_at, count, missed, key, tag, headers, .. } = head;
     let message = Content { key, tag, headers, body, envelope: head.envelope.into() };

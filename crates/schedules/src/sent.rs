@@ -17,6 +17,10 @@ impl Sent {
         self.0.last().map(|&(_, last)| last)
     }
 
+    pub fn times(&self) -> impl Iterator<Item = Millis> {
+        self.0.iter().flat_map(|&(first, last)| [first, last])
+    }
+
     pub fn record(&mut self, tick: Millis, adjoins_latest: bool) {
         match self.0.last_mut() {
             Some((_, last)) if adjoins_latest => *last = tick,

@@ -28,6 +28,12 @@ pub(crate) struct Progress {
     sent: Sent,
 }
 
+impl Progress {
+    pub fn times(&self) -> impl Iterator<Item = Millis> {
+        [self.origin, self.seen_at].into_iter().chain(self.pending).chain(self.sent.times())
+    }
+}
+
 pub(crate) struct State {
     pub definition: Definition,
     pub progress: Progress,
@@ -80,7 +86,7 @@ impl State {
         while let Some(tick) = self.next_at().filter(|&tick| tick <= now && due.len() < limit) {
             let following = self.progress.sent.latest().and_then(|last| self.ticks.after(last));
             self.progress.sent.record(tick, following == Some(tick));
-            self.progress.fired += 1;
+            self.progress.fired = self.progress.fired.saturating_add(1);
             self.progress.pending = self.unsent_after(tick);
             due.push(tick);
         }
