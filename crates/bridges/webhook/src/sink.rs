@@ -131,4 +131,20 @@ mod tests {
             assert_eq!(retry_after_ms(value, now), expected_ms, "{value}");
         }
     }
+
+    #[test]
+    fn a_mutated_retry_after_is_ignored_or_within_bounds() {
+        let samples = [
+            "120",
+            "Tue, 05 Jan 2027 10:00:07 GMT",
+            "Tuesday, 05-Jan-27 10:00:07 GMT",
+            "Tue Jan  5 10:00:07 2027",
+        ];
+        laterq_fuzz::fuzz(20_000, |mutator| {
+            let sample = mutator.pick(&samples);
+            let value = mutator.text(sample);
+            let delay_ms = retry_after_ms(&value, UNIX_EPOCH).unwrap_or(0);
+            assert!((0..=86_400_000).contains(&delay_ms), "{value:?}");
+        });
+    }
 }
