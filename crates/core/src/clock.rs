@@ -3,6 +3,10 @@
 /// Milliseconds since the Unix epoch. Durations are plain `i64`s whose names end in `_ms`.
 pub type Millis = i64;
 
+/// Once the clock is further than this behind a time it has shown, every lease and every wait for a
+/// retry that began after the present starts again, with its length.
+pub const CLOCK_SLACK_MS: i64 = 60_000;
+
 /// A clock reading, finer than the model's milliseconds so that rounding never makes a message early.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Now {

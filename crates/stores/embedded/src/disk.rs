@@ -42,10 +42,11 @@ pub(crate) trait DiskFile: Send + Sync {
 pub(crate) struct Folder {
     path: PathBuf,
     handle: File,
+    is_writable: bool,
 }
 
 impl Folder {
-    /// Locks a folder, creating it if need be.
+    /// Locks a folder for writing, creating it if need be.
     pub fn create(path: &Path) -> Result<Self> {
         if !path.exists() {
             fs::create_dir_all(path)
@@ -53,13 +54,14 @@ impl Folder {
             let parent = File::open(path.join("..")).and_then(|parent| parent.sync_all());
             parent.map_err(|error| Fault::io("sync the parent of", path, error))?;
         }
-        Self::lock(path)
+        Ok(Self { is_writable: true, ..Self::lock(path)? })
     }
 
+    /// Locks a folder for reading.
     pub fn lock(path: &Path) -> Result<Self> {
         let handle = File::open(path).map_err(|error| Fault::io("open", path, error))?;
         match handle.try_lock() {
-            Ok(()) => Ok(Self { path: path.to_owned(), handle }),
+            Ok(()) => Ok(Self { path: path.to_owned(), handle, is_writable: false }),
             Err(TryLockError::WouldBlock) => Err(Fault::new(format!(
                 "the data folder {} is in use by another laterq server; stop it, or choose another folder with --data",
                 path.display()
@@ -70,8 +72,12 @@ impl Folder {
 
     fn file(&self, name: &str, create: bool) -> Result<Box<dyn DiskFile>> {
         let path = self.path.join(name);
-        let file =
-            File::options().read(true).write(true).create(create).truncate(create).open(&path);
+        let file = File::options()
+            .read(true)
+            .write(self.is_writable)
+            .create(create)
+            .truncate(create)
+            .open(&path);
         let file = file.map_err(|error| Fault::io("open", &path, error))?;
         Ok(Box::new(FolderFile { path, file }))
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use laterq_core::Clock;
+use laterq_core::{Clock, Quotas};
 use parking_lot::Mutex;
 
 use crate::background;
@@ -27,6 +27,7 @@ pub struct Options {
     /// How much is gathered in memory before it is sorted into files. Up to three times this is
     /// held at once and replayed after a crash, and as much disk space is kept in reserve.
     pub memtable_bytes: usize,
+    pub quotas: Quotas,
 }
 
 impl Options {
@@ -36,6 +37,7 @@ impl Options {
             test_clock: false,
             clock: Arc::new(SystemClock),
             memtable_bytes: 32 << 20,
+            quotas: Quotas::default(),
         }
     }
 }
@@ -82,7 +84,7 @@ impl EmbeddedStore {
             files::recover(&*disk, options, new_hash_key, &log, &cache)?;
         let offset = options.test_clock.then(|| queue::clock_offset(&tables)).transpose()?;
         let clock = StoreClock::new(options.clock.clone(), offset);
-        let mut queues = Queues::load(tables, manifest.hash_key, clock.now())?;
+        let mut queues = Queues::load(tables, manifest.hash_key, options.quotas, clock.now())?;
         queues.tables.commit();
 
         let writer = LogWriter::new(disk.clone(), untidy.tidy(&*disk)?);

@@ -68,7 +68,7 @@ fn salvage_on(old: &dyn Disk, new: Arc<dyn Disk>) -> Result<Salvaged> {
     }
     runs.extend(copies.iter().map(|copy| copy.run.clone()));
     let trees = TreeKind::ALL.map(|kind| Tree::new(kind, &runs));
-    let mut intact = Tables::new(trees, Arc::default(), usize::MAX);
+    let mut intact = Tables::new(trees, Arc::default(), 0);
     for &number in &inspection.logs {
         LogFile::rescue(old, number, |payload| intact.replay(payload))?;
     }

@@ -1,10 +1,13 @@
 //! The [`Store`] trait in terms of atomic steps.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use laterq_core::*;
 
-use crate::queue::{Amendment, Changing, Pager, Resolving};
+use crate::queue::{Amendment, Changing, Lookups, Pager, Resolving};
 use crate::shared::{Access, Load};
+use crate::tree::Prefetched;
 use crate::{EmbeddedStore, files};
 
 #[async_trait]
@@ -38,7 +41,16 @@ impl Store for EmbeddedStore {
         create: bool,
     ) -> Result<Vec<Published>> {
         let access = Access { creates: create, load: Load::Growing };
-        self.shared.run(topic, access, |op| Ok(op.publish(messages)?)).await
+        let prefetched = Lookups::are_needed_by(&messages)
+            .then(|| self.prefetch(topic, |it| it.of_messages(&messages)))
+            .flatten();
+        self.shared
+            .run(
+                topic,
+                access,
+                |op| Ok(op.with_prefetched(&prefetched, |op| op.publish(messages))?),
+            )
+            .await
     }
 
     async fn message(&self, topic: &str, id: &str) -> Result<Traced> {
@@ -203,7 +215,7 @@ impl Store for EmbeddedStore {
         let access = Access { creates: schedule.revision == 0, load: Load::Growing };
         match self
             .shared
-            .run(&schedule.topic, access, |op| Ok(op.save_schedule(&schedule, ticks)?))
+            .run(&schedule.topic, access, |op| op.save_schedule(&schedule, ticks))
             .await
         {
             Err(gone_with_its_topic) if gone_with_its_topic.kind == ErrorKind::NotFound => {
@@ -253,6 +265,16 @@ impl Store for EmbeddedStore {
 }
 
 impl EmbeddedStore {
+    /// A read that fails here is tried again, and reported, by the step itself.
+    fn prefetch(
+        &self,
+        topic: &str,
+        read: impl FnOnce(Lookups) -> crate::fault::Result<Prefetched>,
+    ) -> Option<Arc<Prefetched>> {
+        let lookups = self.shared.queues.lock().lookups(topic)?;
+        read(lookups).ok().map(Arc::new)
+    }
+
     async fn amend(
         &self,
         topic: &str,
@@ -263,10 +285,13 @@ impl EmbeddedStore {
             Amendment::Cancel { .. } => Load::Draining,
             Amendment::Reschedule { .. } => Load::Growing,
         };
+        let prefetched = self.prefetch(topic, |lookups| lookups.of_selection(&selection.by));
         let mut changing = Changing::default();
         self.shared
             .run_steps(topic, Access::EXISTING.with(load), |op| {
-                Ok(op.amend(selection, amendment, &mut changing)?)
+                Ok(op.with_prefetched(&prefetched, |op| {
+                    op.amend(selection, amendment, &mut changing)
+                })?)
             })
             .await?;
         Ok(changing.report)

@@ -29,7 +29,7 @@ fn flush_oldest(shared: &Shared) -> Result<()> {
     };
     let mut runs = Vec::new();
     for (kind, memtable) in memtables.iter().filter(|(_, memtable)| !memtable.is_empty()) {
-        let mut entries = memtable.entries_from(Key::default());
+        let mut entries = memtable.entries(Key::ALL);
         let fill = |writer: &mut RunWriter| entries.try_for_each(|entry| writer.push(entry));
         runs.extend(shared.files.write_run(Label { kind: *kind, tier: 0, last_log }, fill)?);
     }

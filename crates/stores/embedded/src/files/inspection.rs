@@ -45,7 +45,9 @@ pub(crate) fn inspect(disk: &dyn Disk) -> Result<Inspection> {
     }
     let last_log = replay_logs(disk, first_log, |_| Ok(()));
     problems.extend(
-        last_log.and_then(|last| leftovers(disk, &names, listed, first_log..=last.number)).err(),
+        last_log
+            .and_then(|(_, last)| leftovers(disk, &names, listed, first_log..=last.file.number))
+            .err(),
     );
 
     Ok(Inspection {

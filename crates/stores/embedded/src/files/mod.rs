@@ -125,7 +125,6 @@ fn install(shared: &Shared, new_runs: Vec<NewRun>, replaced: Replaced) -> Result
     drop((queues, current));
     shared.room.notify_waiters();
 
-    old_runs.iter().for_each(|run| run.evict());
     let old_names = old_runs.iter().map(|run| Run::file_name(run.number));
     old_names.chain(old_log.map(LogFile::file_name)).for_each(|name| files.discard(&name));
     Ok(())

@@ -8,7 +8,7 @@ use super::manifest::{MANIFEST, Manifest};
 use crate::Options;
 use crate::disk::Disk;
 use crate::fault::{Fault, Result};
-use crate::log::{Log, LogFile};
+use crate::log::{Log, LogFile, Replayed};
 use crate::tables::Tables;
 use crate::tree::{Cache, Run, Tree, TreeKind};
 
@@ -21,17 +21,18 @@ pub(crate) struct Recovered {
 /// What a crash left half done.
 pub(crate) struct Untidy {
     leftovers: Vec<String>,
-    log_file: LogFile,
+    earlier_logs: Vec<Replayed>,
+    last_log: Replayed,
 }
 
 impl Untidy {
     /// Makes what was read durable, removes the rest, and returns the log file to append to.
-    pub fn tidy(mut self, disk: &dyn Disk) -> Result<LogFile> {
+    pub fn tidy(self, disk: &dyn Disk) -> Result<LogFile> {
         // The manifest that was read may be one whose rename was never synced.
         disk.sync_names()?;
         self.leftovers.iter().try_for_each(|name| disk.remove(name))?;
-        self.log_file.cut_tail()?;
-        Ok(self.log_file)
+        self.earlier_logs.into_iter().try_for_each(|log| log.settle().map(drop))?;
+        self.last_log.settle()
     }
 }
 
@@ -65,28 +66,32 @@ pub(crate) fn recover(
     let runs: Vec<_> = runs.collect::<Result<_>>()?;
     let trees = TreeKind::ALL.map(|kind| Tree::new(kind, &runs));
     let mut tables = Tables::new(trees, log.clone(), options.memtable_bytes);
-    let log_file = replay_logs(disk, manifest.first_log, |event| match event {
+    let (earlier_logs, last_log) = replay_logs(disk, manifest.first_log, |event| match event {
         Some(payload) => tables.replay(payload),
         None => {
             tables.freeze();
             Ok(())
         }
     })?;
-    let leftovers = leftovers(disk, &names, &manifest.runs, manifest.first_log..=log_file.number)?;
-    Ok(Recovered { manifest, tables, untidy: Untidy { leftovers, log_file } })
+    let leftovers =
+        leftovers(disk, &names, &manifest.runs, manifest.first_log..=last_log.file.number)?;
+    Ok(Recovered { manifest, tables, untidy: Untidy { leftovers, earlier_logs, last_log } })
 }
 
-/// Passes each payload to `apply`, and `None` between two files. Returns the last file.
+/// Passes each payload to `apply`, and `None` between two files. Returns the earlier files and the last.
 pub(super) fn replay_logs(
     disk: &dyn Disk,
     mut number: u64,
     mut apply: impl FnMut(Option<&[u8]>) -> Result<()>,
-) -> Result<LogFile> {
+) -> Result<(Vec<Replayed>, Replayed)> {
+    let mut earlier = Vec::new();
     loop {
-        match LogFile::replay(disk, number, |payload| apply(Some(payload)))? {
-            Some(last) => return Ok(last),
-            None => apply(None)?,
+        let replayed = LogFile::replay(disk, number, |payload| apply(Some(payload)))?;
+        if !replayed.is_continued {
+            return Ok((earlier, replayed));
         }
+        apply(None)?;
+        earlier.push(replayed);
         number += 1;
     }
 }

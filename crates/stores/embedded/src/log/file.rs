@@ -51,13 +51,12 @@ impl LogFile {
         Ok(disk.open(name)?.size()? > HEADER_BYTES as u64)
     }
 
-    /// Passes each confirmed payload to `apply`. Returns the file, cut of any torn tail and ready
-    /// for more, or `None` if the log goes on in the next file.
+    /// Passes each confirmed payload to `apply`.
     pub fn replay(
         disk: &dyn Disk,
         number: u64,
         mut apply: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<Option<Self>> {
+    ) -> Result<Replayed> {
         let file = disk.open(&Self::file_name(number))?;
         let bytes = file.read_all()?;
         codec::check_stamp(file.path(), &bytes, KIND)?;
@@ -66,21 +65,21 @@ impl LogFile {
             salt.ok_or_else(|| Fault::damaged(file.path(), "wrong checksum in its header"))?;
         let salt = word_at(salt, 0);
 
-        let mut end = HEADER_BYTES;
-        while let Some((kind, payload)) = read_frame(&bytes, end, Some(salt)) {
+        let (mut last, mut end, mut is_continued) = (HEADER_BYTES, HEADER_BYTES, false);
+        while !is_continued && let Some((kind, payload)) = read_frame(&bytes, end, Some(salt)) {
             match kind {
                 FrameKind::Entries => apply(payload)?,
                 FrameKind::Seal => break,
-                // The process may have died between this frame's write and its sync.
-                FrameKind::Continued => return file.sync().map(|()| None),
+                FrameKind::Continued => is_continued = true,
             }
-            end += FRAME_HEADER_BYTES + payload.len();
+            (last, end) = (end, end + FRAME_HEADER_BYTES + payload.len());
         }
         if (end + 1..bytes.len()).any(|offset| read_header(&bytes, offset, Some(salt)).is_some()) {
             let what = format!("confirmed data at byte {end} fails its checksum");
             return Err(Fault::damaged(file.path(), what));
         }
-        Ok(Some(Self { number, file, salt, end: end as u64, size: bytes.len() as u64 }))
+        let file = Self { number, file, salt, end: end as u64, size: end as u64 };
+        Ok(Replayed { file, is_continued, last_frame: bytes[last..end].to_vec() })
     }
 
     /// Passes every intact payload of a damaged file to `apply`.
@@ -101,15 +100,6 @@ impl LogFile {
                 None => 1,
             };
         }
-        Ok(())
-    }
-
-    /// Makes a replayed file fit to append to.
-    pub fn cut_tail(&mut self) -> Result<()> {
-        self.file.truncate(self.end)?;
-        self.size = self.end;
-        self.file.sync()?;
-        self.seal();
         Ok(())
     }
 
@@ -148,6 +138,28 @@ impl LogFile {
         header.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
         self.size = self.size.max(self.end + frame.len() as u64);
         self.file.write(self.end, frame)
+    }
+}
+
+pub(crate) struct Replayed {
+    pub file: LogFile,
+    /// The log goes on in the next file.
+    pub is_continued: bool,
+    last_frame: Vec<u8>,
+}
+
+impl Replayed {
+    /// Cuts off a torn tail, and makes durable what was read.
+    pub fn settle(self) -> Result<LogFile> {
+        let Self { file: mut log, is_continued, last_frame } = self;
+        log.file.truncate(log.end)?;
+        // After a failed sync, pages can be readable and yet not on their way to the disk.
+        log.file.write(log.end - last_frame.len() as u64, &last_frame)?;
+        log.file.sync()?;
+        if !is_continued {
+            log.seal();
+        }
+        Ok(log)
     }
 }
 

@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
 use self::file::FRAME_HEADER_BYTES;
-pub(crate) use self::file::LogFile;
+pub(crate) use self::file::{LogFile, Replayed};
 pub(crate) use self::writer::LogWriter;
 use crate::fault::{Fault, OrPassing, Result};
 

@@ -117,7 +117,7 @@ impl TopicOp<'_> {
             record.encode_without_body(out);
         });
         if let Some(key) = &record.message.content.key {
-            let row = record.place.key_row(line.id, self.common.hash_key(key));
+            let row = record.place.key_row(line.id, self.common.hashing.key(key));
             self.tables.put(row, Effect::INSERT, |out| {
                 out.put_int(at);
                 record.encode_head(out);

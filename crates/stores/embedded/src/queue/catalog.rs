@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use laterq_core::{
-    Error, GroupInfo, GroupSettings, Now, Page, PageRequest, TopicInfo, TopicSettings, Wake,
+    Error, GroupInfo, GroupSettings, Now, Page, PageRequest, Quotas, TopicInfo, TopicSettings, Wake,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use siphasher::sip128::SipHasher13;
 
 use super::counters::Counters;
 use super::group::{Group, Holder};
+use super::hashing::Hashing;
 use super::line::Line;
 use super::pager::page_of_names;
 use super::rows::{STORE, Table};
@@ -20,11 +20,12 @@ use crate::tables::Tables;
 use crate::tree::{Effect, Key};
 
 impl Queues {
-    pub fn load(tables: Tables, hash_key: [u64; 2], now: Now) -> Result<Self> {
+    pub fn load(tables: Tables, hash_key: [u64; 2], quotas: Quotas, now: Now) -> Result<Self> {
         let common = Common {
             counters: Counters::load(&tables)?,
             agenda: Default::default(),
-            hasher: SipHasher13::new_with_keys(hash_key[0], hash_key[1]),
+            hashing: Hashing::new(hash_key),
+            quotas,
             listener: None,
         };
         let mut queues = Self { tables, common, topics: BTreeMap::new() };
@@ -95,7 +96,7 @@ impl TopicOp<'_> {
                 group.settings = GroupSettings { start: group.settings.start, ..settings };
                 save_group(self.tables, self.topic.line.id, group);
             }
-            None => self.create_group(name, settings),
+            None => self.create_group(name, settings)?,
         }
         self.common.wake(Wake::Settings { topic: &self.topic.line.name, group: Some(name) });
         self.in_group(name, |group| group.info())
@@ -113,7 +114,12 @@ impl TopicOp<'_> {
         Ok(())
     }
 
-    pub(super) fn create_group(&mut self, name: &str, settings: GroupSettings) {
+    pub(super) fn create_group(
+        &mut self,
+        name: &str,
+        settings: GroupSettings,
+    ) -> Result<(), Error> {
+        self.common.quotas.admit_group(self.topic.groups.len())?;
         let line = &self.topic.line;
         if let Some(deleted) = self.topic.deleted_groups.remove(name) {
             self.tables.remove(group_row(line.id, deleted));
@@ -124,6 +130,7 @@ impl TopicOp<'_> {
         save_group(self.tables, line.id, &group);
         group.save_progress(self.tables, line.id);
         self.topic.groups.insert(name.to_owned(), group);
+        Ok(())
     }
 
     /// Takes over the groups of a damaged store. One whose cursor is lost starts again.

@@ -5,7 +5,7 @@ use laterq_core::Wake;
 use super::Queues;
 use super::rows::{STORE, Table};
 use crate::codec::Put;
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::tables::Tables;
 use crate::tree::{Effect, Key};
 
@@ -22,6 +22,10 @@ impl Counters {
     pub fn load(tables: &Tables) -> Result<Self> {
         let stored = tables.get(counters_row(), |reader| Ok((reader.uint()?, reader.uint()?)))?;
         let (reserved_until, last_owner) = stored.unwrap_or((1, STORE));
+        // Ids and keys have room for 56 bits of each.
+        if reserved_until.max(last_owner) >> 56 != 0 {
+            return Err(Fault::malformed());
+        }
         Ok(Self { next_seq: reserved_until, reserved_until, last_owner })
     }
 

@@ -48,18 +48,24 @@ impl TopicOp<'_> {
         Ok(line.try_read(self.tables, place)?.filter(|record| record.id == id))
     }
 
-    /// The heads of the scheduled messages with this key and exactly this tag, in line order.
-    pub(super) fn scheduled_twins(&self, key: &str, tag: Option<&str>) -> Result<Vec<Record>> {
-        let line = &self.topic.line;
-        let places = Lane::Line.at(line.scheduled_from())..Lane::Aside.at(Position::END);
-        let mut twins = Vec::new();
-        self.visit_key(key, places, |record| {
-            if record.message.content.tag.as_deref() == tag {
-                twins.push(record);
+    /// The heads of the first scheduled messages with this key and exactly this tag, in line order.
+    pub(super) fn scheduled_twins(
+        &self,
+        key: &str,
+        tag: Option<&str>,
+        wanted: usize,
+    ) -> Result<Vec<Record>> {
+        let (line, mut twins) = (&self.topic.line, Vec::new());
+        for (lane, from) in [(Lane::Aside, line.aside_from), (Lane::Line, line.scheduled_from())] {
+            if twins.len() < wanted {
+                self.visit_key(key, lane.at(from)..lane.at(Position::END), |record| {
+                    if record.message.content.tag.as_deref() == tag {
+                        twins.push(record);
+                    }
+                    twins.len() < wanted
+                })?;
             }
-            true
-        })?;
-        twins.sort_by_key(|record| line.rank(record.place));
+        }
         Ok(twins)
     }
 
@@ -70,7 +76,7 @@ impl TopicOp<'_> {
         places: Range<Place>,
         mut visitor: impl FnMut(Record) -> bool,
     ) -> Result<()> {
-        let (line, hash) = (&self.topic.line, self.common.hash_key(key));
+        let (line, hash) = (&self.topic.line, self.common.hashing.key(key));
         let rows = places.start.key_row(line.id, hash)..places.end.key_row(line.id, hash);
         self.tables.index().visit(rows, usize::MAX, |row, value| {
             let (place, reader) = (Place::of_key_row(row), &mut Reader(value));

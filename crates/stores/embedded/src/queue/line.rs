@@ -144,7 +144,7 @@ impl TopicOp<'_> {
         let (line, place) = (&mut self.topic.line, record.place);
         self.tables.put(place.message_row(line.id), Effect::INSERT, |out| record.encode(out));
         if let Some(key) = &record.message.content.key {
-            let row = place.key_row(line.id, self.common.hash_key(key));
+            let row = place.key_row(line.id, self.common.hashing.key(key));
             self.tables.put(row, Effect::INSERT, |out| record.encode_head(out));
         }
         if place != Lane::Line.at(record.id) {
@@ -162,7 +162,7 @@ impl TopicOp<'_> {
         let (topic, place) = (self.topic.line.id, record.place);
         self.tables.remove(place.message_row(topic));
         if let Some(key) = &record.message.content.key {
-            self.tables.remove(place.key_row(topic, self.common.hash_key(key)));
+            self.tables.remove(place.key_row(topic, self.common.hashing.key(key)));
         }
         if place != Lane::Line.at(record.id) {
             self.tables.remove(id_row(topic, record.id));

@@ -6,8 +6,10 @@ mod counters;
 mod counts;
 mod find;
 mod group;
+mod hashing;
 mod line;
 mod list;
+mod lookups;
 mod pager;
 mod publish;
 mod rebuild;
@@ -19,23 +21,25 @@ mod sieve;
 mod token;
 
 use std::collections::BTreeMap;
-use std::hash::Hasher;
+use std::sync::Arc;
 
-use laterq_core::{Error, Listener, Now, Wake};
-use siphasher::sip128::{Hasher128, SipHasher13};
+use laterq_core::{Error, Listener, Now, Quotas, Wake};
 
 pub(crate) use self::amend::{Amendment, Changing};
 use self::counters::Counters;
 pub(crate) use self::counters::clock_offset;
 pub(crate) use self::group::Resolving;
 use self::group::{Group, GroupOp};
+use self::hashing::Hashing;
 use self::line::Line;
+pub(crate) use self::lookups::Lookups;
 pub(crate) use self::pager::Pager;
 pub(crate) use self::rebuild::{Rebuilt, rebuild};
 use self::schedules::Agenda;
 pub(crate) use self::sieve::Sieve;
 use crate::fault::{Fault, Result};
 use crate::tables::Tables;
+use crate::tree::{Prefetched, TreeKind};
 
 /// One step passes at most about this many rows, so that others get their turn within milliseconds.
 const STEP_ROWS: usize = 4096;
@@ -75,6 +79,7 @@ impl Queues {
 
     pub fn enter(&mut self, name: &str, creates: bool, now: Now) -> Outcome<TopicOp<'_>> {
         if creates && !self.topics.contains_key(name) {
+            self.common.quotas.admit_topic(self.topics.len())?;
             self.create_topic(name, now);
         }
         let topic = self.topics.get_mut(name).ok_or_else(|| Error::no_topic(name))?;
@@ -95,7 +100,10 @@ impl TopicOp<'_> {
             return Ok(false);
         }
         let mut is_current = true;
-        self.each_group(|group| group.end_leases().map(|all| is_current &= all))?;
+        self.each_group(|group| {
+            is_current &= group.follow_clock()? && group.end_leases()?;
+            Ok(())
+        })?;
         self.raise_floor();
         Ok(is_current)
     }
@@ -106,6 +114,18 @@ impl TopicOp<'_> {
         if self.tables.uncommitted_bytes() > 0 {
             self.topic.line.save(self.tables);
         }
+    }
+
+    /// Runs `step` with the index's runs read ahead of time.
+    pub fn with_prefetched<T>(
+        &mut self,
+        prefetched: &Option<Arc<Prefetched>>,
+        step: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.tables.tree_mut(TreeKind::Index).use_prefetched(prefetched.as_ref());
+        let reply = step(self);
+        self.tables.tree_mut(TreeKind::Index).use_prefetched(None);
+        reply
     }
 
     pub fn in_group<T>(
@@ -138,7 +158,8 @@ struct Topic {
 struct Common {
     counters: Counters,
     agenda: Agenda,
-    hasher: SipHasher13,
+    hashing: Hashing,
+    quotas: Quotas,
     listener: Option<Listener>,
 }
 
@@ -147,20 +168,6 @@ impl Common {
         if let Some(listener) = &self.listener {
             listener(wake);
         }
-    }
-
-    fn hash_key(&self, key: &str) -> u64 {
-        self.hasher.hash(key.as_bytes()).h1
-    }
-
-    /// Wide enough to stand for the parts themselves.
-    fn hash_parts(&self, parts: [Option<&str>; 3]) -> (u64, u64) {
-        let mut hasher = self.hasher;
-        for part in parts {
-            hasher.write(&part.map_or(0, |part| part.len() as u64 + 1).to_le_bytes());
-            hasher.write(part.unwrap_or_default().as_bytes());
-        }
-        hasher.finish128().as_u64()
     }
 }
 

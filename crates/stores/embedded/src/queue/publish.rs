@@ -47,10 +47,10 @@ impl TopicOp<'_> {
     }
 
     fn publish_once(&mut self, message: NewMessage) -> Result<Published> {
-        let Some(dedup_id) = &message.dedup_id else { return Ok(self.store(message)?.1) };
-        let (line, content) = (&self.topic.line, &message.content);
-        let parts = [content.key.as_deref(), content.tag.as_deref(), Some(dedup_id)];
-        let hash = self.common.hash_parts(parts);
+        let Some(hash) = self.common.hashing.dedup(&message) else {
+            return Ok(self.store(message)?.1);
+        };
+        let line = &self.topic.line;
         let row = Table::Dedup.key(line.id, hash.0, hash.1, 0);
         let earlier = self.tables.get(row, FirstAnswer::decode)?;
         let holds =
@@ -75,7 +75,8 @@ impl TopicOp<'_> {
         };
         let mut outcome = PublishOutcome::Created;
         if let Some(key) = content.key.as_deref().filter(|_| if_exists != IfExists::Add) {
-            for twin in self.scheduled_twins(key, content.tag.as_deref())? {
+            let wanted = if if_exists == IfExists::Keep { 1 } else { usize::MAX };
+            for twin in self.scheduled_twins(key, content.tag.as_deref(), wanted)? {
                 if if_exists == IfExists::Keep {
                     return answer(twin, PublishOutcome::Kept);
                 }

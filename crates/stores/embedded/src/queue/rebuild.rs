@@ -155,9 +155,8 @@ impl Rebuilder<'_> {
 }
 
 fn owners_in(tree: &Tree) -> Result<Vec<u64>> {
-    let (mut owners, end) = (Vec::new(), Key(u64::MAX, 0, 0, 0));
-    let mut from = Key::default();
-    while let Some(row) = tree.first(from..end, usize::MAX)? {
+    let (mut owners, mut from) = (Vec::new(), Key::ALL.start);
+    while let Some(row) = tree.first(from..Key::ALL.end, usize::MAX)? {
         owners.push(Table::owner(row));
         from = Table::Line.all(Table::owner(row) + 1).start;
     }

@@ -52,8 +52,8 @@ impl Record {
     pub fn encode_head(&self, out: &mut Vec<u8>) {
         let Self { place: Place { position, .. }, id, message, has_extras } = self;
         out.push((*has_extras).into());
-        out.put_int(position.ms - id.ms);
-        out.put_uint(position.seq - id.seq);
+        out.put_int(position.ms.wrapping_sub(id.ms));
+        out.put_uint(position.seq.wrapping_sub(id.seq));
         out.put_int(position.ms.wrapping_sub(message.due_at));
         out.put_int(position.ms.wrapping_sub(message.created_at));
         out.put_optional_int(message.expires_after_ms);
@@ -88,7 +88,10 @@ impl<'a> Head<'a> {
         Ok(Self {
             place,
             has_extras: reader.byte()? != 0,
-            id: Position { ms: ms - reader.int()?, seq: seq - reader.uint()? },
+            id: Position {
+                ms: ms.wrapping_sub(reader.int()?),
+                seq: seq.wrapping_sub(reader.uint()?),
+            },
             due_at: ms.wrapping_sub(reader.int()?),
             created_at: ms.wrapping_sub(reader.int()?),
             expires_after_ms: reader.optional_int()?,

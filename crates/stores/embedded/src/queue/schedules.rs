@@ -79,10 +79,13 @@ impl TopicOp<'_> {
         &mut self,
         schedule: &StoredSchedule,
         ticks: Vec<NewMessage>,
-    ) -> Result<bool> {
+    ) -> Outcome<bool> {
         let stored = self.topic.schedules.get(&schedule.name).copied();
         if stored.map_or(0, |slot| slot.revision) != schedule.revision {
             return Ok(false);
+        }
+        if stored.is_none() {
+            self.common.quotas.admit_schedule(self.common.agenda.by_valid_from.len())?;
         }
         let revision = self.common.counters.next_seq(self.tables);
         let row = stored.map_or(Table::Schedules.key(self.topic.line.id, revision, 0, 0), |slot| {
@@ -97,7 +100,8 @@ impl TopicOp<'_> {
         if let Some(at) = if saved.valid_from > now { Some(now) } else { saved.next_at } {
             self.common.wake(Wake::Schedules { at });
         }
-        self.publish(ticks).map(|_| true)
+        self.publish(ticks)?;
+        Ok(true)
     }
 
     pub fn schedule(&self, name: &str) -> Outcome<StoredSchedule> {

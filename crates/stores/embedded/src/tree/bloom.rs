@@ -10,22 +10,29 @@ pub(super) fn append(hashes: &[u64], out: &mut Vec<u8>) {
     let start = out.len();
     out.resize(start + (hashes.len() * BITS_PER_KEY / 8 + 1).next_multiple_of(LINE_BYTES), 0);
     let filter = &mut out[start..];
+    let lines = filter.len() / LINE_BYTES;
     for &hash in hashes {
-        for (byte, mask) in probes(filter.len(), hash) {
-            filter[byte] |= mask;
-        }
+        let line = &mut filter.as_chunks_mut::<LINE_BYTES>().0[line_index(lines, hash)];
+        probes(hash).for_each(|(byte, mask)| line[byte] |= mask);
     }
 }
 
+#[inline]
 pub(super) fn may_hold(filter: &[u8], hash: u64) -> bool {
-    probes(filter.len(), hash).all(|(byte, mask)| filter.get(byte).is_none_or(|it| it & mask != 0))
+    let lines = filter.as_chunks::<LINE_BYTES>().0;
+    let Some(line) = lines.get(line_index(lines.len(), hash)) else { return true };
+    // Stopping at the first clear bit would be a branch that cannot be predicted.
+    probes(hash).fold(0, |missing, (byte, mask)| missing | (!line[byte] & mask)) == 0
 }
 
-fn probes(filter_bytes: usize, hash: u64) -> impl Iterator<Item = (usize, u8)> {
-    let line = (((hash >> 32) * (filter_bytes / LINE_BYTES) as u64) >> 32) as usize;
+fn line_index(lines: usize, hash: u64) -> usize {
+    (((hash >> 32) * lines as u64) >> 32) as usize
+}
+
+fn probes(hash: u64) -> impl Iterator<Item = (usize, u8)> {
     let bits = mix(0, hash);
     (0..PROBES).map(move |probe| {
         let bit = (bits >> (9 * probe)) as usize % 512;
-        (line * LINE_BYTES + bit / 8, 1 << (bit % 8))
+        (bit / 8, 1 << (bit % 8))
     })
 }

@@ -10,8 +10,19 @@ use crate::fault::{Fault, Result};
 pub(crate) struct Key(pub u64, pub u64, pub u64, pub u64);
 
 impl Key {
+    pub const ALL: Range<Key> = Key(0, 0, 0, 0)..Key(u64::MAX, 0, 0, 0);
+
     pub fn table(table: u64) -> Range<Key> {
         Key(table, 0, 0, 0)..Key(table + 1, 0, 0, 0)
+    }
+
+    /// The first key with the same two leading words.
+    pub fn prefix(self) -> Key {
+        Key(self.0, self.1, 0, 0)
+    }
+
+    pub fn shares_prefix(self, other: Key) -> bool {
+        (self.0, self.1) == (other.0, other.1)
     }
 
     pub fn successor(self) -> Key {
@@ -33,7 +44,7 @@ impl Key {
         out.extend_from_slice(&bytes[..end]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode(base: Key, reader: &mut Reader) -> Result<Key> {
         let (first, second) = (reader.byte()?, reader.byte()?);
         Ok(Key(
@@ -94,7 +105,7 @@ impl<'a> Entry<'a> {
         out.extend_from_slice(self.value);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode(base: Key, reader: &mut Reader<'a>) -> Result<Self> {
         let key = Key::decode(base, reader)?;
         let header = reader.uint()?;
@@ -103,8 +114,10 @@ impl<'a> Entry<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn word(reader: &mut Reader, len: u8) -> Result<u64> {
+    const MASKS: [u64; 9] =
+        [0, 0xFF, !0 >> 48, !0 >> 40, !0 >> 32, !0 >> 24, !0 >> 16, !0 >> 8, !0];
     if len > 8 {
         return Err(Fault::malformed());
     }
@@ -112,7 +125,7 @@ fn word(reader: &mut Reader, len: u8) -> Result<u64> {
     let wide = reader.0.first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
     let bytes = reader.take(len.into())?;
     Ok(match wide {
-        Some(wide) => wide & ((1u128 << (8 * len)) - 1) as u64,
+        Some(wide) => wide & MASKS[usize::from(len)],
         None => bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
     })
 }

@@ -1,22 +1,38 @@
-//! The newest entries of a tree, sorted in memory.
+//! The newest entries of a tree, in memory.
 
 use std::collections::btree_map::{self, BTreeMap};
 use std::ops::Range;
+use std::vec;
 
 use super::{Effect, Entry, Key};
+use crate::codec::mix;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
-#[derive(Default, Clone)]
+/// One sorted map or, for a tree that is read by the first two words of its keys, many small ones.
+/// Finding a key in those touches far less memory, and they are sorted together only to be flushed.
+#[derive(Clone)]
 pub(crate) struct Memtable {
-    slots: BTreeMap<Key, Slot>,
+    /// A power of two, allocated on the first write.
+    shard_count: usize,
+    shards: Vec<BTreeMap<Key, Slot>>,
     /// Values lie end to end in chunks, which spares an allocation per entry.
     chunks: Vec<Vec<u8>>,
 }
 
 impl Memtable {
+    pub fn new(shard_count: usize) -> Self {
+        Self { shard_count, shards: Vec::new(), chunks: Vec::new() }
+    }
+
+    pub fn emptied(&self) -> Self {
+        Self::new(self.shard_count)
+    }
+
     pub fn apply(&mut self, entry: Entry) {
-        match self.slots.entry(entry.key) {
+        self.shards.resize_with(self.shard_count, BTreeMap::new);
+        let shard = self.shard_index(entry.key);
+        match self.shards[shard].entry(entry.key) {
             btree_map::Entry::Vacant(vacant) => {
                 vacant.insert(Slot::store(&mut self.chunks, entry.effect, entry.value));
             }
@@ -32,22 +48,40 @@ impl Memtable {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.slots.is_empty()
+        self.shards.iter().all(BTreeMap::is_empty)
     }
 
     pub fn get(&self, key: Key) -> Option<Entry<'_>> {
-        self.slots.get(&key).map(|slot| self.entry(key, slot))
+        let slot = self.shards.get(self.shard_index(key))?.get(&key)?;
+        Some(self.entry(key, *slot))
     }
 
-    pub fn entries_from(&self, start: Key) -> Entries<'_> {
-        Entries { memtable: self, slots: self.slots.range(start..) }
+    /// In key order.
+    pub fn entries(&self, range: Range<Key>) -> Entries<'_> {
+        let is_one_shard = self.shard_count == 1 || range.start.shares_prefix(range.end);
+        let slots = match self.shards.get(self.shard_index(range.start)) {
+            Some(shard) if is_one_shard => Slots::OneShard(shard.range(range)),
+            _ => {
+                let slots = self.shards.iter().flat_map(|shard| shard.range(range.clone()));
+                let mut slots: Vec<_> = slots.map(|(key, slot)| (*key, *slot)).collect();
+                slots.sort_unstable_by_key(|(key, _)| *key);
+                Slots::Gathered(slots.into_iter())
+            }
+        };
+        Entries { memtable: self, slots }
     }
 
     pub fn weight(&self, range: Range<Key>) -> i64 {
-        self.slots.range(range).map(|(_, slot)| slot.effect.weight()).sum()
+        let slots = self.shards.iter().flat_map(|shard| shard.range(range.clone()));
+        slots.map(|(_, slot)| slot.effect.weight()).sum()
     }
 
-    fn entry(&self, key: Key, slot: &Slot) -> Entry<'_> {
+    fn shard_index(&self, key: Key) -> usize {
+        // Ids that follow each other share a shard.
+        mix(key.0, key.1 >> 3) as usize & (self.shard_count - 1)
+    }
+
+    fn entry(&self, key: Key, slot: Slot) -> Entry<'_> {
         let value = &self.chunks[slot.chunk as usize][slot.offset as usize..][..slot.len as usize];
         Entry { key, effect: slot.effect, value }
     }
@@ -55,15 +89,24 @@ impl Memtable {
 
 pub(crate) struct Entries<'a> {
     memtable: &'a Memtable,
-    slots: btree_map::Range<'a, Key, Slot>,
+    slots: Slots<'a>,
 }
 
 impl<'a> Iterator for Entries<'a> {
     type Item = Entry<'a>;
 
     fn next(&mut self) -> Option<Entry<'a>> {
-        self.slots.next().map(|(key, slot)| self.memtable.entry(*key, slot))
+        let (key, slot) = match &mut self.slots {
+            Slots::OneShard(slots) => slots.next().map(|(key, slot)| (*key, *slot))?,
+            Slots::Gathered(slots) => slots.next()?,
+        };
+        Some(self.memtable.entry(key, slot))
     }
+}
+
+enum Slots<'a> {
+    OneShard(btree_map::Range<'a, Key, Slot>),
+    Gathered(vec::IntoIter<(Key, Slot)>),
 }
 
 #[derive(Clone, Copy)]

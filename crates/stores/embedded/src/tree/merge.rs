@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::ops::Range;
 
 use super::memtable::{Entries, Memtable};
 use super::run::{Caching, Cursor, Run};
@@ -21,8 +22,8 @@ pub(crate) struct Merge<'a> {
 
 impl<'a> Merge<'a> {
     /// Adds a source that is older than all added before.
-    pub fn add_memtable(&mut self, memtable: &'a Memtable, start: Key) {
-        let mut entries = memtable.entries_from(start);
+    pub fn add_memtable(&mut self, memtable: &'a Memtable, range: Range<Key>) {
+        let mut entries = memtable.entries(range);
         self.add(Source::Memtable(entries.next(), entries));
     }
 

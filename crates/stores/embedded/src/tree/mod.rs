@@ -4,6 +4,7 @@ mod bloom;
 mod entry;
 mod memtable;
 mod merge;
+mod prefetch;
 mod run;
 
 use std::collections::VecDeque;
@@ -13,9 +14,14 @@ use std::sync::Arc;
 pub(crate) use self::entry::{Effect, Entry, Key};
 pub(crate) use self::memtable::Memtable;
 pub(crate) use self::merge::Merge;
+pub(crate) use self::prefetch::Prefetched;
 pub(crate) use self::run::{Cache, Caching, Cursor, Label, Run, RunWriter};
 use crate::codec::{Reader, mix};
 use crate::fault::{Fault, Result};
+
+/// Of all three memtables, which gives the index about eight entries a shard.
+const BYTES_PER_SHARD: usize = 4 << 10;
+const MAX_SHARDS: usize = 1 << 14;
 
 /// Rows are kept in three trees, because they are read and rewritten in three different ways.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,14 +72,25 @@ pub(crate) struct Tree {
     /// Oldest first, as are the runs.
     pub frozen: VecDeque<Arc<Memtable>>,
     pub runs: Vec<Arc<Run>>,
+    prefetched: Option<Arc<Prefetched>>,
 }
 
 impl Tree {
     pub fn new(kind: TreeKind, runs: &[Arc<Run>]) -> Self {
+        let active = Arc::new(Memtable::new(1));
         let mut tree =
-            Self { kind, active: Arc::default(), frozen: VecDeque::new(), runs: Vec::new() };
+            Self { kind, active, frozen: VecDeque::new(), runs: Vec::new(), prefetched: None };
         tree.add_runs(runs);
         tree
+    }
+
+    /// Fits the empty memtable, and those after it, to the size that they will reach.
+    pub fn size_memtables(&mut self, bytes: usize) {
+        if self.kind == TreeKind::Index {
+            self.active = Arc::new(Memtable::new(
+                (bytes / BYTES_PER_SHARD).min(MAX_SHARDS).next_power_of_two(),
+            ));
+        }
     }
 
     /// Takes those of `runs` that are of its kind.
@@ -82,23 +99,31 @@ impl Tree {
         self.runs.sort_by_key(|run| run.label.last_log);
     }
 
+    /// Lets `prefetched` answer for the runs. It must be taken away again before they can change.
+    pub fn use_prefetched(&mut self, prefetched: Option<&Arc<Prefetched>>) {
+        self.prefetched = prefetched.filter(|it| it.is_of(&self.runs)).cloned();
+    }
+
     pub fn apply(&mut self, entry: Entry) {
         Arc::make_mut(&mut self.active).apply(entry);
     }
 
     pub fn freeze(&mut self) {
-        self.frozen.push_back(std::mem::take(&mut self.active));
+        let emptied = Arc::new(self.active.emptied());
+        self.frozen.push_back(std::mem::replace(&mut self.active, emptied));
     }
 
     /// The memtable that still changes, and a snapshot of the rest that costs later writes nothing.
     pub fn split(&self) -> (&Memtable, Tree) {
-        (&self.active, Tree { active: Arc::default(), ..self.clone() })
+        (&self.active, Tree { active: Arc::new(self.active.emptied()), ..self.clone() })
     }
 
     pub fn get<T>(&self, key: Key, decode: impl FnOnce(&[u8]) -> Result<T>) -> Result<Option<T>> {
         let row = |entry: Entry| entry.effect.after.then(|| decode(entry.value)).transpose();
-        match self.memtables().find_map(|memtable| memtable.get(key)) {
+        let prefetched = self.prefetched.as_ref().and_then(|it| it.covering(key));
+        match self.memtables().chain(prefetched).find_map(|memtable| memtable.get(key)) {
             Some(entry) => row(entry),
+            None if prefetched.is_some() => Ok(None),
             None => Ok(newest_entry(&self.runs, key, row)?.transpose()?.flatten()),
         }
     }
@@ -172,11 +197,16 @@ impl Tree {
     }
 
     fn merge(&self, Range { start, end }: &Range<Key>) -> Result<Merge<'_>> {
-        let is_prefix = self.kind == TreeKind::Index && (start.0, start.1) == (end.0, end.1);
+        let is_prefix = self.kind == TreeKind::Index && start.shares_prefix(*end);
         let hash = self.kind.filter_hash(*start);
         let mut merge = Merge::default();
-        for memtable in self.memtables() {
-            merge.add_memtable(memtable, *start);
+        let prefetched =
+            self.prefetched.as_ref().filter(|_| is_prefix).and_then(|it| it.covering(*start));
+        for memtable in self.memtables().chain(prefetched) {
+            merge.add_memtable(memtable, *start..*end);
+        }
+        if prefetched.is_some() {
+            return Ok(merge);
         }
         for run in self.runs.iter().rev().filter(|run| run.starts_before(*end)) {
             if !is_prefix || run.may_hold(*start, hash)? {

@@ -31,6 +31,12 @@ impl Leases {
         self.by_end.first().map(|(until, _)| *until)
     }
 
+    /// With their ends.
+    pub fn begun_after(&self, at: Millis) -> Vec<(Position, Millis)> {
+        let later = self.by_position.iter().filter(|(_, (_, ticket))| ticket.since > at);
+        later.map(|(position, (until, _))| (*position, *until)).collect()
+    }
+
     pub fn first_undeferred(&self, from: Position) -> Option<Position> {
         let mut leases = self.by_position.range(from..);
         leases.find(|(_, (_, ticket))| !ticket.is_deferred).map(|(position, _)| *position)
@@ -39,6 +45,7 @@ impl Leases {
 
 impl GroupOp<'_> {
     pub(super) fn lease(&mut self, position: Position, ticket: Ticket, until: Millis) {
+        let ticket = Ticket { since: self.now.millis(), ..ticket };
         let row = Table::Leased.at(self.group.pass, position);
         self.tables.put(row, Effect::INSERT, |out| ticket.encode(out));
         self.group.leases.by_position.insert(position, (until, ticket));

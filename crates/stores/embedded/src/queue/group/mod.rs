@@ -9,6 +9,7 @@ mod holder;
 mod leases;
 mod ordered;
 mod pending;
+mod put_back;
 mod receive;
 mod report;
 mod settle;
@@ -48,6 +49,10 @@ pub(super) struct Group {
     /// No retry is queued before this time and position.
     retries_from: (Millis, Position),
     limiter: Option<RateLimiter>,
+    /// The latest time seen since the clock was last put back.
+    latest: Millis,
+    /// The retries from this row on have not been looked at since then.
+    restart_from: Option<Key>,
 }
 
 impl Group {
@@ -65,6 +70,8 @@ impl Group {
             leases: Leases::default(),
             retries_from: (0, Position::START),
             limiter: None,
+            latest: 0,
+            restart_from: None,
         }
     }
 
@@ -98,6 +105,7 @@ impl Group {
     }
 
     pub fn load_progress(&mut self, tables: &Tables, line: &Line) -> Result<()> {
+        self.latest = line.watermark;
         let progress = tables.get(Self::progress_row(line.id, self.id), |reader| {
             Ok((reader.uint()?, Position::decode(reader)?, Position::decode(reader)?))
         })?;

@@ -19,7 +19,7 @@ impl GroupOp<'_> {
         let Some(key) = key.filter(|_| self.group.settings.ordered) else {
             return Ok(Some(ticket));
         };
-        let hash = self.common.hash_key(key);
+        let hash = self.common.hashing.key(key);
         ticket.key_hash = Some(hash);
         let Some(queue_from) = self.tables.get(self.lock_row(hash), Position::decode)? else {
             self.lock(hash, Effect::INSERT, Position::END);

@@ -16,7 +16,7 @@ pub(super) const NO_RETRY: (Millis, Position) = (Millis::MAX, Position::START);
 
 impl GroupOp<'_> {
     pub(super) fn defer(&mut self, position: Position, ticket: Ticket, wait: Wait) {
-        let ticket = Ticket { is_deferred: true, ..ticket };
+        let ticket = Ticket { is_deferred: true, since: self.now.millis(), ..ticket };
         self.tables.put(Table::Pending.at(self.group.pass, position), Effect::INSERT, |out| {
             wait.encode(out);
             ticket.encode(out);

@@ -34,7 +34,7 @@ impl TopicOp<'_> {
             && !topic.groups.contains_key(group)
             && !topic.deleted_groups.contains_key(group)
         {
-            self.create_group(group, GroupSettings::default());
+            self.create_group(group, GroupSettings::default())?;
         }
         self.in_group(group, |group| group.receive(request))
     }

@@ -1,5 +1,7 @@
 //! What a group shows of itself: its counts, and how far it has come with one message.
 
+use std::ops::Range;
+
 use laterq_core::{DeliveryState, GroupCounts, GroupInfo, GroupTrace, Millis};
 
 use super::GroupOp;
@@ -7,6 +9,7 @@ use super::ticket::Wait;
 use crate::fault::Result;
 use crate::queue::STEP_ROWS;
 use crate::queue::rows::{Lane, Place, Position, Table};
+use crate::tree::Key;
 
 impl GroupOp<'_> {
     pub fn info(&mut self) -> Result<GroupInfo> {
@@ -17,10 +20,8 @@ impl GroupOp<'_> {
         let fresh = timeline.count(unread.clone())?;
         let repeats = state.count(self.retries_before(now + 1))?;
 
-        let oldest_fresh = if fresh > 0 { timeline.first(unread, STEP_ROWS)? } else { None };
-        let oldest_repeat = first_retry.filter(|_| repeats > 0);
-        let oldest =
-            oldest_fresh.map(|row| Position::of(row).ms).into_iter().chain(oldest_repeat).min();
+        let oldest_fresh = if fresh > 0 { self.first_joined_at(unread)? } else { None };
+        let oldest = oldest_fresh.into_iter().chain(first_retry.filter(|_| repeats > 0)).min();
         let counts = GroupCounts {
             ready: fresh + repeats + state.count(Table::Blocked.all(group.pass))?,
             leased: group.leases.len() as u64,
@@ -54,5 +55,18 @@ impl GroupOp<'_> {
         };
         let attempt = Some(attempt).filter(|attempt| *attempt > 0);
         Ok(GroupTrace { name: self.group.name.clone(), state, attempt, error })
+    }
+
+    fn first_joined_at(&self, rows: Range<Key>) -> Result<Option<Millis>> {
+        let Some(position) = self.tables.timeline().first(rows, STEP_ROWS)?.map(Position::of)
+        else {
+            return Ok(None);
+        };
+        if position.ms <= self.now.millis() {
+            return Ok(Some(position.ms));
+        }
+        // The clock has been put back, so the watermark at which it joined says nothing of its age.
+        let record = self.line.try_read(self.tables, Lane::Line.at(position))?;
+        Ok(record.map(|record| record.message.due_at.max(record.message.created_at)))
     }
 }

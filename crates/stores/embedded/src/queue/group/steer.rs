@@ -6,6 +6,7 @@ use super::leases::Leases;
 use super::pending::NO_RETRY;
 use super::ticket::{Ticket, Wait};
 use super::{GroupOp, start_position};
+use crate::codec::Reader;
 use crate::fault::Result;
 use crate::queue::catalog::save_group;
 use crate::queue::rows::{Lane, Position, Table};
@@ -31,21 +32,23 @@ impl GroupOp<'_> {
         group.pass = self.common.counters.next_owner(self.tables);
         group.replay_until = group.replay_until.max(group.cursor);
         (group.cursor, group.finished, group.saved_cursor) = (cursor, cursor, None);
-        (group.leases, group.retries_from) = (Leases::default(), NO_RETRY);
+        (group.leases, group.retries_from, group.restart_from) =
+            (Leases::default(), NO_RETRY, None);
         group.save_progress(self.tables, self.line.id);
 
         // The cursor cannot go below the floor, so what only a ticket kept there gets a new one.
         let now = self.now.millis();
-        for position in held {
+        for (position, wait) in held {
             let is_replayed = match start {
                 Start::Earliest => true,
                 Start::Now => false,
                 Start::At(at) => position.ms >= at,
             };
-            let Some(record) = self.line.try_read(self.tables, Lane::Line.at(position))? else {
-                continue;
-            };
-            if is_replayed {
+            // A merge may be dropping a finished one right now, so it can only stay finished.
+            if let Some(done @ Wait::Done { .. }) = wait {
+                self.defer(position, Ticket::default(), done);
+            } else if is_replayed {
+                let record = self.line.read(self.tables, Lane::Line.at(position))?;
                 self.requeue(&record.message, position, Ticket::default(), position.ms.min(now))?;
             } else {
                 self.defer(position, Ticket::default(), Wait::Done { at: now });
@@ -54,25 +57,20 @@ impl GroupOp<'_> {
         Ok(())
     }
 
-    fn held_below_floor(&self) -> Result<Vec<Position>> {
-        let (state, holder) = (self.tables.state(), self.group.holder());
+    /// In line order, each with what it waits for unless it is leased.
+    fn held_below_floor(&self) -> Result<Vec<(Position, Option<Wait>)>> {
         let mut held = Vec::new();
         for table in [Table::Leased, Table::Pending] {
-            state.visit_all(
-                table.between(holder.pass, Position::START..self.line.floor),
-                |row, _| {
-                    let (position, retention_ms) =
-                        (Position::of(row), self.line.settings.retention_ms);
-                    held.extend(
-                        holder
-                            .holds(state, position, retention_ms, self.now.millis())?
-                            .then_some(position),
-                    );
-                    Ok(())
-                },
-            )?;
+            let rows = table.between(self.group.pass, Position::START..self.line.floor);
+            self.tables.state().visit_all(rows, |row, value| {
+                let wait = (table == Table::Pending).then(|| Wait::decode(&mut Reader(value)));
+                held.push((Position::of(row), wait.transpose()?));
+                Ok(())
+            })?;
         }
-        held.sort();
+        let (retention_ms, now) = (self.line.settings.retention_ms, self.now.millis());
+        held.retain(|(_, wait)| wait.is_none_or(|wait| wait.holds(retention_ms, now)));
+        held.sort_by_key(|(position, _)| *position);
         Ok(held)
     }
 }

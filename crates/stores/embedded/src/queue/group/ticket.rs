@@ -15,6 +15,8 @@ pub(super) struct Ticket {
     /// It has been more than leased once, so retention counts from its own end.
     pub is_deferred: bool,
     pub never_expires: bool,
+    /// When its lease or its wait began.
+    pub since: Millis,
     /// What the one good receipt carries.
     pub nonce: Option<u64>,
     /// In an ordered group, the business key whose turn it has or waits for.
@@ -27,6 +29,7 @@ impl Ticket {
         out.put_uint(self.attempt.into());
         let flags = [self.repeats_attempt, self.is_deferred, self.never_expires];
         out.push(flags.into_iter().rfold(0, |bits, flag| bits << 1 | u8::from(flag)));
+        out.put_int(self.since);
         out.put_optional_int(self.nonce.map(u64::cast_signed));
         out.put_optional_int(self.key_hash.map(u64::cast_signed));
         out.put_optional_text(self.error.as_deref());
@@ -39,6 +42,7 @@ impl Ticket {
             repeats_attempt: flags & 1 != 0,
             is_deferred: flags & 2 != 0,
             never_expires: flags & 4 != 0,
+            since: reader.int()?,
             nonce: reader.optional_int()?.map(i64::cast_unsigned),
             key_hash: reader.optional_int()?.map(i64::cast_unsigned),
             error: reader.optional_text()?.map(Into::into),

@@ -35,12 +35,10 @@ impl<'a> Cursor<'a> {
             let partition = Handle::find(&self.run.partitions, start);
             self.enter(partition, |blocks| Handle::find(blocks, start))?;
         }
-        if let Some(place) = &mut self.place {
-            while place.key < start {
-                place.step()?;
-            }
+        match &mut self.place {
+            Some(place) if place.key < start => place.step_to(start),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Moves to the entry that takes up this byte of the file, or to one near it.
@@ -88,10 +86,12 @@ impl<'a> Cursor<'a> {
 
     fn enter(&mut self, partition_index: usize, choose: impl Fn(&[Handle]) -> usize) -> Result<()> {
         let left = self.place.take();
-        let Some(handle) = self.run.partitions.get(partition_index) else { return Ok(()) };
+        if partition_index >= self.run.partitions.len() {
+            return Ok(());
+        }
         let partition = match left {
             Some(left) if left.partition_index == partition_index => left.partition,
-            _ => self.run.partition(handle, self.caching)?,
+            _ => self.run.partition(partition_index, self.caching)?,
         };
         let block_index = choose(&partition.blocks);
         let handle = partition.blocks[block_index];
@@ -133,10 +133,20 @@ impl Place {
 
     #[inline]
     fn step(&mut self) -> Result<()> {
+        self.step_to(Key::default())
+    }
+
+    /// Steps at least once, and on to the first key from `start` on, which the block must have.
+    #[inline]
+    fn step_to(&mut self, start: Key) -> Result<()> {
         let mut reader = Reader(&self.block[self.value.end..]);
-        let entry = Entry::decode(self.key, &mut reader)?;
+        let (mut entry, mut weight) = (Entry::decode(self.key, &mut reader)?, self.effect.weight());
+        while entry.key < start {
+            weight += entry.effect.weight();
+            entry = Entry::decode(entry.key, &mut reader)?;
+        }
         let end = self.block.len() - reader.0.len();
-        self.weight_before += self.effect.weight();
+        self.weight_before += weight;
         (self.key, self.effect, self.value) =
             (entry.key, entry.effect, end - entry.value.len()..end);
         Ok(())

@@ -3,15 +3,15 @@
 //! Entries lie in blocks. After every so many blocks comes a partition, with their handles and a
 //! Bloom filter. The file ends with the handles of the partitions, and only those stay in memory.
 
+mod cache;
 mod cursor;
 mod rescue;
 mod section;
 mod writer;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use quick_cache::Weighter;
-
+pub(crate) use self::cache::Cache;
 pub(crate) use self::cursor::{Caching, Cursor};
 pub(crate) use self::writer::RunWriter;
 use super::{Key, TreeKind, bloom};
@@ -22,8 +22,6 @@ use crate::fault::{Fault, Result};
 const KIND: &[u8; 8] = b"laterq-r";
 /// A section with the offset of the top section.
 const FOOTER_BYTES: u64 = 20;
-const PARTITION_CACHE_BYTES: u64 = 48 << 20;
-const BLOCK_CACHE_BYTES: u64 = 8 << 20;
 
 /// Where a run belongs among the others.
 #[derive(Clone, Copy)]
@@ -58,6 +56,7 @@ pub(crate) struct Run {
     pub file: Box<dyn DiskFile>,
     first: Key,
     partitions: Vec<Handle>,
+    pinned: Vec<OnceLock<Arc<Partition>>>,
     weight: i64,
     cache: Arc<Cache>,
 }
@@ -82,15 +81,18 @@ impl Run {
         let label = Label::decode(reader)?;
         let (first, weight) = (Key::decode(Key::default(), reader)?, reader.int()?);
         let partitions = Handle::decode_all(reader)?;
-        Ok(Self { number, size, label, file, first, partitions, weight, cache })
+        let pinned = partitions.iter().map(|_| OnceLock::new()).collect();
+        Ok(Self { number, size, label, file, first, partitions, pinned, weight, cache })
     }
 
     /// False if no key from `start` on has this filter hash, given that such keys are adjacent.
     pub fn may_hold(&self, start: Key, hash: u64) -> Result<bool> {
-        let Some(handle) = self.partitions.get(Handle::find(&self.partitions, start)) else {
-            return Ok(false);
-        };
-        Ok(bloom::may_hold(&self.partition(handle, Caching::Keep)?.filter, hash))
+        let index = Handle::find(&self.partitions, start);
+        Ok(match self.pinned.get(index).map(OnceLock::get) {
+            None => false,
+            Some(Some(pinned)) => bloom::may_hold(&pinned.filter, hash),
+            Some(None) => bloom::may_hold(&self.partition(index, Caching::Keep)?.filter, hash),
+        })
     }
 
     pub fn starts_before(&self, end: Key) -> bool {
@@ -112,7 +114,11 @@ impl Run {
         bounds.iter().map(weight_below).collect()
     }
 
-    fn partition(&self, handle: &Handle, caching: Caching) -> Result<Arc<Partition>> {
+    fn partition(&self, index: usize, caching: Caching) -> Result<Arc<Partition>> {
+        if let Some(pinned) = self.pinned[index].get() {
+            return Ok(pinned.clone());
+        }
+        let handle = &self.partitions[index];
         let id = (self.number, handle.offset);
         if let Some(partition) = self.cache.partitions.get(&id) {
             return Ok(partition);
@@ -121,15 +127,21 @@ impl Run {
         let reader = &mut Reader(&bytes[section::HEADER_BYTES..]);
         let blocks = Handle::decode_all(reader)?;
         let partition = Arc::new(Partition { blocks, filter: reader.0.to_vec() });
-        if caching != Caching::Bypass {
+        if caching == Caching::Bypass {
+            return Ok(partition);
+        }
+        if self.label.kind != TreeKind::Index || !self.cache.pin(&partition) {
             self.cache.partitions.insert(id, partition.clone());
+        } else if self.pinned[index].set(partition.clone()).is_err() {
+            self.cache.unpin(&partition);
         }
         Ok(partition)
     }
 
     fn block(&self, handle: &Handle, caching: Caching) -> Result<Block> {
         let read = || section::read(&*self.file, handle.offset, handle.len).map(Arc::new);
-        if caching != Caching::Keep {
+        // The index is read at random, so a block of it is hardly ever wanted twice.
+        if caching != Caching::Keep || self.label.kind == TreeKind::Index {
             return read();
         }
         let id = (self.number, handle.offset);
@@ -140,30 +152,15 @@ impl Run {
         self.cache.blocks.insert(id, block.clone());
         Ok(block)
     }
-
-    /// Frees the cache of a run that has been merged away.
-    pub fn evict(&self) {
-        for handle in &self.partitions {
-            self.cache.partitions.remove(&(self.number, handle.offset));
-        }
-    }
 }
 
-/// Checked sections of all runs, by run number and offset. Its size bounds the store's memory.
-pub(crate) struct Cache {
-    partitions: quick_cache::sync::Cache<(u64, u64), Arc<Partition>, BySize>,
-    blocks: quick_cache::sync::Cache<(u64, u64), Block, BySize>,
-}
-
-impl Default for Cache {
-    fn default() -> Self {
-        Self {
-            partitions: quick_cache::sync::Cache::with_weighter(
-                4096,
-                PARTITION_CACHE_BYTES,
-                BySize,
-            ),
-            blocks: quick_cache::sync::Cache::with_weighter(2048, BLOCK_CACHE_BYTES, BySize),
+impl Drop for Run {
+    fn drop(&mut self) {
+        for (handle, pinned) in self.partitions.iter().zip(&self.pinned) {
+            match pinned.get() {
+                Some(partition) => self.cache.unpin(partition),
+                None => drop(self.cache.partitions.remove(&(self.number, handle.offset))),
+            }
         }
     }
 }
@@ -213,20 +210,5 @@ impl Handle {
             handles.push(Handle { last, offset, len, weight_before });
         }
         Ok(handles)
-    }
-}
-
-#[derive(Clone)]
-struct BySize;
-
-impl Weighter<(u64, u64), Block> for BySize {
-    fn weight(&self, _: &(u64, u64), block: &Block) -> u64 {
-        block.len() as u64 + 128
-    }
-}
-
-impl Weighter<(u64, u64), Arc<Partition>> for BySize {
-    fn weight(&self, _: &(u64, u64), partition: &Arc<Partition>) -> u64 {
-        (size_of_val(&*partition.blocks) + partition.filter.len()) as u64 + 128
     }
 }
