@@ -81,6 +81,7 @@ pub fn in_command_words(detail: &str) -> String {
     let zone = if takes_a_zone { ", or pass --time-zone, such as Asia/Shanghai" } else { "" };
     detail
         .replace(", or give a due time its `time_zone`", zone)
+        .replace("; send `Authorization: Bearer TOKEN`", "")
         .replace("or PUT it", "or create it with `set`")
 }
 

@@ -15,7 +15,7 @@ use crate::signals::Signals;
 
 const AFTER_SALVAGE: &str = "\
 What the damaged parts held is lost, cancellations and acks included: messages may be missing \
-or passed over, and cancelled or acked ones may be delivered.
+or passed over, and cancelled or acked ones may be delivered. A deleted topic may be back under another name.
 `laterq group seek TOPIC GROUP earliest` replays all that is retained.";
 
 #[derive(Args)]
