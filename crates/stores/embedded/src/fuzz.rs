@@ -76,7 +76,8 @@ fn replay_and_tour(payload: &[u8], from_runs: bool) -> Result<usize> {
     let trees = TreeKind::ALL.map(|kind| Tree::new(kind, &[]));
     let mut tables = Tables::new(trees, store.shared.log.clone(), usize::MAX);
     tables.replay(payload)?;
-    *store.shared.queues.lock() = Queues::load(tables, HASH_KEY, store.shared.clock.now())?;
+    *store.shared.queues.lock() =
+        Queues::load(tables, HASH_KEY, Default::default(), store.shared.clock.now())?;
     if from_runs {
         _ = store.settle_files();
     }
@@ -90,7 +91,7 @@ fn without_threads(folder: &Path) -> EmbeddedStore {
     fastrand::seed(0);
     let clock = Arc::new(ManualClock::new(sample::START));
     let options =
-        Options { test_clock: true, clock, memtable_bytes: 1 << 16, folder: folder.into() };
+        Options { test_clock: true, clock, memtable_bytes: 1 << 16, ..Options::new(folder) };
     EmbeddedStore::recover(Arc::new(Folder::create(folder).unwrap()), &options, HASH_KEY).unwrap()
 }
 
