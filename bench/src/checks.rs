@@ -18,6 +18,8 @@ use crate::trial::REST;
 const TOPIC: &str = "check";
 const BATCH: usize = 1000;
 const ARRIVAL_LIMIT: Duration = Duration::from_secs(300);
+/// The store flushes its last writes when they are 15 s old, which is work and not polling.
+const IDLE_AFTER: Duration = Duration::from_secs(20);
 const IDLE_SPAN: Duration = Duration::from_secs(10);
 const SCHEDULE_CONNECTIONS: u64 = 32;
 
@@ -69,7 +71,7 @@ pub async fn idle(peer: &LaterqPeer, schedules: u64, folder: &Path) -> Result<Ou
             anyhow::Ok(())
         }))
         .await?;
-        tokio::time::sleep(REST).await;
+        tokio::time::sleep(IDLE_AFTER).await;
         let before = server.process().threads()?;
         tokio::time::sleep(IDLE_SPAN).await;
         let used = server.process().threads()?.since(&before);
