@@ -17,6 +17,8 @@ pub struct Figures {
     pub values: Vec<(String, f64)>,
     /// Absent for a check that does not follow messages.
     pub faults: Option<Faults>,
+    /// What the server should have done and did not. Each fails the run, but keeps its figures.
+    pub broken: Vec<String>,
 }
 
 impl Figures {
@@ -36,6 +38,22 @@ impl Figures {
         self.add(&format!("{name} p50"), "ms", latency.p50_us as f64 / 1e3);
         self.add(&format!("{name} p99"), "ms", latency.p99_us as f64 / 1e3);
     }
+
+    /// The percentiles and the maximum, if there were samples.
+    pub fn add_latency(&mut self, name: &str, latency: Option<Latency>) {
+        if let Some(latency) = latency {
+            self.add_percentiles(name, latency);
+            self.add(&format!("{name} max"), "ms", latency.max_us as f64 / 1e3);
+        }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.values.extend(other.values);
+        self.broken.extend(other.broken);
+        if let Some(faults) = other.faults {
+            *self.faults.get_or_insert_default() += faults;
+        }
+    }
 }
 
 impl fmt::Display for Outcome {
@@ -47,7 +65,8 @@ impl fmt::Display for Outcome {
         let values =
             figures.values.iter().map(|(name, value)| format!("{name}: {}", round(*value)));
         let faults = figures.faults.filter(|faults| !faults.is_none()).map(|it| format!("{it:?}"));
-        f.write_str(&values.chain(faults).collect::<Vec<_>>().join("; "))
+        let broken = figures.broken.iter().map(|broken| format!("failed: {broken}"));
+        f.write_str(&values.chain(faults).chain(broken).collect::<Vec<_>>().join("; "))
     }
 }
 

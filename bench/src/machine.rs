@@ -60,6 +60,13 @@ pub fn available_memory() -> Result<u64> {
     Ok(number("/proc/meminfo", "MemAvailable")? << 10)
 }
 
+/// What the kernel holds for all TCP sockets, which is in no process's resident memory.
+pub fn socket_memory() -> Result<u64> {
+    let usage = field("/proc/net/sockstat", "TCP")?;
+    let (_, pages) = usage.rsplit_once("mem ").context("/proc/net/sockstat has no `mem`")?;
+    Ok(pages.parse::<u64>()? * rustix::param::page_size() as u64)
+}
+
 pub fn available_disk(folder: &Path) -> Result<u64> {
     let space = rustix::fs::statvfs(folder)?;
     Ok(space.f_bavail * space.f_frsize)

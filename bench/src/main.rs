@@ -4,6 +4,7 @@ mod checks;
 mod figures;
 mod machine;
 mod options;
+mod overload;
 mod peers;
 mod process;
 mod results;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum, value_parser};
 use laterq_workloads::{Plan, Workload};
 
+use crate::overload::Overload;
 use crate::peers::PeerName;
 use crate::trial::Trial;
 
@@ -33,7 +34,7 @@ pub struct Options {
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..=100))]
     pub runs: u32,
 
-    /// Multiplies every number of messages or schedules, such as 0.01 for a quick look
+    /// Multiplies every number of messages, schedules, topics or clients, such as 0.01 for a quick look
     #[arg(long, default_value_t = 1.0, value_parser = parse_scale)]
     scale: f64,
 
@@ -78,6 +79,14 @@ enum Check {
     Ordered,
     /// CPU and context switches with nothing to do, and with 10,000 schedules
     Idle,
+    /// 7,000 clients that trickle a head or a body, or never read a large reply
+    SlowClients,
+    /// 10,000 waiting polls, and then a message for each
+    Polls,
+    /// 10,000 topics with a group and messages, and a kill -9
+    Topics,
+    /// Ten times the sustainable publish load for 10 s
+    Flood,
 }
 
 impl Options {
@@ -96,11 +105,18 @@ impl Options {
             }
             Trial::Workload(plan)
         });
+        let overload = |load: Overload| {
+            vec![Trial::Overload { load, size: self.scaled(load.standard_size()) }]
+        };
         let checks = self.checks.iter().flat_map(|check| match check {
             Check::Ordered => vec![Trial::BlockedKey { behind: self.scaled(BLOCKED_MESSAGES) }],
             Check::Idle => {
                 [0, self.scaled(IDLE_SCHEDULES)].map(|schedules| Trial::Idle { schedules }).into()
             }
+            Check::SlowClients => overload(Overload::SlowClients),
+            Check::Polls => overload(Overload::Polls),
+            Check::Topics => overload(Overload::Topics),
+            Check::Flood => overload(Overload::Flood),
         });
         workloads.chain(checks).collect()
     }
@@ -141,6 +157,10 @@ mod tests {
             ["burst, 10 k", "backlog, 10 k", "backlog, 1 M of 64 bytes"]
         );
         assert_eq!(trials("bench --checks idle"), ["idle, 0 schedules", "idle, 10 k schedules"]);
+        assert_eq!(
+            trials("bench --checks slow-clients,polls,topics,flood --scale 0.1"),
+            ["slow clients, 700", "waiting polls, 1 k", "topics, 1 k", "flood, 800 connections"]
+        );
         assert!(Options::try_parse_from(["bench", "--scale", "NaN"]).is_err());
     }
 }

@@ -40,6 +40,11 @@ impl Process {
         Ok(number(format!("/proc/{}/status", self.id), "VmHWM")? << 10)
     }
 
+    /// Sockets included.
+    pub fn open_files(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.id))?.count())
+    }
+
     /// Finer than [`cpu_time`](Self::cpu_time), but blind to threads that have ended.
     pub fn threads(&self) -> Result<Threads> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.id))?.flatten();

@@ -58,6 +58,7 @@ impl Results {
                 for (name, value) in figures.values {
                     find_or_add(&mut trial.figures, &name, |row| &mut row.name).add(peer, value);
                 }
+                trial.failures.extend(figures.broken.into_iter().map(|cause| (peer, cause)));
                 if let Some(faults) = figures.faults {
                     *trial.faults.entry(peer).or_default() += faults;
                 }
@@ -190,7 +191,7 @@ mod tests {
         let mut faults = Faults::default();
         faults.lost = lost;
         let values = vec![("rate, k/s".into(), value)];
-        Ok(Outcome::Measured(Figures { values, faults: Some(faults) }))
+        Ok(Outcome::Measured(Figures { values, faults: Some(faults), broken: Vec::new() }))
     }
 
     #[test]
@@ -206,6 +207,17 @@ mod tests {
         let table = results.to_string();
         assert!(table.contains("| burst | rate, k/s | 300 (200–900) | 100 (90.0–110) | 3.00 |"));
         assert!(table.contains("| 0 / 0 / 0 / 0 | 4 / 0 / 0 / 0 |"), "{table}");
+        assert!(!results.is_faultless());
+    }
+
+    #[test]
+    fn a_broken_promise_fails_the_run_and_keeps_its_figures() {
+        let mut figures = Figures { broken: vec!["it grew".into()], ..Figures::default() };
+        figures.add_bytes("peak memory", 2 << 30);
+        let mut results = results();
+        results.record("flood", PeerName::Laterq, Ok(Outcome::Measured(figures)));
+        let table = results.to_string();
+        assert!(table.contains("| 2048 |") && table.contains("flood: it grew."), "{table}");
         assert!(!results.is_faultless());
     }
 

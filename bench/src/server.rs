@@ -25,8 +25,8 @@ const QUOTED_LOG_LINES: usize = 5;
 /// Dropping it ends the process, and then removes its data.
 pub struct Server<'a, P: Peer> {
     pub queue: P::Queue,
+    pub address: SocketAddr,
     peer: &'a P,
-    address: SocketAddr,
     child: RefCell<ProcessGroup>,
     folder: TempDir,
 }

@@ -9,6 +9,7 @@ use laterq_workloads::{Faults, Generator, Plan, Queue, Workload};
 
 use crate::figures::{Figures, Outcome};
 use crate::machine;
+use crate::overload::Overload;
 use crate::peers::{Peer, PeerName};
 use crate::server::Server;
 
@@ -23,6 +24,7 @@ pub enum Trial {
     Workload(Plan),
     BlockedKey { behind: u64 },
     Idle { schedules: u64 },
+    Overload { load: Overload, size: u64 },
 }
 
 impl Trial {
@@ -47,6 +49,7 @@ impl fmt::Display for Trial {
             }
             Self::BlockedKey { behind } => write!(f, "blocked key, {}", abbreviate(*behind)),
             Self::Idle { schedules } => write!(f, "idle, {} schedules", abbreviate(*schedules)),
+            Self::Overload { load, size } => f.write_str(&load.describe(&abbreviate(*size))),
         }
     }
 }
@@ -68,10 +71,7 @@ async fn measure(server: &Server<'_, impl Peer>, plan: &Plan) -> Result<Figures>
         let name = if plan.workload == Workload::Backlog { "publish rate" } else { "rate" };
         figures.add(name, "k/s", rate / 1e3);
     }
-    if let Some(lateness) = measured.lateness {
-        figures.add_percentiles("lateness", lateness);
-        figures.add("lateness max", "ms", lateness.max_us as f64 / 1e3);
-    }
+    figures.add_latency("lateness", measured.lateness);
     let cpu_us = measured.server_cpu_us_per_message.context("no CPU time was read")?;
     figures.add("server CPU per message", "µs", cpu_us);
 

@@ -60,6 +60,7 @@ impl PeerName {
                 checks::blocked_key(&laterq, behind, folder).await
             }
             (&Trial::Idle { schedules }, _) => checks::idle(&laterq, schedules, folder).await,
+            (&Trial::Overload { load, size }, _) => load.run(size, &laterq, folder).await,
         }
     }
 }
