@@ -47,7 +47,7 @@ pub(crate) async fn read(
             return Err(if size > limit { too_large(limit) } else { no_room() });
         }
         if whole.is_empty() {
-            if Some(size) == declared {
+            if Some(size) == declared && size > FREE_BYTES {
                 return Ok((chunk, charge));
             }
             whole.reserve(declared.unwrap_or(0).min(TRUSTED_BYTES));

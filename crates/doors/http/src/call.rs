@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use hyper::Uri;
 use laterq_core::{Error, ErrorKind, Result, check_name, excerpt};
 use laterq_engine::{Caller, Engine};
 use serde::Deserialize;
@@ -19,7 +18,8 @@ pub(crate) struct Call<'a> {
     pub engine: &'a Engine,
     pub caller: &'a Caller,
     seat: Seat,
-    uri: &'a Uri,
+    path: &'a str,
+    query: &'a str,
     segments: [&'a str; MAX_SEGMENTS],
     segment_count: usize,
     body: &'a [u8],
@@ -32,10 +32,12 @@ pub(crate) enum OneOrMany<T> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(engine: &'a Engine, uri: &'a Uri, seat: Seat) -> Self {
+    pub fn new(engine: &'a Engine, target: &'a str, seat: Seat) -> Self {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let (caller, segments) = (Caller::STRANGER, [""; MAX_SEGMENTS]);
-        let mut call = Self { engine, caller, seat, uri, segments, segment_count: 0, body: &[] };
-        for segment in uri.path().splitn(MAX_SEGMENTS + 1, '/').skip(1) {
+        let mut call =
+            Self { engine, caller, seat, path, query, segments, segment_count: 0, body: &[] };
+        for segment in path.splitn(MAX_SEGMENTS + 1, '/').skip(1) {
             call.segments[call.segment_count] = segment;
             call.segment_count += 1;
         }
@@ -57,7 +59,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn path(&self) -> &str {
-        self.uri.path()
+        self.path
     }
 
     pub fn segments(&self) -> &[&'a str] {
@@ -126,7 +128,7 @@ impl<'a> Call<'a> {
     }
 
     fn parameters(&self) -> form_urlencoded::Parse<'a> {
-        form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes())
+        form_urlencoded::parse(self.query.as_bytes())
     }
 
     /// `None` for a blank body.

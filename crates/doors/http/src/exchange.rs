@@ -2,7 +2,7 @@
 
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
-use hyper::{Method, Request};
+use hyper::{HeaderMap, Method, Request};
 use laterq_core::Result;
 use laterq_engine::{Priority, Role};
 
@@ -20,17 +20,21 @@ pub(crate) async fn answer(
     seat: Seat,
     pace: &Pace,
 ) -> Outgoing {
-    let (head, incoming) = request.into_parts();
+    let (Parts { method, uri, headers, .. }, incoming) = request.into_parts();
     // hyper leaves the body out of the reply to a HEAD.
-    let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
-    let mut call = Call::new(&door.engine, &head.uri, seat);
+    let method = if method == Method::HEAD { "GET" } else { method.as_str() };
+    // The URL, the headers and a short body all lie in one read buffer. A poll that kept any of
+    // them would hold 8 KiB while it waits.
+    let target = uri.path_and_query().map_or("", |target| target.as_str()).to_owned();
+    drop(uri);
+    let mut call = Call::new(&door.engine, &target, seat);
     let route = routes::find(method, call.segments());
-    let response = match (admit(door, &head, route.as_ref(), &mut call), route) {
+    let response = match (admit(door, &headers, route.as_ref(), &mut call), route) {
         (Ok(()), Some(route)) => {
-            carry_out(route, call, &head, incoming, pace).await.unwrap_or_else(reply::problem)
+            carry_out(route, call, headers, incoming, pace).await.unwrap_or_else(reply::problem)
         }
         (admitted, _) => {
-            body::discard(incoming, &head.headers);
+            body::discard(incoming, &headers);
             admitted.map_or_else(reply::problem, |()| routes::missing(method, &call))
         }
     };
@@ -40,16 +44,16 @@ pub(crate) async fn answer(
 
 fn admit<'a>(
     door: &'a Door,
-    head: &Parts,
+    headers: &HeaderMap,
     route: Option<&Route>,
     call: &mut Call<'a>,
 ) -> Result<()> {
-    door.access.check_site(&head.headers)?;
+    door.access.check_site(headers)?;
     let need = route.map(|route| route.need);
     if need == Some(Need::Nothing) {
         return Ok(());
     }
-    call.caller = door.access.caller(&head.headers)?;
+    call.caller = door.access.caller(headers)?;
     let Some(need) = need else { return Ok(()) };
     need.check(call)?;
     // Consumers are what ends an overload.
@@ -62,14 +66,14 @@ fn admit<'a>(
 async fn carry_out(
     route: Route,
     call: Call<'_>,
-    head: &Parts,
+    headers: HeaderMap,
     incoming: Incoming,
     pace: &Pace,
 ) -> Result<Response> {
     let priority = match route.need {
         // A stranger gets to hold no memory: these routes read no body.
         Need::Nothing => {
-            body::discard(incoming, &head.headers);
+            body::discard(incoming, &headers);
             pace.enter(Phase::Work);
             return (route.handle)(&call).await;
         }
@@ -77,7 +81,8 @@ async fn carry_out(
         _ => Priority::Urgent,
     };
     pace.enter(Phase::Body);
-    let (body, _charge) = body::read(incoming, &head.headers, call.engine, priority).await?;
+    let (body, _charge) = body::read(incoming, &headers, call.engine, priority).await?;
+    drop(headers);
     pace.enter(Phase::Work);
     (route.handle)(&call.with_body(&body)).await
 }

@@ -4,11 +4,12 @@ use data_encoding::BASE64;
 use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
 use laterq_api::Problem;
-use laterq_core::{Body, BodyKind, Error, ErrorKind, Message};
-use laterq_engine::Charge;
+use laterq_core::{Body, BodyKind, Error, ErrorKind, Message, Result};
+use laterq_engine::{Charge, Engine, Priority};
 use serde::Serialize;
 
 use crate::archive::Archive;
+use crate::outgoing::{FREE_BYTES, no_room};
 
 pub(crate) type Response = hyper::Response<Payload>;
 
@@ -100,43 +101,49 @@ pub(crate) fn message(fields: &impl Serialize, body: Option<&Body>) -> Response 
 }
 
 /// Writes `{"messages": [...]}`, copying each body once and never parsing it.
-pub(crate) struct Messages(Vec<u8>);
+pub(crate) struct Messages {
+    out: Vec<u8>,
+    charge: Option<Charge>,
+}
 
 impl Messages {
-    pub fn sized_for<'a>(messages: impl Iterator<Item = &'a Message>) -> Self {
-        Self::with_capacity(Self::estimate(messages))
-    }
-
-    pub fn estimate<'a>(messages: impl Iterator<Item = &'a Message>) -> usize {
+    /// Fails, before any work is spent, if the budget has no room for these.
+    pub fn make_room<'a>(
+        engine: &Engine,
+        messages: impl Iterator<Item = &'a Message>,
+    ) -> Result<Self> {
         // An eighth more, for escapes.
         let sizes = messages.map(|message| MESSAGE_BYTES + message.content.size() / 8 * 9);
-        ENTRY_BYTES + sizes.sum::<usize>()
-    }
-
-    pub fn with_capacity(bytes: usize) -> Self {
-        let mut out = Vec::with_capacity(bytes);
+        let size = ENTRY_BYTES + sizes.sum::<usize>();
+        let take = || engine.reply_budget().take(size, Priority::Ordinary).ok_or_else(no_room);
+        let charge = (size > FREE_BYTES).then(take).transpose()?;
+        let mut out = Vec::with_capacity(size);
         out.extend_from_slice(br#"{"messages":["#);
-        Self(out)
+        Ok(Self { out, charge })
     }
 
     pub fn push(&mut self, fields: &impl Serialize, body: Option<&Body>) {
-        if self.0.last() != Some(&b'[') {
-            self.0.push(b',');
+        if self.out.last() != Some(&b'[') {
+            self.out.push(b',');
         }
-        write_message(&mut self.0, fields, body);
+        write_message(&mut self.out, fields, body);
     }
 
-    pub fn end(mut self, charge: Option<Charge>) -> Response {
-        self.0.extend_from_slice(b"]}");
-        let head = bytes(StatusCode::OK, HeaderValue::from_static(JSON), []);
-        head.map(|_| Payload::Whole { bytes: self.0, charge })
+    pub fn end(mut self) -> Response {
+        self.out.push(b']');
+        self.close()
     }
 
     pub fn end_page(mut self, next: Option<String>) -> Response {
-        self.0.extend_from_slice(br#"],"next":"#);
-        write(&mut self.0, &next);
-        self.0.push(b'}');
-        bytes(StatusCode::OK, HeaderValue::from_static(JSON), self.0)
+        self.out.extend_from_slice(br#"],"next":"#);
+        write(&mut self.out, &next);
+        self.close()
+    }
+
+    fn close(mut self) -> Response {
+        self.out.push(b'}');
+        let head = bytes(StatusCode::OK, HeaderValue::from_static(JSON), []);
+        head.map(|_| Payload::Whole { bytes: self.out, charge: self.charge })
     }
 }
 

@@ -2,10 +2,9 @@ use std::time::Duration;
 
 use laterq_api::{self as api, Time};
 use laterq_core::{Delivery, Result, Settlement};
-use laterq_engine::{Priority, validate};
+use laterq_engine::validate;
 
 use crate::call::Call;
-use crate::outgoing::{self, FREE_BYTES};
 use crate::reply::{self, Messages, Response};
 
 /// Receive due messages under a lease
@@ -27,22 +26,19 @@ pub async fn receive(call: &Call<'_>) -> Result<Response> {
     if deliveries.is_empty() {
         seated?;
     }
-    let size = Messages::estimate(deliveries.iter().map(|delivery| &delivery.message));
-    let mut charge = None;
-    if size > FREE_BYTES {
-        charge = call.engine.reply_budget().take(size, Priority::Ordinary);
-        if charge.is_none() {
-            call.engine.hand_back(&topic, &group, deliveries).await?;
-            return Err(outgoing::no_room());
+    let messages = deliveries.iter().map(|delivery| &delivery.message);
+    let mut out = match Messages::make_room(call.engine, messages) {
+        Ok(out) => out,
+        Err(no_room) => {
+            return call.engine.hand_back(&topic, &group, deliveries).await.and(Err(no_room));
         }
-    }
-    let mut out = Messages::with_capacity(size);
+    };
     for Delivery { message, attempt, receipt, lease_until } in deliveries {
         let until = Time::from_millis(lease_until);
         let (fields, body) = api::Delivery::beside_body(&topic, message, attempt, receipt, until);
         out.push(&fields, Some(&body));
     }
-    Ok(out.end(charge))
+    Ok(out.end())
 }
 
 /// Finish messages for this group

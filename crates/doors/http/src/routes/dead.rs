@@ -15,7 +15,8 @@ use crate::reply::{self, Messages, Response};
 pub async fn list_dead_letters(call: &Call<'_>) -> Result<Response> {
     let (topic, group) = call.group()?;
     let page = call.engine.dead_letters(&topic, &group, call.query()?).await?;
-    let mut out = Messages::sized_for(page.items.iter().map(|letter| &letter.message));
+    let mut out =
+        Messages::make_room(call.engine, page.items.iter().map(|letter| &letter.message))?;
     for DeadLetter { message, reason, attempt, error, died_at } in page.items {
         let (reason, died_at) = (reason.into(), Time::from_millis(died_at));
         let (fields, body) =

@@ -42,7 +42,8 @@ pub async fn publish(call: &Call<'_>) -> Result<Response> {
 pub async fn list_messages(call: &Call<'_>) -> Result<Response> {
     let topic = call.topic()?;
     let page = call.engine.messages(&topic, call.query()?).await?;
-    let mut out = Messages::sized_for(page.items.iter().map(|listed| &listed.message));
+    let mut out =
+        Messages::make_room(call.engine, page.items.iter().map(|listed| &listed.message))?;
     for Listed { message, state } in page.items {
         let (fields, body) = api::Message::beside_body(&topic, message, state.into(), None);
         out.push(&fields, (state != MessageState::Cancelled).then_some(&body));
