@@ -11,9 +11,11 @@ use crate::{Time, read};
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"keys": ["A-1001"]})))]
 pub struct Cancel {
+    #[serde(default, deserialize_with = "read::optional_list")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<Vec<String>>,
     /// Instead of `keys`.
+    #[serde(default, deserialize_with = "read::optional_list")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ids: Option<Vec<String>>,
     /// Only messages with this tag.
@@ -37,9 +39,11 @@ pub struct CancelReport {
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"keys": ["A-1001"], "delay": "1h"})))]
 pub struct Reschedule {
+    #[serde(default, deserialize_with = "read::optional_list")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<Vec<String>>,
     /// Instead of `keys`.
+    #[serde(default, deserialize_with = "read::optional_list")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ids: Option<Vec<String>>,
     /// Only messages with this tag.

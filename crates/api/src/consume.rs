@@ -42,12 +42,14 @@ message_reply! {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ack {
+    #[serde(deserialize_with = "read::list")]
     pub receipts: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Nack {
+    #[serde(deserialize_with = "read::list")]
     pub receipts: Vec<String>,
     /// Kept with the message, and with its dead letter.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,6 +65,7 @@ pub struct Nack {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Snooze {
+    #[serde(deserialize_with = "read::list")]
     pub receipts: Vec<String>,
     /// When the messages come back.
     #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]
@@ -73,6 +76,7 @@ pub struct Snooze {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Extend {
+    #[serde(deserialize_with = "read::list")]
     pub receipts: Vec<String>,
     /// Counted from now; the group's by default.
     #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]

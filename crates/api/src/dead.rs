@@ -56,6 +56,7 @@ pub struct DeadList {
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"all": true})))]
 pub struct Redrive {
+    #[serde(default, deserialize_with = "read::optional_list")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ids: Option<Vec<String>>,
     /// Instead of `ids`: every dead letter that `key`, `tag` and `reason` let through.
@@ -76,6 +77,7 @@ pub struct Redrive {
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"all": true})))]
 pub struct Discard {
+    #[serde(default, deserialize_with = "read::optional_list")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ids: Option<Vec<String>>,
     /// Instead of `ids`: every dead letter that `key`, `tag` and `reason` let through.

@@ -16,6 +16,7 @@ pub struct GroupSettings {
     #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]
     pub start: Option<String>,
     /// Only messages with one of these tags; all messages by default.
+    #[serde(default, deserialize_with = "read::optional_list")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<String>>,
     /// `30s` by default, at most `12h`.

@@ -1,8 +1,10 @@
 //! How fields are read where serde's own way would lose something or refuse unhelpfully.
 
 use std::fmt::{self, Formatter};
+use std::marker::PhantomData;
 
-use serde::de::{Error, MapAccess, Visitor};
+use laterq_core::{MOST_ENTRIES, MOST_HEADERS};
+use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -21,8 +23,18 @@ pub(crate) fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<
 pub(crate) fn texts<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Vec<String>>, D::Error> {
-    let texts = Option::<Vec<Text>>::deserialize(deserializer)?;
-    Ok(texts.map(|texts| texts.into_iter().map(|text| text.0).collect()))
+    let texts = Option::<List<Text>>::deserialize(deserializer)?;
+    Ok(texts.map(|texts| texts.0.into_iter().map(|text| text.0).collect()))
+}
+
+pub(crate) fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    List::deserialize(deserializer).map(|list| list.0)
+}
+
+pub(crate) fn optional_list<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<String>>, D::Error> {
+    Ok(Option::<List<String>>::deserialize(deserializer)?.map(|list| list.0))
 }
 
 /// Any number of milliseconds: a fraction is rounded up, and a huge one saturates.
@@ -53,7 +65,7 @@ pub(crate) fn parsed<'de, D: Deserializer<'de>, T>(
     deserializer.deserialize_str(Parser(parse))
 }
 
-/// Headers: a JSON object whose order is kept.
+/// Headers: a JSON object whose order is kept. Like a [`List`], it is cut past any limit.
 pub(crate) mod pairs {
     use super::*;
 
@@ -84,8 +96,40 @@ pub(crate) mod pairs {
         }
 
         fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Pairs, A::Error> {
-            std::iter::from_fn(|| map.next_entry().transpose()).collect()
+            let pairs = std::iter::from_fn(|| map.next_entry().transpose());
+            let pairs: Pairs = pairs.take(MOST_HEADERS + 1).collect::<Result<_, _>>()?;
+            while pairs.len() > MOST_HEADERS
+                && map.next_entry::<IgnoredAny, IgnoredAny>()?.is_some()
+            {}
+            Ok(pairs)
         }
+    }
+}
+
+/// An array of which only enough is kept to be refused by any server: millions of tiny entries
+/// would take many times the memory of their request.
+struct List<T>(Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(ListVisitor(PhantomData)).map(Self)
+    }
+}
+
+struct ListVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<Vec<T>, A::Error> {
+        let entries = std::iter::from_fn(|| array.next_element().transpose());
+        let entries: Vec<T> = entries.take(MOST_ENTRIES + 1).collect::<Result<_, _>>()?;
+        while entries.len() > MOST_ENTRIES && array.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(entries)
     }
 }
 

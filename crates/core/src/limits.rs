@@ -7,6 +7,9 @@ pub const MAX_LEASE_MS: i64 = 12 * HOUR_MS;
 pub const MAX_WAIT_MS: i64 = 60 * SECOND_MS;
 pub const DEFAULT_PAGE: usize = 100;
 pub const MAX_PAGE: usize = 1000;
+/// The highest [`Limits::array_entries`] and [`Limits::headers`] that can be set.
+pub const MOST_ENTRIES: usize = 100_000;
+pub const MOST_HEADERS: usize = 1024;
 /// The bound of durations that have no other.
 pub const CENTURY_MS: i64 = 36_525 * DAY_MS;
 

@@ -40,6 +40,7 @@ impl Server {
 
         let mut options = Options::new(&data);
         options.test_clock = test_clock;
+        options.quotas = config.quotas;
         let store = tokio::task::spawn_blocking(move || EmbeddedStore::open(options)).await??;
         let settings = Settings { limits, capacity, auto_create, webhook_hosts };
         let engine = Engine::start(Arc::new(store), settings)?;

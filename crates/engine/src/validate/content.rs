@@ -75,11 +75,13 @@ pub(super) fn content(fields: ScheduleMessage, limits: &Limits) -> Result<Conten
 
 fn check_headers(headers: &[(String, String)], limits: &Limits) -> Result<()> {
     let bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-    if headers.len() > limits.headers || bytes > limits.header_bytes {
+    if headers.len() > limits.headers {
+        let most = limits.headers;
+        return Err(too_large(format!("headers: are more than {most}; move some into the body")));
+    }
+    if bytes > limits.header_bytes {
         return Err(too_large(format!(
-            "headers: {} of {bytes} bytes together, and the limit is {} of {} bytes; move some into the body",
-            headers.len(),
-            limits.headers,
+            "headers: are {bytes} bytes together, and the limit is {}; move some into the body",
             limits.header_bytes
         )));
     }

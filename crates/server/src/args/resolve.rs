@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::{ByteSize, GIB, KIB, MIB};
-use laterq_core::{CENTURY_MS, DAY_MS, excerpt, format_duration, parse_duration};
+use laterq_core::{
+    CENTURY_MS, DAY_MS, MOST_ENTRIES, MOST_HEADERS, excerpt, format_duration, parse_duration,
+};
 use tracing::level_filters::LevelFilter;
 
 use super::{Layer, tokens};
@@ -44,10 +46,10 @@ impl Layer {
         set_numbers([
             ("max_body_size", bytes(self.max_body_size), 64 * MIB, &mut limits.body_bytes),
             ("max_request_size", bytes(self.max_request_size), GIB / 4, &mut limits.request_bytes),
-            ("max_entries", self.max_entries, 100_000, &mut limits.array_entries),
+            ("max_entries", self.max_entries, MOST_ENTRIES as u64, &mut limits.array_entries),
             ("max_key_size", bytes(self.max_key_size), 16 * KIB, &mut limits.key_bytes),
             ("max_tag_size", bytes(self.max_tag_size), 16 * KIB, &mut limits.tag_bytes),
-            ("max_headers", self.max_headers, 1024, &mut limits.headers),
+            ("max_headers", self.max_headers, MOST_HEADERS as u64, &mut limits.headers),
             ("max_headers_size", bytes(self.max_headers_size), MIB, &mut limits.header_bytes),
         ])?;
         ensure!(

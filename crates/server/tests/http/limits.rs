@@ -54,6 +54,23 @@ async fn every_array_and_the_error_text_are_bounded() {
 }
 
 #[tokio::test]
+async fn what_is_cut_short_while_parsing_is_refused_at_the_highest_limits() {
+    let broker = Broker::with(|config| {
+        config.limits.array_entries = laterq_core::MOST_ENTRIES;
+        config.limits.headers = laterq_core::MOST_HEADERS;
+    })
+    .await;
+    let keys = json!({"keys": vec!["k"; 100_005], "tag": "after"});
+    broker.post(&format!("{TOPIC}/cancel"), keys).await.refused(413, "keys: ");
+    broker
+        .post(MESSAGES, json!({"headers": headers(1030), "key": "after"}))
+        .await
+        .refused(413, "headers: ");
+    broker.publish("t", json!({"headers": headers(1024)})).await;
+    assert_eq!(broker.drain("t", "g").await[0]["headers"], json!(headers(1024)));
+}
+
+#[tokio::test]
 async fn an_oversize_request_is_refused_before_its_body_is_sent() {
     let broker = Broker::start().await;
     let length = format!("Content-Length: {}", (16 << 20) + 1);

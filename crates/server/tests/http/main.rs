@@ -14,6 +14,7 @@ mod openapi;
 mod overload;
 mod polls;
 mod publish;
+mod quotas;
 mod refusals;
 mod secrets;
 mod slow_clients;
