@@ -19,3 +19,4 @@ pub use conformance::Fixture;
 pub use conformance::listed as cases;
 pub use model::{ModelData, ModelStore};
 pub use property::{Retention, Subject, check_against_model};
+pub use support::{all_pages, seed_variable};

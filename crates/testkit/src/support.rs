@@ -60,3 +60,9 @@ pub fn assert_url_safe(text: &str) {
     let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
     assert!(!text.is_empty() && text.bytes().all(is_safe), "{text:?} is not URL-safe");
 }
+
+/// Reads a seed, or a number of seeds, from the environment.
+pub fn seed_variable(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
+}

@@ -34,10 +34,7 @@ struct Check<'a> {
 
 impl<'a> Check<'a> {
     fn leases(&mut self, life: &Life, first: Handed<'a>, second: Handed<'a>) {
-        let may_follow = |earlier: Handed<'a>, later: Handed| {
-            !later.span.is_before(earlier.span) && self.may_be_over(earlier, later.span)
-        };
-        if !may_follow(first, second) && !may_follow(second, first) {
+        if self.overlap(first, second) {
             let what = format!("went out in {} and in {}", first.span, second.span);
             self.report(Violation::TwoLeases, life, what);
         }
@@ -81,25 +78,34 @@ impl<'a> Check<'a> {
     }
 
     fn order(&mut self, lives: &[usize]) {
-        // Each message has its key from its first delivery at least until its first ack is sent.
         let mut turns = Vec::new();
         for life in lives.iter().map(|&life| &self.ledger.lives[life]) {
-            let settlings =
-                life.deliveries_to(self.group).flat_map(|it| self.ledger.settlings_of(it));
-            let acks =
-                settlings.filter(|it| *it.how == Settlement::Ack && it.accepted != Some(false));
-            let first = life.deliveries_to(self.group).map(|handed| handed.span.end).min();
-            if let (Some(start), Some(end)) = (first, acks.map(|ack| ack.span.start).min()) {
-                turns.push((Span { start, end }, life));
-            }
+            turns.extend(life.deliveries_to(self.group).map(|handed| (handed, life)));
         }
-        turns.sort_by_key(|(turn, _)| turn.start);
-        for [(turn, holder), (next, life)] in turns.array_windows() {
-            if next.start < turn.end {
-                let what = format!("went out by #{} while {holder} had the key", next.start);
+        turns.sort_by_key(|(handed, _)| handed.span.end);
+        for &[(first, holder), (second, life)] in turns.array_windows() {
+            // Only a restart can bring back a message that had died, and so freed its key.
+            let shows_it_unfinished = |again: Handed| {
+                first.span.is_before(second.span)
+                    && second.span.is_before(again.span)
+                    && !self.time.has_restart(first.span.through(again.span))
+            };
+            if holder.id != life.id
+                && (self.overlap(first, second)
+                    || holder.deliveries_to(self.group).any(shows_it_unfinished))
+            {
+                let what = format!("went out in {} while {holder} had the key", second.span);
                 self.report(Violation::Overtaken, life, what);
             }
         }
+    }
+
+    /// Whether two leases were certainly live at once.
+    fn overlap(&self, first: Handed<'a>, second: Handed<'a>) -> bool {
+        let may_follow = |earlier: Handed<'a>, later: Handed| {
+            !later.span.is_before(earlier.span) && self.may_be_over(earlier, later.span)
+        };
+        !may_follow(first, second) && !may_follow(second, first)
     }
 
     /// Whether anything can have ended a lease by the end of `by`.
@@ -109,12 +115,14 @@ impl<'a> Check<'a> {
         let ends_it = |settling: &Settling| match settling.how {
             _ if settling.accepted == Some(false) || by.is_before(settling.span) => false,
             Settlement::Extend { lease_ms } => {
-                self.time.lowest(settling.span) + lease_ms.unwrap_or(0) <= latest
+                self.time.reading(settling.span.start) + lease_ms.unwrap_or(0) <= latest
             }
             _ => true,
         };
         handed.delivery.lease_until <= latest
             || self.time.has_restart(since)
+            // That starts a lease again, with an end that no reply has told.
+            || self.time.is_put_back(since)
             || self.ledger.settlings_of(handed).iter().any(ends_it)
     }
 

@@ -1,6 +1,6 @@
 //! Sorts a log's events by message, and finds those that fit no message.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use laterq_core::*;
 
@@ -17,6 +17,8 @@ pub struct Ledger<'a> {
     pub summary: Summary,
     by_body: HashMap<&'a [u8], usize>,
     by_id: HashMap<&'a str, usize>,
+    /// A `Kept` answer tells an id without saying whose it is.
+    kept_ids: HashSet<&'a str>,
 }
 
 impl<'a> Ledger<'a> {
@@ -51,7 +53,8 @@ impl<'a> Ledger<'a> {
         let Some((span, answers)) = effect(time, span, outcome) else { return };
         for (index, sent) in messages.iter().enumerate() {
             let answer = answers.and_then(|answers| answers.get(index));
-            if answer.is_some_and(|answer| answer.outcome == PublishOutcome::Kept) {
+            if let Some(kept) = answer.filter(|answer| answer.outcome == PublishOutcome::Kept) {
+                self.kept_ids.insert(&kept.id);
                 continue;
             }
             let life = self.life_of(sent);
@@ -161,6 +164,7 @@ impl<'a> Ledger<'a> {
                 // It may be a message whose publish has an unknown outcome, and was never seen.
                 (None, _)
                     if self.selected(selection, span).any(|it| self.lives[it].id.is_none()) => {}
+                (None, _) if self.kept_ids.contains(id.as_str()) => {}
                 (None, _) => found.add(Violation::Invented, format!("{span} reports {id}")),
             }
         }

@@ -120,6 +120,9 @@ fn an_ordered_group_hands_out_a_key_once_at_a_time() {
     overlapping().finds(&[]);
     overlapping().ending(ordered).finds(&[Overtaken]);
     leased().publish("b", 0).ack("r").consume("b").ending(ordered).finds(&[]);
+    let after_the_lease = || leased().publish("b", 0).clock(LEASE).consume("b").ending(ordered);
+    after_the_lease().consume("a").finds(&[Overtaken]);
+    after_the_lease().dead("a").finds(&[]);
 }
 
 #[test]

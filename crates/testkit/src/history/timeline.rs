@@ -37,9 +37,8 @@ impl Timeline {
         self.peaks_in(span).map(|peak| self.reading(peak)).fold(self.reading(span.end), Millis::max)
     }
 
-    pub fn lowest(&self, span: Span) -> Millis {
-        let troughs = self.peaks_in(span).map(|peak| self.reading(peak + 1));
-        troughs.fold(self.reading(span.start), Millis::min)
+    pub fn is_put_back(&self, span: Span) -> bool {
+        self.peaks_in(span).next().is_some()
     }
 
     pub fn has_restart(&self, span: Span) -> bool {

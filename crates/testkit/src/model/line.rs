@@ -8,7 +8,7 @@ pub struct Line {
     /// In line order between calls.
     pub entries: Vec<Entry>,
     /// The latest time that the line has seen.
-    watermark: Millis,
+    pub watermark: Millis,
     serials: Serials,
 }
 
@@ -131,6 +131,12 @@ impl Line {
 }
 
 impl Entry {
+    /// After the clock is put back, the place of a due message can lie ahead of it.
+    pub fn ready_since(&self, now: Millis) -> Millis {
+        let Message { due_at, created_at, .. } = self.message;
+        if self.place.joined_at > now { due_at.max(created_at) } else { self.place.joined_at }
+    }
+
     fn join(&mut self, place: Place) {
         self.place = place;
         self.state = MessageState::Due;

@@ -33,7 +33,7 @@ impl ModelStore {
         let store = Self { data: data.clone(), clock, test_clock, listener, closed };
         let now = store.now().millis();
         for topic in data.0.lock().topics.values_mut() {
-            topic.groups.values_mut().for_each(|group| group.restart(now));
+            topic.groups.values_mut().for_each(|group| group.restart(&topic.line, now));
         }
         store
     }

@@ -38,7 +38,7 @@ impl Topic {
 
     pub fn catch_up(&mut self, now: Millis) {
         self.line.catch_up(now);
-        self.groups.values_mut().for_each(|group| group.end_leases(now));
+        self.groups.values_mut().for_each(|group| group.catch_up(now));
     }
 
     pub fn info(&self, now: Millis) -> TopicInfo {

@@ -67,7 +67,8 @@ impl Run {
         let loosest = self.model.loosest_counts(topic, &expected.name).unwrap();
         let counts = &mut expected.counts;
         counts.ready = actual.counts.ready.clamp(counts.ready, loosest.ready);
-        counts.lag_ms = actual.counts.lag_ms.clamp(counts.lag_ms, loosest.lag_ms);
+        let (least, most) = (counts.lag_ms.min(loosest.lag_ms), counts.lag_ms.max(loosest.lag_ms));
+        counts.lag_ms = actual.counts.lag_ms.clamp(least, most);
         same(&format!("the counts of {topic}/{}", actual.name), expected.counts, actual.counts)?;
         same("the groups", expected, actual)
     }

@@ -17,15 +17,12 @@ impl Run {
                 self.put_group(topic, group, GroupSettings { start, ..*settings.clone() }).await
             }
             GroupOp::Steer(Steer::Seek(to)) => {
+                self.let_go(topic, group);
                 self.steer(topic, group, Steer::Seek(self.place(topic, *to))).await
             }
             GroupOp::Steer(steer) => self.steer(topic, group, *steer).await,
             GroupOp::Delete => {
-                // Deleting a group may remove the old messages that only its retries were keeping.
-                if self.notes.retention == Retention::Short {
-                    let held = self.model.held_only_by(topic, group).unwrap_or_default();
-                    self.notes.outlived.entry(topic).or_default().extend(held);
-                }
+                self.let_go(topic, group);
                 self.both(async |store| store.delete_group(topic, group).await).await.map(drop)
             }
             GroupOp::Receive(request) => self.receive(topic, group, *request).await.map(drop),
@@ -62,6 +59,14 @@ impl Run {
             }
             let receipts = picked(self.notes.receipts.pairs(), &picks);
             self.settle(topic, group, receipts, &Settlement::Ack).await?;
+        }
+    }
+
+    /// The retention of a message that a group drops may count from when the group took it up.
+    fn let_go(&mut self, topic: Name, group: Name) {
+        if self.notes.retention == Retention::Short {
+            let held = self.model.held_only_by(topic, group).unwrap_or_default();
+            self.notes.outlived.entry(topic).or_default().extend(held);
         }
     }
 

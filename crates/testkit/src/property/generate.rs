@@ -37,6 +37,9 @@ pub fn history(seed: u64, retention: Retention) -> Vec<Op> {
     for _ in 0..source.rng.usize(50..400) {
         ops.push(source.one_of(&kinds)(&mut source));
     }
+    if source.rng.bool() {
+        ops.retain(|op| !matches!(op, Op::Clock { by_ms: ..0 }));
+    }
     ops
 }
 

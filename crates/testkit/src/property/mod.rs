@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use laterq_core::{Clock, Store};
 
+use crate::support::seed_variable;
 use ops::Op;
 use run::Run;
 
@@ -47,9 +48,9 @@ pub enum Retention {
 ///
 /// At the first difference, with its seed and as few operations as still show one.
 pub fn check_against_model<S: Subject>(retention: Retention, seeds: u64, fresh: impl Fn() -> S) {
-    let seeds = match variable("LATERQ_SEED") {
+    let seeds = match seed_variable("LATERQ_SEED") {
         Some(seed) => seed..=seed,
-        None => 1..=variable("LATERQ_SEEDS").unwrap_or(seeds),
+        None => 1..=seed_variable("LATERQ_SEEDS").unwrap_or(seeds),
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let difference = |ops: &[Op]| {
@@ -87,9 +88,4 @@ fn shrink(
         }
     }
     (ops, found)
-}
-
-fn variable(name: &str) -> Option<u64> {
-    let text = std::env::var(name).ok()?;
-    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
 }

@@ -37,14 +37,17 @@ pub struct Notes {
     pub times_put_back: u32,
     pub drafts: u8,
     pub retention: Retention,
+    puts_clock_back: bool,
     latest: Millis,
+    /// The sum of the clock's steps ahead.
+    elapsed_ms: i64,
 }
 
 const START: Millis = 1_800_000_000_000;
 
 impl Run {
     pub async fn check<S: Subject>(subject: &S, retention: Retention, ops: &[Op]) -> Verdict {
-        let (data, mut notes) = (ModelData::default(), Notes::new(retention));
+        let (data, mut notes) = (ModelData::default(), Notes::new(retention, ops));
         let mut steps = ops.iter().enumerate();
         loop {
             let store = Arc::new(subject.open(notes.clock.clone()));
@@ -52,6 +55,7 @@ impl Run {
             notes.sleepers.clear();
             let model = ModelStore::open(&data, notes.clock.clone(), false);
             let mut run = Self { model, store: store.clone(), notes };
+            run.show_the_time().await.map_err(|difference| format!("on opening: {difference}"))?;
             let mut is_last = true;
             for (step, op) in steps.by_ref() {
                 let at_step = |difference| format!("at step {step}: {difference}");
@@ -88,9 +92,10 @@ impl Run {
         self.notes.outlived.get(topic).is_some_and(|ids| ids.contains(id))
     }
 
-    /// Whether the store must still have the topic's whole line, so that replays can be compared.
+    /// Whether a replay must still find the topic's whole line. A message that is older than the
+    /// retention may be kept for the groups that have not finished it, and for no other.
     pub fn is_whole(&self, topic: Name) -> bool {
-        self.notes.outlived.get(topic).is_none_or(HashSet::is_empty)
+        self.notes.elapsed_ms < self.topic_settings(topic).retention_ms
     }
 
     /// Makes the same call on both sides; `None` if both refuse it alike.
@@ -129,21 +134,22 @@ impl Run {
         Ok(())
     }
 
-    /// A store cannot know of a time at which nobody called it. That shows only once the clock has
-    /// been put back, so only then are both sides made to look at it.
     async fn move_clock(&mut self, by_ms: i64) -> Verdict {
         if by_ms < 0 {
-            self.compare_topics().await?;
+            self.show_the_time().await?;
             self.notes.times_put_back += 1;
             self.notes.sleepers.clear();
         }
-        let was_behind = self.now() < self.notes.latest;
         self.notes.clock.advance(by_ms);
-        if was_behind || by_ms < 0 {
-            self.compare_topics().await?;
-        }
+        self.notes.elapsed_ms += by_ms.max(0);
         self.notes.latest = self.notes.latest.max(self.now());
-        Ok(())
+        self.show_the_time().await
+    }
+
+    /// A store cannot know of a time at which nobody called it. That shows only when the clock is
+    /// put back, so only in such histories are both sides made to look at every time.
+    async fn show_the_time(&self) -> Verdict {
+        if self.notes.puts_clock_back { self.compare_topics().await } else { Ok(()) }
     }
 
     /// Lets everything fall due, and consumes it.
@@ -169,7 +175,7 @@ impl Run {
 }
 
 impl Notes {
-    fn new(retention: Retention) -> Self {
+    fn new(retention: Retention, ops: &[Op]) -> Self {
         Self {
             clock: Arc::new(ManualClock::new(START)),
             wakes: Wakes::default(),
@@ -181,7 +187,9 @@ impl Notes {
             times_put_back: 0,
             drafts: 0,
             retention,
+            puts_clock_back: ops.iter().any(|op| matches!(op, Op::Clock { by_ms: ..0 })),
             latest: START,
+            elapsed_ms: 0,
         }
     }
 }

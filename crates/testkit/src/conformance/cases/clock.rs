@@ -135,6 +135,52 @@ pub async fn leases_retries_and_new_groups_work_after_a_jump(rig: &Rig) {
     assert_eq!(group.one().await.attempt, 3);
 }
 
+pub async fn waits_that_began_during_a_jump_start_again(rig: &Rig) {
+    let group = rig.group("workers", ordered()).await;
+    rig.publish_due(&["snoozed before"]).await;
+    group.settle(&group.one().await, Settlement::Snooze { delay_ms: 40 * DAY }).await;
+    rig.advance(30 * DAY).await;
+    rig.publish_all(["nacked", "blocked"].map(|text| rig.draft(text, 0).key("K"))).await;
+    rig.publish_due(&["leased"]).await;
+    let [nacked, _] = exactly(group.all().await);
+    group.settle(&nacked, nack()).await;
+    rig.put_clock_back(30 * DAY).await;
+    assert!(group.assert_idle().await.is_some_and(|at| at <= rig.now() + BACKOFF + 1));
+    assert_eq!(group.counts().await, [1, 1, 2, 0]);
+    rig.advance(BACKOFF + 1).await;
+    assert_eq!(group.drain().await, ["nacked", "blocked"]);
+    rig.advance(LEASE).await;
+    assert_eq!(group.drain().await, ["leased"]);
+    rig.advance(39 * DAY).await;
+    group.assert_idle().await;
+    rig.advance(DAY).await;
+    assert_eq!(group.drain().await, ["snoozed before"]);
+}
+
+pub async fn a_retry_from_a_jump_starts_again_after_a_restart_too(rig: &Rig) {
+    let group = rig.workers().await;
+    rig.advance(30 * DAY).await;
+    rig.publish_due(&["a"]).await;
+    group.settle(&group.one().await, nack()).await;
+    rig.put_clock_back(30 * DAY).await;
+    rig.crash().await;
+    group.assert_idle().await;
+    rig.advance(BACKOFF + 1).await;
+    assert_eq!(group.drain().await, ["a"]);
+}
+
+pub async fn lag_grows_after_a_jump(rig: &Rig) {
+    let group = rig.workers().await;
+    jump_ahead(rig, &group, 30 * DAY).await;
+    rig.put_clock_back(30 * DAY).await;
+    rig.publish_all([rig.draft("late", -DAY), rig.draft("delayed", HOUR)]).await;
+    rig.advance(5 * HOUR).await;
+    for hours in [5, 4] {
+        assert_between(group.info().await.counts.lag_ms, hours * HOUR, (hours + 1) * HOUR - 1);
+        group.ack(&group.one().await).await;
+    }
+}
+
 pub async fn dedup_holds_and_ends_after_a_jump(rig: &Rig) {
     jump_ahead(rig, &rig.workers().await, 30 * DAY).await;
     rig.put_clock_back(30 * DAY).await;

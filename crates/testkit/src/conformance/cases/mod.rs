@@ -50,6 +50,9 @@ macro_rules! with_cases {
                 messages_published_after_a_jump_belong_to_the_producer
                 jumps_within_jumps_keep_each_message_on_time
                 leases_retries_and_new_groups_work_after_a_jump
+                waits_that_began_during_a_jump_start_again
+                a_retry_from_a_jump_starts_again_after_a_restart_too
+                lag_grows_after_a_jump
                 dedup_holds_and_ends_after_a_jump
             }
             content {

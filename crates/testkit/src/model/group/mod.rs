@@ -1,11 +1,13 @@
 //! A group: a cursor into the line, and the messages it has taken up and not finished.
 
+mod open;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use laterq_core::*;
 
+use self::open::{Open, Stage};
 use super::Serials;
 use super::line::{Entry, Line, Place};
 
@@ -18,28 +20,10 @@ pub struct Group {
     open: BTreeMap<Place, Open>,
     /// Since the last seek. A dead letter can be finished before a replay comes to it.
     finished: BTreeSet<Place>,
+    /// The latest time since the clock was last put back.
+    latest: Millis,
     limiter: RateLimiter,
     serials: Serials,
-}
-
-struct Open {
-    message: Message,
-    stage: Stage,
-    /// The attempt of the latest delivery; 0 without one.
-    attempt: u32,
-    next_attempt: u32,
-    error: Option<String>,
-    receipt: Option<String>,
-    holds_key: bool,
-    can_expire: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    BehindKey,
-    Repeat { at: Millis },
-    Leased { until: Millis },
-    Dead { reason: DeadReason, at: Millis },
 }
 
 impl Group {
@@ -51,11 +35,16 @@ impl Group {
         now: Now,
     ) -> Self {
         let (name, limiter) = (name.to_owned(), RateLimiter::new(now));
-        let (open, finished) = Default::default();
-        Self { settings, name, paused: false, cursor, open, finished, limiter, serials }
+        let (open, finished, latest) = Default::default();
+        Self { settings, name, paused: false, cursor, open, finished, latest, limiter, serials }
     }
 
-    pub fn end_leases(&mut self, now: Millis) {
+    pub fn catch_up(&mut self, now: Millis) {
+        if now + CLOCK_SLACK_MS < self.latest {
+            self.open.values_mut().for_each(|open| open.restart_wait(now));
+            self.latest = now;
+        }
+        self.latest = self.latest.max(now);
         let ended = self.open.iter().filter_map(|(&place, open)| match open.stage {
             Stage::Leased { until } if until <= now => Some((place, until)),
             _ => None,
@@ -66,10 +55,11 @@ impl Group {
         }
     }
 
-    pub fn restart(&mut self, now: Millis) {
+    pub fn restart(&mut self, line: &Line, now: Millis) {
+        self.latest = line.watermark;
         for open in self.open.values_mut() {
             if let Stage::Leased { .. } = open.stage {
-                open.stage = Stage::Repeat { at: now };
+                open.enter(Stage::Repeat { at: now }, now);
                 open.next_attempt = open.attempt;
             }
         }
@@ -98,7 +88,7 @@ impl Group {
                 self.bury(place, DeadReason::Expired, now, now);
             } else {
                 bytes += open.message.content.size();
-                deliveries.push(self.lease(place, lease_until));
+                deliveries.push(self.lease(place, lease_until, now));
             }
         }
         if self.settings.rate.is_some() {
@@ -129,10 +119,11 @@ impl Group {
             Settlement::Snooze { delay_ms } => {
                 open.receipt = None;
                 open.next_attempt = open.attempt;
-                open.stage = Stage::Repeat { at: now.after(*delay_ms) };
+                open.enter(Stage::Repeat { at: now.after(*delay_ms) }, now.millis());
             }
             Settlement::Extend { lease_ms } => {
-                open.stage = Stage::Leased { until: now.after(lease_ms.unwrap_or(group_lease_ms)) };
+                let until = now.after(lease_ms.unwrap_or(group_lease_ms));
+                open.enter(Stage::Leased { until }, now.millis());
             }
         }
         true
@@ -150,7 +141,7 @@ impl Group {
                 let open = self.at(*place);
                 (open.attempt, open.next_attempt) = (0, 1);
                 open.can_expire &= letter.reason != DeadReason::Expired;
-                self.ask_for_key(*place, now + fastrand::i64(0..=spread_ms));
+                self.ask_for_key(*place, now + fastrand::i64(0..=spread_ms), now);
             } else {
                 self.finish(*place, now);
             }
@@ -190,7 +181,7 @@ impl Group {
             self.cursor = entry.place;
             if !passed_over {
                 self.open.insert(entry.place, Open::new(entry));
-                if self.ask_for_key(entry.place, now) {
+                if self.ask_for_key(entry.place, now, now) {
                     return Some(entry.place);
                 }
             }
@@ -199,19 +190,19 @@ impl Group {
     }
 
     /// Makes a message ready from `at` on, or queues it behind its key. Returns whether it is ready.
-    fn ask_for_key(&mut self, place: Place, at: Millis) -> bool {
+    fn ask_for_key(&mut self, place: Place, at: Millis, now: Millis) -> bool {
         let ready = !self.is_blocked(&self.open[&place].message);
         let ordered = self.settings.ordered;
         let open = self.at(place);
         open.holds_key = ready && ordered && open.message.content.key.is_some();
-        open.stage = if ready { Stage::Repeat { at } } else { Stage::BehindKey };
+        open.enter(if ready { Stage::Repeat { at } } else { Stage::BehindKey }, now);
         ready
     }
 
-    fn lease(&mut self, place: Place, lease_until: Millis) -> Delivery {
+    fn lease(&mut self, place: Place, lease_until: Millis, now: Millis) -> Delivery {
         let receipt = format!("r{}", self.serials.next());
         let open = self.at(place);
-        open.stage = Stage::Leased { until: lease_until };
+        open.enter(Stage::Leased { until: lease_until }, now);
         open.attempt = open.next_attempt;
         open.receipt = Some(receipt.clone());
         Delivery { message: open.message.clone(), attempt: open.attempt, receipt, lease_until }
@@ -222,7 +213,7 @@ impl Group {
             Some(delay_ms) => {
                 let open = self.at(place);
                 open.next_attempt = open.attempt + 1;
-                open.stage = Stage::Repeat { at: failed_at.after(delay_ms) };
+                open.enter(Stage::Repeat { at: failed_at.after(delay_ms) }, now);
             }
             None => self.bury(place, DeadReason::Attempts, failed_at.millis(), now),
         }
@@ -231,7 +222,7 @@ impl Group {
     fn bury(&mut self, place: Place, reason: DeadReason, at: Millis, now: Millis) {
         self.release_key(place, now);
         let open = self.at(place);
-        open.stage = Stage::Dead { reason, at };
+        open.enter(Stage::Dead { reason, at }, now);
         open.receipt = None;
     }
 
@@ -251,7 +242,7 @@ impl Group {
         if let Some(next) = self.find(waits) {
             let open = self.at(next);
             open.holds_key = true;
-            open.stage = Stage::Repeat { at: next.joined_at.min(now) };
+            open.enter(Stage::Repeat { at: next.joined_at.min(now) }, now);
         }
     }
 
@@ -261,20 +252,5 @@ impl Group {
 
     fn at(&mut self, place: Place) -> &mut Open {
         self.open.get_mut(&place).expect("the place of an open message")
-    }
-}
-
-impl Open {
-    fn new(entry: &Entry) -> Self {
-        Self {
-            message: entry.message.clone(),
-            stage: Stage::BehindKey,
-            attempt: 0,
-            next_attempt: 1,
-            error: None,
-            receipt: None,
-            holds_key: false,
-            can_expire: true,
-        }
     }
 }

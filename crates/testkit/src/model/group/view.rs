@@ -102,7 +102,7 @@ impl Group {
         let retrying = self.repeats().filter(|&(at, _)| at > now).count();
         let ready_again = self.repeats().count() - retrying;
         let behind_keys = self.count(|stage| stage == Stage::BehindKey);
-        let ready_times = self.repeats().map(|(at, _)| at).chain(first.map(|e| e.place.joined_at));
+        let ready_times = self.repeats().map(|(at, _)| at).chain(first.map(|e| e.ready_since(now)));
         GroupCounts {
             ready: (ahead + ready_again + behind_keys) as u64,
             leased: self.leased() as u64,
