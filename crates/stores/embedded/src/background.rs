@@ -23,23 +23,23 @@ pub(crate) fn write_log(shared: &Shared) -> Result<()> {
 }
 
 pub(crate) fn flush(shared: &Shared) -> Result<()> {
+    give_way(5);
     loop {
         let has_failed = shared.flush_trouble.note(files::flush_all(shared))?;
         shared.room.notify_waiters();
         let is_full = !shared.files.reserve.refill();
-        let mut queues = shared.queues.lock();
-        let old_at = queues.tables.active_since.map(|since| since + MEMTABLE_AGE);
+        let old_at = shared.queues.lock().tables.active_since.map(|since| since + MEMTABLE_AGE);
         if !has_failed && old_at.is_some_and(|at| at <= Instant::now()) {
-            queues.tables.rotate();
+            files::rotate(shared);
             continue;
         }
-        drop(queues);
         let retry_at = (has_failed || is_full).then(|| Instant::now() + RETRY_AFTER);
         shared.flush_signal.wait(retry_at.or(old_at));
     }
 }
 
 pub(crate) fn merge(shared: &Shared) -> Result<()> {
+    give_way(10);
     let mut survey_at = Instant::now();
     loop {
         let surveys = Instant::now() >= survey_at;
@@ -49,5 +49,12 @@ pub(crate) fn merge(shared: &Shared) -> Result<()> {
             survey_at = Instant::now() + SURVEY_GAP;
         }
         shared.merge_signal.wait((has_failed || !surveys).then_some(survey_at));
+    }
+}
+
+/// Lets requests and the log have a core first. Only Linux has a priority per thread.
+fn give_way(niceness: i32) {
+    if cfg!(target_os = "linux") {
+        let _ = rustix::process::nice(niceness);
     }
 }

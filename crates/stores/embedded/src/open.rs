@@ -64,11 +64,8 @@ impl EmbeddedStore {
 
     /// Does now what the background would soon: applies retention, flushes, and merges.
     pub fn settle_files(&self) -> laterq_core::Result<()> {
-        self.shared.transact(|queues, now| {
-            queues.upkeep(now);
-            queues.tables.rotate();
-            Ok(())
-        })?;
+        self.shared.transact(|queues, now| Ok(queues.upkeep(now)))?;
+        files::rotate(&self.shared);
         files::flush_all(&self.shared)?;
         Ok(files::merge_due(&self.shared, true)?)
     }

@@ -17,7 +17,7 @@ use crate::tree::TreeKind;
 
 /// Past these, bulk writes wait for the background, which bounds memory and open files.
 const MAX_FROZEN: usize = 2;
-const MAX_FULL_TIERS: usize = 6;
+const MAX_FULL_TIERS: usize = 5;
 
 pub(crate) struct Shared {
     /// Requests work under this lock, on their own thread, in steps of bounded size.

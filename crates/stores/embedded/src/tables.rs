@@ -24,6 +24,8 @@ pub(crate) struct Tables {
     active_bytes: usize,
     /// When the active memtables got their first entry.
     pub active_since: Option<Instant>,
+    /// The last memtables were frozen because they were full.
+    pub is_busy: bool,
 }
 
 impl Tables {
@@ -38,6 +40,7 @@ impl Tables {
             memtable_bytes,
             active_bytes: 0,
             active_since: None,
+            is_busy: false,
         }
     }
 
@@ -136,6 +139,7 @@ impl Tables {
         self.batch.clear();
         self.batch.shrink_to(KEPT_BUFFER_BYTES);
         if ends_file {
+            self.is_busy = self.active_bytes >= self.memtable_bytes;
             self.freeze();
         }
     }

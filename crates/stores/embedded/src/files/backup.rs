@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use laterq_core::BackupFile;
 
-use super::flush_all;
 use super::manifest::MANIFEST;
+use super::{flush_all, rotate};
 use crate::fault::Result;
 use crate::log::LogFile;
 use crate::shared::Shared;
@@ -16,7 +16,7 @@ const READ_BYTES: usize = 1 << 20;
 
 /// Holds all that was confirmed before the call. Merges go on: an open file outlives its name.
 pub(crate) fn backup(shared: &Shared) -> Result<Vec<BackupFile>> {
-    shared.queues.lock().tables.rotate();
+    rotate(shared);
     flush_all(shared)?;
     let manifest = shared.files.manifest.lock();
     let tables = &shared.queues.lock().tables;

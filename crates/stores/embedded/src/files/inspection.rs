@@ -34,9 +34,16 @@ pub(crate) fn inspect(disk: &dyn Disk) -> Result<Inspection> {
         Err(fault) if fault.is_newer_format() => return Err(fault),
         outcome => outcome.map_err(|fault| problems.push(fault)).ok(),
     };
-    // Without a manifest every file counts. Those that it had dropped only repeat the others.
-    let first_log =
-        manifest.as_ref().map(|it| it.first_log).or(present_logs.first().copied()).unwrap_or(1);
+    // Without a manifest every run counts: those that it had dropped only repeat the others.
+    let guess_first_log = || {
+        let runs =
+            present_runs.iter().filter_map(|it| Run::open(disk, *it, Default::default()).ok());
+        runs.map(|run| run.label.last_log + 1)
+            .chain(present_logs.first().copied())
+            .max()
+            .unwrap_or(1)
+    };
+    let first_log = manifest.as_ref().map_or_else(guess_first_log, |manifest| manifest.first_log);
     let listed = manifest.as_ref().map_or(&present_runs, |manifest| &manifest.runs);
     let mut runs = Vec::new();
     for &number in listed {

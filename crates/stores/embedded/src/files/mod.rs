@@ -91,6 +91,14 @@ enum Replaced<'a> {
     Runs(&'a [Arc<Run>]),
 }
 
+/// Freezes the memtables however small they are. The store is quiet, so it needs no spare log file.
+pub(crate) fn rotate(shared: &Shared) {
+    if let Some(spare) = shared.log.replace_spare(None) {
+        shared.files.discard(&LogFile::file_name(spare));
+    }
+    shared.queues.lock().tables.rotate();
+}
+
 /// Makes a change to the set of files durable, then visible, and removes what it replaces.
 fn install(shared: &Shared, new_runs: Vec<NewRun>, replaced: Replaced) -> Result<()> {
     let files = &shared.files;
@@ -122,10 +130,12 @@ fn install(shared: &Shared, new_runs: Vec<NewRun>, replaced: Replaced) -> Result
         }
     }
     *current = next;
+    let spare = old_log.filter(|_| queues.tables.is_busy);
     drop((queues, current));
     shared.room.notify_waiters();
 
     let old_names = old_runs.iter().map(|run| Run::file_name(run.number));
+    let old_log = if spare.is_some() { shared.log.replace_spare(spare) } else { old_log };
     old_names.chain(old_log.map(LogFile::file_name)).for_each(|name| files.discard(&name));
     Ok(())
 }

@@ -98,7 +98,8 @@ pub(super) fn replay_logs(
 
 fn create(disk: &dyn Disk, names: &[String], manifest: &Manifest) -> Result<()> {
     for name in names {
-        let has_log = number_of(name, ".log").is_some() && LogFile::is_used(disk, name)?;
+        let has_log =
+            number_of(name, ".log").map_or(Ok(false), |log| LogFile::is_used(disk, log))?;
         if has_log || number_of(name, ".run").is_some() {
             let path = disk.path().join(MANIFEST);
             return Err(Fault::new(format!(
@@ -108,7 +109,7 @@ fn create(disk: &dyn Disk, names: &[String], manifest: &Manifest) -> Result<()> 
         }
     }
 
-    LogFile::create(disk, manifest.first_log)?;
+    LogFile::create(disk, manifest.first_log, None)?;
     manifest.write_draft(disk)?;
     Manifest::adopt_draft(disk)
 }
@@ -124,7 +125,9 @@ pub(super) fn leftovers(
     let mut leftovers = Vec::new();
     for name in names {
         let log = number_of(name, ".log");
-        if log.is_some_and(|log| log > last_log) && LogFile::is_used(disk, name)? {
+        if let Some(later) = log.filter(|log| *log > last_log)
+            && LogFile::is_used(disk, later)?
+        {
             let path = disk.path().join(LogFile::file_name(last_log));
             return Err(Fault::damaged(&path, format!("it ends early, before {name} begins")));
         }

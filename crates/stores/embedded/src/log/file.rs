@@ -29,13 +29,21 @@ impl LogFile {
         format!("{number:010}.log")
     }
 
-    pub fn create(disk: &dyn Disk, number: u64) -> Result<Self> {
-        let file = disk.create(&Self::file_name(number))?;
+    /// Starts a file, in the place of the `spare` one if there is one: a sync costs half as much
+    /// when the file need not grow, and the old frames fail under the new salt.
+    pub fn create(disk: &dyn Disk, number: u64, spare: Option<u64>) -> Result<Self> {
+        let (name, spare) = (Self::file_name(number), spare.map(Self::file_name));
+        let mut file =
+            spare.as_ref().map_or_else(|| disk.create(&name), |spare| disk.open(spare))?;
         let salt = fastrand::u64(..);
         file.write(0, &Self::header(salt))?;
         file.sync()?;
+        if let Some(spare) = spare {
+            disk.rename(&spare, &name)?;
+            file = disk.open(&name)?;
+        }
         disk.sync_names()?;
-        Ok(Self { number, file, salt, end: HEADER_BYTES as u64, size: HEADER_BYTES as u64 })
+        Ok(Self { number, salt, end: HEADER_BYTES as u64, size: file.size()?, file })
     }
 
     /// All of an empty file.
@@ -46,9 +54,11 @@ impl LogFile {
         header
     }
 
-    /// Whether a file holds anything beyond its header.
-    pub fn is_used(disk: &dyn Disk, name: &str) -> Result<bool> {
-        Ok(disk.open(name)?.size()? > HEADER_BYTES as u64)
+    /// Whether a file may hold frames of its own.
+    pub fn is_used(disk: &dyn Disk, number: u64) -> Result<bool> {
+        let is_empty = |log: Replayed| log.file.end == HEADER_BYTES as u64;
+        Ok(disk.open(&Self::file_name(number))?.size()? > HEADER_BYTES as u64
+            && !Self::replay(disk, number, |_| Ok(())).is_ok_and(is_empty))
     }
 
     /// Passes each confirmed payload to `apply`.
@@ -94,10 +104,12 @@ impl LogFile {
         let mut offset = HEADER_BYTES;
         while offset < bytes.len() {
             offset += match read_frame(&bytes, offset, salt) {
-                Some((_, payload)) => {
+                Some((FrameKind::Entries, payload)) => {
                     apply(payload).map(|()| FRAME_HEADER_BYTES + payload.len())?
                 }
-                None => 1,
+                // Only the salt can tell a later frame from one of the file's earlier life.
+                None if salt.is_some() => 1,
+                _ => break,
             };
         }
         Ok(())
@@ -122,8 +134,8 @@ impl LogFile {
     }
 
     /// Starts the next file, then says so in this one, so that a missing file is noticed.
-    pub fn rotate(&mut self, disk: &dyn Disk) -> Result<()> {
-        let next = Self::create(disk, self.number + 1)?;
+    pub fn rotate(&mut self, disk: &dyn Disk, spare: Option<u64>) -> Result<()> {
+        let next = Self::create(disk, self.number + 1, spare)?;
         self.write(FrameKind::Continued, &mut [0; FRAME_HEADER_BYTES])?;
         self.file.sync()?;
         *self = next;

@@ -26,6 +26,8 @@ pub(crate) struct Log {
     pending: Mutex<Pending>,
     work: Condvar,
     durable: AtomicU64,
+    /// A flushed log file that the next one may overwrite.
+    spare: Mutex<Option<u64>>,
 }
 
 impl Log {
@@ -87,6 +89,11 @@ impl Log {
         self.work.notify_one();
     }
 
+    /// Returns the spare that this one takes the place of.
+    pub fn replace_spare(&self, spare: Option<u64>) -> Option<u64> {
+        std::mem::replace(&mut self.spare.lock(), spare)
+    }
+
     pub fn is_idle(&self) -> bool {
         self.pending.lock().appended == self.durable()
     }
@@ -106,13 +113,13 @@ impl Log {
     /// same call goes on where this one stopped.
     pub fn write(&self, writer: &mut LogWriter) -> Result<()> {
         self.check_running()?;
-        writer.write_taken()?;
+        writer.write_taken(&self.spare)?;
         let number = {
             let pending = &mut *self.pending.lock();
             writer.take(&mut pending.closing_frames, &mut pending.frame);
             pending.appended
         };
-        writer.write_taken()?;
+        writer.write_taken(&self.spare)?;
 
         let mut pending = self.pending.lock();
         pending.halted.take_if(|fault| fault.may_pass());

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::LogFile;
 use crate::disk::Disk;
 use crate::fault::Result;
@@ -35,10 +37,11 @@ impl LogWriter {
         std::mem::swap(&mut self.frame, frame);
     }
 
-    pub(super) fn write_taken(&mut self) -> Result<()> {
+    pub(super) fn write_taken(&mut self, spare: &Mutex<Option<u64>>) -> Result<()> {
         while let Some(closing) = self.closing_frames.front_mut() {
             append(&mut self.file, closing)?;
-            self.file.rotate(&*self.disk)?;
+            let spare = spare.lock().take();
+            self.file.rotate(&*self.disk, spare)?;
             self.closing_frames.pop_front();
         }
         append(&mut self.file, &mut self.frame)

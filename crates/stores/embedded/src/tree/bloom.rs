@@ -6,6 +6,29 @@ const LINE_BYTES: usize = 64;
 const BITS_PER_KEY: usize = 12;
 const PROBES: u32 = 7;
 
+pub(super) struct Bloom(Box<[Line]>);
+
+#[repr(align(64))]
+struct Line([u8; LINE_BYTES]);
+
+impl Bloom {
+    pub fn new(bytes: &[u8]) -> Self {
+        Self(bytes.as_chunks().0.iter().copied().map(Line).collect())
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.0)
+    }
+
+    #[inline]
+    pub fn may_hold(&self, hash: u64) -> bool {
+        let Some(Line(line)) = self.0.get(line_index(self.0.len(), hash)) else { return true };
+        // Stopping at the first clear bit would be a branch that cannot be predicted.
+        probes(hash).fold(0, |missing, (byte, mask)| missing | (!line[byte] & mask)) == 0
+    }
+}
+
+/// Writes the filter of `hashes`.
 pub(super) fn append(hashes: &[u64], out: &mut Vec<u8>) {
     let start = out.len();
     out.resize(start + (hashes.len() * BITS_PER_KEY / 8 + 1).next_multiple_of(LINE_BYTES), 0);
@@ -17,18 +40,11 @@ pub(super) fn append(hashes: &[u64], out: &mut Vec<u8>) {
     }
 }
 
-#[inline]
-pub(super) fn may_hold(filter: &[u8], hash: u64) -> bool {
-    let lines = filter.as_chunks::<LINE_BYTES>().0;
-    let Some(line) = lines.get(line_index(lines.len(), hash)) else { return true };
-    // Stopping at the first clear bit would be a branch that cannot be predicted.
-    probes(hash).fold(0, |missing, (byte, mask)| missing | (!line[byte] & mask)) == 0
-}
-
 fn line_index(lines: usize, hash: u64) -> usize {
     (((hash >> 32) * lines as u64) >> 32) as usize
 }
 
+#[inline]
 fn probes(hash: u64) -> impl Iterator<Item = (usize, u8)> {
     let bits = mix(0, hash);
     (0..PROBES).map(move |probe| {

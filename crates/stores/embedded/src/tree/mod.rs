@@ -44,7 +44,7 @@ impl TreeKind {
     /// How many runs merge into one of the next tier. More means fewer rewrites and slower reads.
     pub fn fan_in(self) -> usize {
         match self {
-            Self::Timeline => 16,
+            Self::Timeline => 32,
             Self::Index => 8,
             Self::State => 4,
         }

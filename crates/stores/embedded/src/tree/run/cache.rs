@@ -46,7 +46,7 @@ impl Default for Cache {
 
 impl Partition {
     fn bytes(&self) -> u64 {
-        (size_of_val(&*self.blocks) + self.filter.len()) as u64 + OVERHEAD_BYTES
+        (size_of_val(&*self.blocks) + self.filter.bytes()) as u64 + OVERHEAD_BYTES
     }
 }
 

@@ -33,7 +33,8 @@ impl<'a> Cursor<'a> {
     pub fn seek(&mut self, start: Key) -> Result<()> {
         if self.place.as_ref().is_none_or(|place| place.handle().last < start) {
             let partition = Handle::find(&self.run.partitions, start);
-            self.enter(partition, |blocks| Handle::find(blocks, start))?;
+            let span = self.run.span(partition).unwrap_or_default();
+            self.enter(partition, |blocks| Handle::find_near(blocks, start, span.clone()))?;
         }
         match &mut self.place {
             Some(place) if place.key < start => place.step_to(start),

@@ -9,12 +9,14 @@ mod rescue;
 mod section;
 mod writer;
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::cache::Cache;
 pub(crate) use self::cursor::{Caching, Cursor};
 pub(crate) use self::writer::RunWriter;
-use super::{Key, TreeKind, bloom};
+use super::bloom::Bloom;
+use super::{Key, TreeKind};
 use crate::codec::{self, Put, Reader, STAMP_BYTES};
 use crate::disk::{Disk, DiskFile};
 use crate::fault::{Fault, Result};
@@ -86,17 +88,25 @@ impl Run {
     }
 
     /// False if no key from `start` on has this filter hash, given that such keys are adjacent.
+    #[inline]
     pub fn may_hold(&self, start: Key, hash: u64) -> Result<bool> {
         let index = Handle::find(&self.partitions, start);
         Ok(match self.pinned.get(index).map(OnceLock::get) {
             None => false,
-            Some(Some(pinned)) => bloom::may_hold(&pinned.filter, hash),
-            Some(None) => bloom::may_hold(&self.partition(index, Caching::Keep)?.filter, hash),
+            Some(Some(pinned)) => pinned.filter.may_hold(hash),
+            Some(None) => self.partition(index, Caching::Keep)?.filter.may_hold(hash),
         })
     }
 
     pub fn starts_before(&self, end: Key) -> bool {
         self.first < end
+    }
+
+    /// From the last key before a partition to its own last.
+    fn span(&self, partition: usize) -> Option<Range<Key>> {
+        let before =
+            partition.checked_sub(1).map_or(self.first, |before| self.partitions[before].last);
+        Some(before..self.partitions.get(partition)?.last)
     }
 
     /// The weight of all entries below each of the ascending `bounds`.
@@ -126,7 +136,7 @@ impl Run {
         let bytes = section::read(&*self.file, handle.offset, handle.len)?;
         let reader = &mut Reader(&bytes[section::HEADER_BYTES..]);
         let blocks = Handle::decode_all(reader)?;
-        let partition = Arc::new(Partition { blocks, filter: reader.0.to_vec() });
+        let partition = Arc::new(Partition { blocks, filter: Bloom::new(reader.0) });
         if caching == Caching::Bypass {
             return Ok(partition);
         }
@@ -169,7 +179,7 @@ type Block = Arc<Vec<u8>>;
 
 struct Partition {
     blocks: Vec<Handle>,
-    filter: Vec<u8>,
+    filter: Bloom,
 }
 
 /// Where a block or a partition lies, and what it covers.
@@ -186,6 +196,24 @@ impl Handle {
     /// The index of the only handle that can hold the first key from `start` on.
     fn find(handles: &[Handle], start: Key) -> usize {
         handles.partition_point(|handle| handle.last < start)
+    }
+
+    /// Like [`Handle::find`], and quicker where second words are evenly spread, as hashes are.
+    fn find_near(
+        handles: &[Handle],
+        start: Key,
+        Range { start: low, end: high }: Range<Key>,
+    ) -> usize {
+        if low.0 == high.0 && (low.1..high.1).contains(&start.1) {
+            let share = (start.1 - low.1) as f64 / (high.1 - low.1) as f64;
+            let from = ((share * handles.len() as f64) as usize).saturating_sub(2);
+            let near = &handles[from..handles.len().min(from + 5)];
+            let below = near.iter().filter(|handle| handle.last < start).count();
+            if (below > 0 || from == 0) && below < near.len() {
+                return from + below;
+            }
+        }
+        Self::find(handles, start)
     }
 
     fn encode_all(handles: &[Handle], out: &mut Vec<u8>) {
