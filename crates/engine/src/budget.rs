@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct Budget {
     limit: usize,
     used: AtomicUsize,
+    /// The size of the last thing that [`Budget::take`] refused, until there is room for it.
+    refused: AtomicUsize,
 }
 
 /// As a budget fills, large charges are refused first, then ordinary ones, then urgent ones.
@@ -28,7 +30,7 @@ pub struct Charge {
 
 impl Budget {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0) })
+        Arc::new(Self { limit, used: AtomicUsize::new(0), refused: AtomicUsize::new(0) })
     }
 
     pub fn used(&self) -> usize {
@@ -47,7 +49,21 @@ impl Budget {
 
     pub fn take(self: &Arc<Self>, bytes: usize, priority: Priority) -> Option<Charge> {
         let mut charge = self.open(bytes, priority);
-        charge.grow_to(bytes).then_some(charge)
+        if charge.grow_to(bytes) {
+            return Some(charge);
+        }
+        self.refused.store(bytes, Relaxed);
+        None
+    }
+
+    /// Whether there is still no room for the last thing that was refused.
+    pub(crate) fn still_refuses(self: &Arc<Self>) -> bool {
+        let bytes = self.refused.load(Relaxed);
+        let refuses = bytes > 0 && !self.open(bytes, Priority::Ordinary).has_room_for(bytes);
+        if !refuses {
+            self.refused.store(0, Relaxed);
+        }
+        refuses
     }
 }
 

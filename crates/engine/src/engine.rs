@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use crate::alarm::{Alarm, Timers};
 use crate::polls::Polls;
-use crate::reads::Reads;
+use crate::turns::Turns;
 use crate::{Budget, Capacity, WebhookHost, validate};
 
 const UPKEEP_RETRY_MS: i64 = 5_000;
@@ -55,13 +55,14 @@ impl Engine {
     pub fn start(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
         let timers = Timers::spawn()
             .map_err(|cause| Error::unavailable(format!("cannot start the timers: {cause}")))?;
+        let replies = Budget::new(settings.capacity.reply_bytes);
         let shared = Arc::new(Shared {
             schedules: Schedules::new(store.clone()),
             store,
             poll_places: Semaphore::new(settings.capacity.waiting_polls),
             requests: Budget::new(settings.capacity.request_bytes),
-            replies: Budget::new(settings.capacity.reply_bytes),
-            reads: Reads::new(),
+            turns: Turns::new(replies.clone()),
+            replies,
             settings,
             timers,
             polls: Polls::default(),
@@ -157,7 +158,7 @@ pub(crate) struct Shared {
     pub timers: Timers,
     pub polls: Polls,
     pub poll_places: Semaphore,
-    pub reads: Reads,
+    pub turns: Turns,
     /// Held from reading a webhook's secret until it is written back.
     pub webhook_put: tokio::sync::Mutex<()>,
     pub backup_turn: Arc<tokio::sync::Mutex<()>>,

@@ -49,7 +49,7 @@ impl Engine {
         query: api::DeadQuery,
     ) -> Result<Page<DeadLetter>> {
         let (filter, page) = validate::dead_query(query)?;
-        self.0.reads.page(self.0.store.dead_letters(topic, group, &filter, &page)).await
+        self.0.turns.read_page(self.0.store.dead_letters(topic, group, &filter, &page)).await
     }
 
     pub async fn redrive(&self, topic: &str, group: &str, request: api::Redrive) -> Result<u64> {

@@ -13,9 +13,9 @@ mod engine;
 mod groups;
 mod messages;
 mod polls;
-mod reads;
 mod schedules;
 mod topics;
+mod turns;
 pub mod validate;
 mod webhook;
 
@@ -24,4 +24,5 @@ pub use backup::Backup;
 pub use budget::{Budget, Charge, Priority};
 pub use capacity::Capacity;
 pub use engine::{Engine, Settings, SettingsChange};
+pub use turns::no_room_for_reply;
 pub use webhook::{WebhookHost, webhook_key};

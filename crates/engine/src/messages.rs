@@ -25,12 +25,12 @@ impl Engine {
     }
 
     pub async fn message(&self, topic: &str, id: &str) -> Result<Traced> {
-        self.0.reads.one(self.0.store.message(topic, id)).await
+        self.0.turns.read_one(self.0.store.message(topic, id)).await
     }
 
     pub async fn messages(&self, topic: &str, query: api::MessageQuery) -> Result<Page<Listed>> {
         let (filter, page) = validate::message_query(query)?;
-        self.0.reads.page(self.0.store.messages(topic, &filter, &page)).await
+        self.0.turns.read_page(self.0.store.messages(topic, &filter, &page)).await
     }
 
     pub async fn cancel(

@@ -18,12 +18,12 @@ impl Engine {
     }
 
     pub async fn schedule(&self, topic: &str, name: &str) -> Result<api::Schedule> {
-        self.0.reads.one(self.0.schedules.get(topic, name)).await.map(describe)
+        self.0.turns.read_one(self.0.schedules.get(topic, name)).await.map(describe)
     }
 
     pub async fn schedules(&self, topic: &str, query: api::PageQuery) -> Result<api::ScheduleList> {
         let page = validate::page(query.limit, query.cursor)?;
-        let page = self.0.reads.page(self.0.schedules.list(topic, &page)).await?;
+        let page = self.0.turns.read_page(self.0.schedules.list(topic, &page)).await?;
         Ok(api::ScheduleList::new(page.items.into_iter().map(describe).collect(), page.next))
     }
 

@@ -20,8 +20,8 @@ impl Engine {
     pub async fn topics(&self, caller: &Caller, query: api::PageQuery) -> Result<Page<TopicInfo>> {
         let page = validate::page(query.limit, query.cursor)?;
         match caller.may(Role::Read, Scope::AllTopics) {
-            true => self.0.reads.page(self.0.store.topics(&page)).await,
-            false => self.0.reads.page(self.readable_topics(caller, page)).await,
+            true => self.0.turns.read_one(self.0.store.topics(&page)).await,
+            false => self.0.turns.read_one(self.readable_topics(caller, page)).await,
         }
     }
 

@@ -14,6 +14,9 @@ use crate::reply::{self, Response};
 use crate::routes::{self, Need, Route};
 use crate::{Door, body};
 
+/// From here on, the work of a request outweighs the cost of lining up.
+const BULKY_BYTES: usize = 8 << 10;
+
 pub(crate) async fn answer(
     request: Request<Incoming>,
     door: &Door,
@@ -84,5 +87,11 @@ async fn carry_out(
     let (body, _charge) = body::read(incoming, &headers, call.engine, priority).await?;
     drop(headers);
     pace.enter(Phase::Work);
-    (route.handle)(&call.with_body(&body)).await
+    let call = call.with_body(&body);
+    let work = (route.handle)(&call);
+    match priority == Priority::Ordinary && body.len() > BULKY_BYTES {
+        // Boxed, so that other requests do not carry the state of the line.
+        true => Box::pin(call.engine.in_bulk_line(work)).await,
+        false => work.await,
+    }
 }

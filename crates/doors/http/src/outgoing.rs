@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body_util::{Either, Full};
-use laterq_core::{Error, ErrorKind};
-use laterq_engine::{Budget, Charge, Priority};
+use laterq_core::Error;
+use laterq_engine::{Budget, Charge, Priority, no_room_for_reply};
 
 use crate::archive::Archive;
 use crate::reply::{self, Payload, Response};
@@ -24,7 +24,7 @@ pub(crate) fn prepare(mut response: Response, budget: &Arc<Budget>, is_read: boo
         let priority = if is_read { Priority::Ordinary } else { Priority::Urgent };
         *charge = budget.take(bytes.len(), priority);
         if charge.is_none() {
-            response = reply::problem(if is_read { no_room() } else { reply_lost() });
+            response = reply::problem(if is_read { no_room_for_reply() } else { reply_lost() });
         }
     }
     response.map(|payload| match payload {
@@ -35,13 +35,6 @@ pub(crate) fn prepare(mut response: Response, budget: &Arc<Budget>, is_read: boo
         }
         Payload::Archive(archive) => Either::Right(archive),
     })
-}
-
-pub(crate) fn no_room() -> Error {
-    Error::new(
-        ErrorKind::Overloaded,
-        "reply: too many bytes are waiting for their readers; ask for less, try again, or raise max_inflight_reply_size",
-    )
 }
 
 fn reply_lost() -> Error {

@@ -5,11 +5,11 @@ use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
 use laterq_api::Problem;
 use laterq_core::{Body, BodyKind, Error, ErrorKind, Message, Result};
-use laterq_engine::{Charge, Engine, Priority};
+use laterq_engine::{Charge, Engine, Priority, no_room_for_reply};
 use serde::Serialize;
 
 use crate::archive::Archive;
-use crate::outgoing::{FREE_BYTES, no_room};
+use crate::outgoing::FREE_BYTES;
 
 pub(crate) type Response = hyper::Response<Payload>;
 
@@ -115,7 +115,8 @@ impl Messages {
         // An eighth more, for escapes.
         let sizes = messages.map(|message| MESSAGE_BYTES + message.content.size() / 8 * 9);
         let size = ENTRY_BYTES + sizes.sum::<usize>();
-        let take = || engine.reply_budget().take(size, Priority::Ordinary).ok_or_else(no_room);
+        let take =
+            || engine.reply_budget().take(size, Priority::Ordinary).ok_or_else(no_room_for_reply);
         let charge = (size > FREE_BYTES).then(take).transpose()?;
         let mut out = Vec::with_capacity(size);
         out.extend_from_slice(br#"{"messages":["#);

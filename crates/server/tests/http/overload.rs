@@ -1,3 +1,6 @@
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -124,6 +127,9 @@ async fn slow_readers_keep_out_large_replies_and_cost_no_attempt() {
 
     broker.get(&format!("{MESSAGES}?limit=1")).await.refused(429, "max_inflight_reply_size");
     broker.post(RECEIVE, "").await.refused(429, "max_inflight_reply_size");
+    // The store is not even asked, or this would be a 404.
+    broker.get("/v1/topics/none/messages").await.refused(429, "max_inflight_reply_size");
+    broker.get("/v1/topics").await.ok();
     broker.publish("small", json!(vec![json!({}); 100])).await;
     assert_eq!(broker.drain("small", "g").await.len(), 100);
 
@@ -131,6 +137,27 @@ async fn slow_readers_keep_out_large_replies_and_cost_no_attempt() {
     until(async || budget.used() == 0).await;
     let deliveries = broker.drain("t", "g").await;
     assert_eq!(each(&deliveries, "attempt"), json!([1, 1, 1]));
+    broker.get("/v1/topics/none/messages").await.refused(404, "topic `none`");
+}
+
+#[tokio::test]
+async fn light_work_does_not_wait_for_the_line_of_bulky_work() {
+    let broker = Broker::start().await;
+    let done = Arc::new(AtomicUsize::new(0));
+    let (all_started, _) = tokio::sync::broadcast::channel::<()>(1);
+    for _ in 0..100 {
+        let (engine, done) = (broker.server().engine().clone(), done.clone());
+        let mut sync = all_started.subscribe();
+        let work = async move {
+            done.fetch_add(1, Relaxed);
+            _ = sync.recv().await;
+        };
+        tokio::spawn(async move { engine.in_bulk_line(work).await });
+    }
+    let seen = done.clone();
+    assert!(tokio::spawn(async move { seen.load(Relaxed) }).await.unwrap() < 10);
+    // Work that waits has given up its turn.
+    until(async || done.load(Relaxed) == 100).await;
 }
 
 #[tokio::test]
