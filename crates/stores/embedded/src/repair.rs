@@ -57,10 +57,12 @@ fn salvage_on(old: &dyn Disk, new: Arc<dyn Disk>) -> Result<Salvaged> {
 
     // Damaged runs are read through clean copies, which go when this function ends.
     let (cache, mut runs, mut copies) = (Arc::<Cache>::default(), Vec::new(), Vec::new());
+    let mut harmless_to_topics = 0;
     for &(number, is_sound) in &inspection.runs {
         if is_sound {
             runs.push(Arc::new(Run::open(old, number, cache.clone())?));
         } else if let Some(label) = Run::rescue_label(old, number)? {
+            harmless_to_topics += usize::from(label.kind != TreeKind::State);
             copies.extend(
                 store.shared.files.write_run(label, |it| Run::rescue_entries(old, number, it))?,
             );
@@ -74,7 +76,7 @@ fn salvage_on(old: &dyn Disk, new: Arc<dyn Disk>) -> Result<Salvaged> {
     }
 
     let Rebuilt { topics, messages } =
-        rebuild(&intact, &store.shared, !inspection.problems.is_empty())?;
+        rebuild(&intact, &store.shared, inspection.problems.len() > harmless_to_topics)?;
     Ok(Salvaged { checked: summary(&inspection), topics, messages })
 }
 

@@ -56,6 +56,14 @@ impl Memtable {
         Some(self.entry(key, *slot))
     }
 
+    /// Touches the shards of `keys` in one tight loop, so that their cache misses overlap.
+    pub fn warm(&self, keys: &[Key]) {
+        for shard in keys.iter().filter_map(|key| self.shards.get(self.shard_index(*key))) {
+            let ends = [shard.first_key_value(), shard.last_key_value()];
+            std::hint::black_box(ends.map(|end| end.map(|(key, slot)| (key.1, slot.len))));
+        }
+    }
+
     /// In key order.
     pub fn entries(&self, range: Range<Key>) -> Entries<'_> {
         let is_one_shard = self.shard_count == 1 || range.start.shares_prefix(range.end);

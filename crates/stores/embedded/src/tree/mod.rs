@@ -19,8 +19,8 @@ pub(crate) use self::run::{Cache, Caching, Cursor, Label, Run, RunWriter};
 use crate::codec::{Reader, mix};
 use crate::fault::{Fault, Result};
 
-/// Of all three memtables, which gives the index about eight entries a shard.
-const BYTES_PER_SHARD: usize = 4 << 10;
+/// Of all three memtables, which gives the index a handful of entries a shard.
+const BYTES_PER_SHARD: usize = 2 << 10;
 const MAX_SHARDS: usize = 1 << 14;
 
 /// Rows are kept in three trees, because they are read and rewritten in three different ways.
@@ -102,6 +102,9 @@ impl Tree {
     /// Lets `prefetched` answer for the runs. It must be taken away again before they can change.
     pub fn use_prefetched(&mut self, prefetched: Option<&Arc<Prefetched>>) {
         self.prefetched = prefetched.filter(|it| it.is_of(&self.runs)).cloned();
+        if let Some(prefetched) = prefetched {
+            self.memtables().for_each(|memtable| memtable.warm(prefetched.starts()));
+        }
     }
 
     pub fn apply(&mut self, entry: Entry) {

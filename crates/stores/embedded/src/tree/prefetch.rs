@@ -49,6 +49,10 @@ impl Prefetched {
         Ok(Self { runs, starts, entries })
     }
 
+    pub(super) fn starts(&self) -> &[Key] {
+        &self.starts
+    }
+
     /// A flush or a merge since the read makes it useless.
     pub(super) fn is_of(&self, runs: &[Arc<Run>]) -> bool {
         self.runs.iter().map(|run| run.number).eq(runs.iter().map(|run| run.number))

@@ -46,6 +46,7 @@ impl Leases {
 impl GroupOp<'_> {
     pub(super) fn lease(&mut self, position: Position, ticket: Ticket, until: Millis) {
         let ticket = Ticket { since: self.now.millis(), ..ticket };
+        self.group.latest = self.group.latest.max(ticket.since);
         let row = Table::Leased.at(self.group.pass, position);
         self.tables.put(row, Effect::INSERT, |out| ticket.encode(out));
         self.group.leases.by_position.insert(position, (until, ticket));
