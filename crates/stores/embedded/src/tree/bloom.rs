@@ -20,6 +20,10 @@ impl Bloom {
         size_of_val(&*self.0)
     }
 
+    pub fn warm(&self, hash: u64) {
+        std::hint::black_box(self.0.get(line_index(self.0.len(), hash)).map(|line| line.0[0]));
+    }
+
     #[inline]
     pub fn may_hold(&self, hash: u64) -> bool {
         let Some(Line(line)) = self.0.get(line_index(self.0.len(), hash)) else { return true };

@@ -53,7 +53,8 @@ impl TreeKind {
     fn block_bytes(self) -> usize {
         match self {
             Self::Timeline => 8 << 10,
-            Self::Index | Self::State => 2 << 10,
+            Self::Index => 1 << 10,
+            Self::State => 2 << 10,
         }
     }
 

@@ -27,6 +27,7 @@ impl Prefetched {
         let (mut entries, mut crowded) = (Memtable::new(1), Vec::new());
         let mut may_hold = vec![false; starts.len()];
         for run in &runs {
+            run.warm_filters(&starts, &hashes);
             for ((start, hash), answer) in starts.iter().zip(&hashes).zip(&mut may_hold) {
                 *answer = run.may_hold(*start, *hash)?;
             }

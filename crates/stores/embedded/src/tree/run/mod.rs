@@ -98,6 +98,19 @@ impl Run {
         })
     }
 
+    /// Touches what [`Run::may_hold`] will read for ascending keys, so that the cache misses overlap.
+    pub fn warm_filters(&self, starts: &[Key], hashes: &[u64]) {
+        let mut index = 0;
+        for (start, hash) in starts.iter().zip(hashes) {
+            if self.partitions.get(index).is_some_and(|handle| handle.last < *start) {
+                index += Handle::find(&self.partitions[index..], *start);
+            }
+            if let Some(pinned) = self.pinned.get(index).and_then(OnceLock::get) {
+                pinned.filter.warm(*hash);
+            }
+        }
+    }
+
     pub fn starts_before(&self, end: Key) -> bool {
         self.first < end
     }

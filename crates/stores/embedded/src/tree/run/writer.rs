@@ -7,7 +7,7 @@ use crate::disk::DiskFile;
 use crate::fault::Result;
 use crate::tree::{Entry, Key, bloom};
 
-const BLOCKS_PER_PARTITION: usize = 128;
+const BLOCKS_PER_PARTITION: usize = 256;
 const WRITE_BYTES: usize = 512 << 10;
 /// A long tail of unsynced pages would hold up the log's next sync.
 const SYNC_BYTES: u64 = 8 << 20;
