@@ -41,7 +41,7 @@ pub async fn fill(site: &Site) {
     store.settle_files().unwrap();
 
     store.reschedule("orders", &by_keys(["moved"]), START + 3 * HOUR).await.unwrap();
-    site.clock.set(START - HOUR);
+    site.clock.set(START - 1000);
     store.publish("orders", vec![timer("aside", -1)], false).await.unwrap();
     store.close().await.unwrap();
 }
