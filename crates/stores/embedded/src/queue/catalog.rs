@@ -67,7 +67,8 @@ impl Queues {
         let mut stored = Line::new(id, name.clone(), settings);
         stored.load(old)?;
         let mut line = Line::new(id, name.clone(), settings);
-        (line.watermark, line.floor) = (stored.watermark, stored.floor);
+        // With a floor, a merge would drop old messages before their tickets have been adopted.
+        line.watermark = stored.watermark;
         save_topic(&mut self.tables, &line);
         self.topics.insert(name.clone(), Topic::new(line));
         Ok(name)
@@ -145,6 +146,7 @@ impl TopicOp<'_> {
                 let mut group = Group::new(id, row.name.clone(), settings, line.floor);
                 group.load_progress(old, line)?;
                 group.forget_saved();
+                line.watermark = line.watermark.max(group.passed_at());
                 groups.insert(row.name, group);
             }
             let pass = groups.values().map(|group| group.holder().pass).max();

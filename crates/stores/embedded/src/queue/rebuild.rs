@@ -95,6 +95,9 @@ impl Rebuilder<'_> {
         for (group, holder) in self.in_topic(topic, |op| op.adopt_groups(self.old))? {
             for (table, owner) in holder.tables() {
                 self.each_row(topic, table.all(owner), |op, row, reader| {
+                    // A message with a ticket is due, whatever is left of the watermark.
+                    let line = &mut op.topic.line;
+                    line.watermark = line.watermark.max(Position::of(row).ms);
                     op.each_group(|it| it.adopt_ticket(&group, table, Position::of(row), reader))
                 })?;
             }

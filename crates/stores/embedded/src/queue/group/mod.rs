@@ -99,6 +99,11 @@ impl Group {
         }
     }
 
+    /// A time that the watermark had reached. A cursor that a seek has set says nothing of it.
+    pub fn passed_at(&self) -> Millis {
+        if self.cursor.seq > 0 { self.cursor.ms } else { 0 }
+    }
+
     /// Makes the next save write, also if the cursor has not moved.
     pub fn forget_saved(&mut self) {
         self.saved_cursor = None;
