@@ -113,6 +113,8 @@ impl Shared {
     ) -> Result<(T, CommitNumber)> {
         let mut step = Some(step);
         loop {
+            // Made before the look, so that a flush or merge that ends after it is not missed.
+            let room_changed = self.room.notified();
             let (turn, commit) = self.transact(|queues, now| {
                 if !self.has_room(&queues.tables, access.load)? {
                     return Ok(Turn::NoRoom);
@@ -126,15 +128,7 @@ impl Shared {
             match turn {
                 Turn::Taken(reply) => return Ok((reply, commit)),
                 Turn::Behind => tokio::task::yield_now().await,
-                Turn::NoRoom => {
-                    let changed = self.room.notified();
-                    if !self
-                        .transact(|queues, _| Ok(self.has_room(&queues.tables, access.load)?))?
-                        .0
-                    {
-                        changed.await;
-                    }
-                }
+                Turn::NoRoom => room_changed.await,
             }
         }
     }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use laterq_core::{
-    Error, GroupInfo, GroupSettings, Now, Page, PageRequest, Quotas, TopicInfo, TopicSettings, Wake,
+    Error, GroupInfo, GroupSettings, Millis, Now, Page, PageRequest, Quotas, TopicInfo,
+    TopicSettings, Wake,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -66,18 +67,19 @@ impl Queues {
         let name = name.unwrap_or_else(|| format!("salvaged-{id}"));
         let mut stored = Line::new(id, name.clone(), settings);
         stored.load(old)?;
-        let mut line = Line::new(id, name.clone(), settings);
         // With a floor, a merge would drop old messages before their tickets have been adopted.
-        line.watermark = stored.watermark;
-        save_topic(&mut self.tables, &line);
-        self.topics.insert(name.clone(), Topic::new(line));
+        self.add_topic(id, &name, settings, stored.watermark);
         Ok(name)
     }
 
     pub(super) fn create_topic(&mut self, name: &str, now: Now) {
         let id = self.common.counters.next_owner(&mut self.tables);
-        let mut line = Line::new(id, name.to_owned(), TopicSettings::default());
-        line.watermark = now.millis().max(0);
+        self.add_topic(id, name, TopicSettings::default(), now.millis().max(0));
+    }
+
+    fn add_topic(&mut self, id: u64, name: &str, settings: TopicSettings, watermark: Millis) {
+        let mut line = Line::new(id, name.to_owned(), settings);
+        line.watermark = watermark;
         save_topic(&mut self.tables, &line);
         self.topics.insert(name.to_owned(), Topic::new(line));
     }
@@ -142,15 +144,15 @@ impl TopicOp<'_> {
                 continue;
             }
             write_row(self.tables, group_row(line.id, id), &row);
+            self.common.counters.skip_owner(id, self.tables);
             if let Some(settings) = row.settings {
                 let mut group = Group::new(id, row.name.clone(), settings, line.floor);
                 group.load_progress(old, line)?;
                 group.forget_saved();
                 line.watermark = line.watermark.max(group.passed_at());
+                self.common.counters.skip_owner(group.holder().pass, self.tables);
                 groups.insert(row.name, group);
             }
-            let pass = groups.values().map(|group| group.holder().pass).max();
-            self.common.counters.skip_owner(pass.unwrap_or(id).max(id), self.tables);
         }
         Ok(groups.values().map(|group| (group.name.clone(), group.holder())).collect())
     }

@@ -115,7 +115,7 @@ pub(super) enum Lane {
     Line = 0,
     /// Due before the watermark but after the clock, which has been put back.
     Aside = 1,
-    /// Only in the key index.
+    /// Only in the index: the timeline keeps nothing of a cancelled message.
     Cancelled = 2,
 }
 
