@@ -31,6 +31,11 @@ pub trait Store: Send + Sync + 'static {
     /// What a confirmation is worth, or why the store cannot serve.
     async fn health(&self) -> Result<Health>;
 
+    /// The store's own figures for the metrics. Cheap, and a fixed few.
+    async fn measures(&self) -> Result<Vec<Measure>> {
+        Ok(Vec::new())
+    }
+
     /// Stores messages in order, and answers for each. `create` makes a missing topic.
     ///
     /// A `dedup_id` is remembered with the answer it first got, also if that was `Kept`.
@@ -178,6 +183,27 @@ pub struct Health {
     pub store: &'static str,
     /// What has happened to a change when it is confirmed, such as `synced`.
     pub durability: &'static str,
+}
+
+/// A figure that the metrics show as `laterq_store_NAME`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Measure {
+    /// It ends in its unit, as in `used_bytes`. A counter's `_total` is left out.
+    pub name: &'static str,
+    pub help: &'static str,
+    /// Whether it only grows.
+    pub is_counter: bool,
+    pub value: f64,
+}
+
+impl Measure {
+    pub fn gauge(name: &'static str, help: &'static str, value: f64) -> Self {
+        Self { name, help, is_counter: false, value }
+    }
+
+    pub fn counter(name: &'static str, help: &'static str, value: f64) -> Self {
+        Self { name, help, is_counter: true, value }
+    }
 }
 
 /// One file of a backup. Reading it blocks.

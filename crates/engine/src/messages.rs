@@ -52,7 +52,8 @@ impl Engine {
         self.excuse_missing_topic(self.0.store.reschedule(topic, &selection, due_at).await)
     }
 
-    async fn store_messages(
+    /// Publishes what [`validate::message`] returned, to which a door may have added an envelope.
+    pub async fn store_messages(
         &self,
         topic: &str,
         messages: Vec<NewMessage>,

@@ -1,0 +1,1 @@
+//! The laterq bridge to Kafka.

@@ -1,0 +1,1 @@
+//! Connections to Redis: standalone, Sentinel and Cluster.

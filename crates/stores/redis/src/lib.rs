@@ -1,0 +1,1 @@
+//! The laterq store on Redis and Valkey.

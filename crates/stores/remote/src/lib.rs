@@ -1,0 +1,1 @@
+//! What the stores on another server share.

@@ -1,0 +1,1 @@
+//! TLS settings for the connections that laterq opens.
