@@ -12,6 +12,7 @@ mod laterq;
 mod ports;
 mod postgres;
 mod proxy;
+pub mod rabbitmq;
 pub mod redis;
 pub mod tools;
 pub mod up;

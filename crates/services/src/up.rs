@@ -15,6 +15,7 @@ pub const SERVICES: &[Service] = &[
     crate::activemq::SERVICE,
     crate::kafka::SERVICE,
     crate::postgres::SERVICE,
+    crate::rabbitmq::SERVICE,
     crate::redis::STANDALONE,
     crate::redis::CLUSTER,
 ];

@@ -1,0 +1,20 @@
+use std::fs::File;
+use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
+
+/// Below the system's own range, so that no outgoing connection takes a port during a restart.
+const PORTS: Range<u16> = 20_000..32_000;
+
+/// A loopback port that no other caller gets, in any process, while this process lives.
+pub fn free_port() -> u16 {
+    let claims = crate::tools::target().join("ports");
+    std::fs::create_dir_all(&claims).expect("cannot write to the build folder");
+    loop {
+        let port = fastrand::u16(PORTS);
+        let claim = File::create(claims.join(port.to_string())).expect("cannot claim a port");
+        if claim.try_lock().is_ok() && TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok() {
+            std::mem::forget(claim);
+            return port;
+        }
+    }
+}
