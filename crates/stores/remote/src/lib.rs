@@ -1,1 +1,21 @@
-//! What the stores on another server share.
+//! What the stores on another server share: their options, time, wakes and stored content.
+
+mod clock;
+mod content;
+mod url;
+mod wakes;
+
+use laterq_core::Quotas;
+
+pub use clock::{StoreClock, check_test_clock};
+pub use content::{decode_content, encode_content, encode_payload};
+pub use url::StoreUrl;
+pub use wakes::{OwnedWake, Watcher};
+
+/// What a node decides. Everything else is an option in the store's URL.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Lets [`move_clock`](laterq_core::Store::move_clock) move the time of all nodes.
+    pub test_clock: bool,
+    pub quotas: Quotas,
+}

@@ -29,25 +29,39 @@ pub trait Fixture: Send + Sync + 'static {
 /// Makes a `#[test]` of every conformance case, in a module for each subject.
 ///
 /// The argument is an expression that gives a fresh [`Fixture`] each time it is evaluated.
+/// Attributes before it, such as `#[ignore = "needs a server"]`, go on every test.
 #[macro_export]
 macro_rules! conformance_suite {
-    ($fixture:expr) => {
+    (@tests $attributes:tt $fixture:expr) => {
         fn make_fixture() -> Box<dyn $crate::Fixture> {
             Box::new($fixture)
         }
-        $crate::with_cases!($crate::define_tests);
+        $crate::with_cases!($crate::define_tests, $attributes);
+    };
+    (@gather [$($gathered:tt)*] #[$attribute:meta] $($rest:tt)+) => {
+        $crate::conformance_suite!(@gather [$($gathered)* #[$attribute]] $($rest)+);
+    };
+    (@gather $attributes:tt $fixture:expr) => {
+        $crate::conformance_suite!(@tests $attributes $fixture);
+    };
+    ($($arguments:tt)+) => {
+        $crate::conformance_suite!(@gather [] $($arguments)+);
     };
 }
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! define_tests {
-    ($($subject:ident { $($case:ident)* })*) => {
+    (@case [$(#[$attribute:meta])*] $subject:ident $case:ident) => {
+        #[test]
+        $(#[$attribute])*
+        fn $case() {
+            $crate::cases::$subject::$case(super::make_fixture);
+        }
+    };
+    ($attributes:tt $($subject:ident { $($case:ident)* })*) => {
         $(mod $subject {
-            $(#[test]
-            fn $case() {
-                $crate::cases::$subject::$case(super::make_fixture);
-            })*
+            $($crate::define_tests!(@case $attributes $subject $case);)*
         })*
     };
 }

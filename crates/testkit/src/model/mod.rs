@@ -29,13 +29,18 @@ pub struct ModelData(Arc<Mutex<State>>);
 
 impl ModelStore {
     pub fn open(data: &ModelData, clock: Arc<dyn Clock>, test_clock: bool) -> Self {
-        let (listener, closed) = Default::default();
-        let store = Self { data: data.clone(), clock, test_clock, listener, closed };
+        let store = Self::attach(data, clock, test_clock);
         let now = store.now().millis();
         for topic in data.0.lock().topics.values_mut() {
             topic.groups.values_mut().for_each(|group| group.restart(&topic.line, now));
         }
         store
+    }
+
+    /// Opens it as one more node would: leases go on.
+    pub(crate) fn attach(data: &ModelData, clock: Arc<dyn Clock>, test_clock: bool) -> Self {
+        let (listener, closed) = Default::default();
+        Self { data: data.clone(), clock, test_clock, listener, closed }
     }
 
     /// The highest counts that a store may report for a group; the model's own are the lowest.

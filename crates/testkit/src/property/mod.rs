@@ -20,10 +20,14 @@ use run::Run;
 
 /// One set of data, empty at first, for a store that takes its time from a given clock.
 ///
-/// The store must keep the model's order where the contract leaves a choice: it ends leases at a
-/// restart, for example, and fills a receive as far as it can.
+/// The store must keep the model's order where the contract leaves a choice: it fills a receive as
+/// far as it can, for example.
 pub trait Subject {
     type Store: Store;
+
+    /// Whether opening changes nothing, as on a store that other nodes share. Otherwise it ends
+    /// all leases.
+    const KEEPS_LEASES: bool = false;
 
     /// Opens a store on this data. The one before it has been closed and dropped.
     fn open(&self, clock: Arc<dyn Clock>) -> Self::Store;

@@ -53,7 +53,8 @@ impl Run {
             let store = Arc::new(subject.open(notes.clock.clone()));
             notes.wakes.listen_to(&*store);
             notes.sleepers.clear();
-            let model = ModelStore::open(&data, notes.clock.clone(), false);
+            let open = if S::KEEPS_LEASES { ModelStore::attach } else { ModelStore::open };
+            let model = open(&data, notes.clock.clone(), false);
             let mut run = Self { model, store: store.clone(), notes };
             run.show_the_time().await.map_err(|difference| format!("on opening: {difference}"))?;
             let mut is_last = true;

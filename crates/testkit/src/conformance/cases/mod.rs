@@ -28,8 +28,9 @@ mod wakes;
 #[doc(hidden)]
 #[macro_export]
 macro_rules! with_cases {
-    ($consumer:path) => {
+    ($consumer:path $(, $first:tt)?) => {
         $consumer! {
+            $($first)?
             cancel {
                 a_cancelled_message_leaves_a_record_and_never_arrives
                 an_id_selects_one_message
