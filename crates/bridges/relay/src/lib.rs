@@ -1,12 +1,34 @@
-//! The loop that drives a laterq group into a [`Sink`].
+//! The loops that carry messages between laterq and other systems.
 //!
-//! A relay is an ordinary consumer, so retries, dead letters, rate and order are the group's own.
-//! A sink only makes one attempt and says how it went.
+//! A [`Bridge`] takes messages from another broker's [`Source`] into a topic, and sends them to its
+//! [`Target`] when they are due. A [`Connector`] only converts and classifies: validation, order,
+//! dedup, back-pressure and reconnecting are here, once. A [`Relay`] drives a group into a [`Sink`]
+//! that takes one message per call, such as a webhook.
+//!
+//! Both deliver as ordinary consumers, so retries, dead letters, rate and order are the group's own.
 
+mod address;
+mod arrival;
+mod bridge;
+mod connector;
 mod flights;
+mod forward;
+pub mod header;
+mod held;
+mod intake;
+mod outgoing;
+mod reconnect;
 mod relay;
+mod settings;
 mod settling;
 mod sink;
+mod status;
 
+pub use address::Address;
+pub use arrival::{Arrival, Due, Recurring, Repeat};
+pub use bridge::{Bridge, Bridges};
+pub use connector::{BATCH_BYTES, BATCH_MESSAGES, Connector, Outage, Refusal, Source, Target};
+pub use outgoing::{Outgoing, by_target};
 pub use relay::Relay;
+pub use settings::BridgeSettings;
 pub use sink::{Outcome, Sink};

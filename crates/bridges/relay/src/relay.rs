@@ -7,11 +7,11 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, OptionFuture};
 use laterq_core::{Delivery, ErrorKind, MAX_WAIT_MS, Receive, Settlement};
 use laterq_engine::Engine;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::Sink;
 use crate::flights::Flights;
-use crate::settling::{RETRY_PAUSE, Settling};
+use crate::settling::{Consumer, RETRY_PAUSE, Settling};
 
 /// Long enough for a renewal to outlast a stall of the disk.
 const MIN_LEASE_MS: i64 = 5_000;
@@ -19,7 +19,6 @@ const RENEWALS_PER_LEASE: u64 = 3;
 const MAX_PER_RECEIVE: usize = 1_000;
 /// With this many results waiting to be written, the relay takes no more messages.
 const MAX_UNSETTLED: usize = 1_000;
-const LAST_WRITE_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Relay {
     pub engine: Engine,
@@ -42,7 +41,8 @@ impl Relay {
         let mut draining = false;
         let mut receiving: Option<BoxFuture<'_, Vec<Delivery>>> = None;
         let mut flights = Flights::default();
-        let mut settling = Settling::new(self);
+        let Self { engine, topic, group, .. } = self;
+        let mut settling = Settling::new(Consumer { engine, topic, group });
         let mut renew_at = Instant::now();
 
         while !(draining && flights.is_empty() && settling.is_idle()) {
@@ -75,7 +75,9 @@ impl Relay {
             }
         }
         drop(receiving);
-        hand_back(flights, settling).await;
+        let unfinished = flights.receipts();
+        drop(flights);
+        settling.finish(unfinished).await;
     }
 
     async fn receive(&self, max: usize) -> Vec<Delivery> {
@@ -103,16 +105,4 @@ impl Relay {
     fn next_renewal(&self) -> Instant {
         Instant::now() + Duration::from_millis(self.lease_ms().unsigned_abs() / RENEWALS_PER_LEASE)
     }
-}
-
-async fn hand_back(flights: Flights, mut settling: Settling<'_>) {
-    settling.replace(Settlement::Snooze { delay_ms: 0 }, flights.receipts());
-    drop(flights);
-    let write_all = async {
-        while !settling.is_idle() {
-            settling.write_batch().await;
-        }
-    };
-    // What stays unsettled comes back when its lease ends.
-    _ = timeout(LAST_WRITE_LIMIT, write_all).await;
 }

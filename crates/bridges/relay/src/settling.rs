@@ -4,23 +4,32 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
 use laterq_core::{ErrorKind, Settlement};
-
-use crate::Relay;
+use laterq_engine::Engine;
+use tokio::time::timeout;
 
 /// The wait after the engine has failed a call.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
+const LAST_WRITE_LIMIT: Duration = Duration::from_secs(2);
+
 type Batch = Vec<(Settlement, Vec<String>)>;
 
+#[derive(Clone, Copy)]
+pub(crate) struct Consumer<'a> {
+    pub engine: &'a Engine,
+    pub topic: &'a str,
+    pub group: &'a str,
+}
+
 pub(crate) struct Settling<'a> {
-    relay: &'a Relay,
+    consumer: Consumer<'a>,
     waiting: Batch,
     writing: Option<BoxFuture<'a, ()>>,
 }
 
 impl<'a> Settling<'a> {
-    pub fn new(relay: &'a Relay) -> Self {
-        Self { relay, waiting: Batch::new(), writing: None }
+    pub fn new(consumer: Consumer<'a>) -> Self {
+        Self { consumer, waiting: Batch::new(), writing: None }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -33,7 +42,7 @@ impl<'a> Settling<'a> {
     }
 
     pub fn push(&mut self, settlement: Settlement, receipt: String) {
-        let most = self.relay.engine.limits().array_entries;
+        let most = self.consumer.engine.limits().array_entries;
         let mut with_room = self.waiting.iter_mut().filter(|(_, receipts)| receipts.len() < most);
         match with_room.find(|(waiting, _)| *waiting == settlement) {
             Some((_, receipts)) => receipts.push(receipt),
@@ -53,17 +62,29 @@ impl<'a> Settling<'a> {
     pub async fn write_batch(&mut self) {
         let writing = self.writing.get_or_insert_with(|| {
             let calls = std::mem::take(&mut self.waiting).into_iter();
-            let all = join_all(calls.map(|(how, receipts)| settle(self.relay, how, receipts)));
+            let all = join_all(calls.map(|(how, receipts)| settle(self.consumer, how, receipts)));
             Box::pin(async { _ = all.await })
         });
         writing.await;
         self.writing = None;
     }
+
+    /// Writes what is left, and returns the `unfinished` deliveries with no attempt spent.
+    pub async fn finish(mut self, unfinished: Vec<String>) {
+        self.replace(Settlement::Snooze { delay_ms: 0 }, unfinished);
+        let write_all = async {
+            while !self.is_idle() {
+                self.write_batch().await;
+            }
+        };
+        // What stays unsettled comes back when its lease ends.
+        _ = timeout(LAST_WRITE_LIMIT, write_all).await;
+    }
 }
 
 /// Keeps trying, as giving up would repeat messages that the sink has taken.
-async fn settle(relay: &Relay, settlement: Settlement, receipts: Vec<String>) {
-    let Relay { engine, topic, group, .. } = relay;
+async fn settle(consumer: Consumer<'_>, settlement: Settlement, receipts: Vec<String>) {
+    let Consumer { engine, topic, group } = consumer;
     while let Err(error) = engine.settle(topic, group, receipts.clone(), &settlement).await {
         if error.kind == ErrorKind::NotFound {
             return;
