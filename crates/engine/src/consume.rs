@@ -56,7 +56,9 @@ impl Engine {
         settlement: &Settlement,
     ) -> Result<Settled> {
         crate::validate::entries("receipts", receipts.len(), self.limits())?;
-        self.0.store.settle(topic, group, receipts, settlement).await
+        let settled = self.0.store.settle(topic, group, receipts, settlement).await?;
+        self.0.telemetry.settled(topic, group, settlement, settled.done, self.now());
+        Ok(settled)
     }
 
     /// How many polls are waiting for a message.
@@ -115,6 +117,7 @@ impl Engine {
         while !self.is_stopping() {
             let asked_at = self.now().millis();
             let received = self.0.store.receive(topic, group, request).await?;
+            self.0.telemetry.delivered(topic, group, &received.deliveries, self.now());
             if !received.deliveries.is_empty() || received.next_at.is_none_or(|at| at > asked_at) {
                 return Ok(received);
             }

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 
 use crate::alarm::{Alarm, Timers};
 use crate::polls::Polls;
+use crate::telemetry::Telemetry;
 use crate::turns::Turns;
 use crate::{Budget, Capacity, WebhookHost, validate};
 
@@ -66,6 +67,7 @@ impl Engine {
             settings,
             timers,
             polls: Polls::default(),
+            telemetry: Telemetry::default(),
             webhook_put: tokio::sync::Mutex::default(),
             backup_turn: Arc::default(),
             upkeep: Alarm::default(),
@@ -87,6 +89,10 @@ impl Engine {
 
     pub fn store(&self) -> &Arc<dyn Store> {
         &self.0.store
+    }
+
+    pub fn telemetry(&self) -> &Telemetry {
+        &self.0.telemetry
     }
 
     pub fn limits(&self) -> &Limits {
@@ -158,6 +164,7 @@ pub(crate) struct Shared {
     pub timers: Timers,
     pub polls: Polls,
     pub poll_places: Semaphore,
+    pub telemetry: Telemetry,
     pub turns: Turns,
     /// Held from reading a webhook's secret until it is written back.
     pub webhook_put: tokio::sync::Mutex<()>,
@@ -177,6 +184,9 @@ impl Shared {
             Wake::Receive { topic, group, at } => self.polls.wake(topic, group, at),
             Wake::Settings { topic, group } => {
                 self.polls.wake(topic, group, Millis::MIN);
+                if group.is_none() {
+                    self.telemetry.forget(topic);
+                }
                 let (topic, group) = (topic.to_owned(), group.map(str::to_owned));
                 _ = self.settings_changes.send(SettingsChange::Changed { topic, group });
             }

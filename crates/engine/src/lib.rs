@@ -14,6 +14,7 @@ mod groups;
 mod messages;
 mod polls;
 mod schedules;
+pub mod telemetry;
 mod topics;
 mod turns;
 pub mod validate;

@@ -2,7 +2,8 @@
 
 use laterq_api as api;
 use laterq_core::{
-    ChangeReport, Error, ErrorKind, Listed, NewMessage, Page, Published, Result, Traced,
+    ChangeReport, Error, ErrorKind, Listed, NewMessage, Page, PublishOutcome, Published, Result,
+    Traced,
 };
 
 use crate::{Caller, Engine, Role, Scope, validate};
@@ -44,7 +45,10 @@ impl Engine {
             caller.require(Role::Admin, Scope::Topic(topic))?;
         }
         let selection = validate::selection(keys, ids, tag, self.limits())?;
-        self.excuse_missing_topic(self.0.store.cancel(topic, &selection, force == Some(true)).await)
+        let report = self.0.store.cancel(topic, &selection, force == Some(true)).await;
+        let report = self.excuse_missing_topic(report)?;
+        self.0.telemetry.cancelled(topic, report.changed, self.now());
+        Ok(report)
     }
 
     pub async fn reschedule(&self, topic: &str, request: api::Reschedule) -> Result<ChangeReport> {
@@ -58,7 +62,12 @@ impl Engine {
         topic: &str,
         messages: Vec<NewMessage>,
     ) -> Result<Vec<Published>> {
-        self.0.store.publish(topic, messages, self.0.settings.auto_create).await
+        let published = self.0.store.publish(topic, messages, self.0.settings.auto_create).await?;
+        let is_new = |it: &&Published| {
+            matches!(it.outcome, PublishOutcome::Created | PublishOutcome::Replaced)
+        };
+        self.0.telemetry.published(topic, published.iter().filter(is_new).count(), self.now());
+        Ok(published)
     }
 
     /// Where topics appear on first use, one that has not appeared yet simply has no match.

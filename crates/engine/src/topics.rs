@@ -25,6 +25,19 @@ impl Engine {
         }
     }
 
+    /// Shows every topic to `visit`, by name.
+    pub async fn each_topic(&self, mut visit: impl FnMut(TopicInfo)) -> Result<()> {
+        let mut scan = PageRequest::first(MAX_PAGE);
+        loop {
+            let page = self.0.store.topics(&scan).await?;
+            page.items.into_iter().for_each(&mut visit);
+            scan.cursor = page.next;
+            if scan.cursor.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
     pub async fn delete_topic(&self, topic: &str) -> Result<()> {
         self.0.store.delete_topic(topic).await
     }

@@ -43,6 +43,10 @@ pub(crate) fn request_headers(
         add("laterq-tag", &escaped(tag))?;
     }
     for (name, value) in &content.headers {
+        // Tracing libraries look for these by their own names. Unfit values travel escaped only.
+        if ["traceparent", "tracestate"].contains(&&**name) && value.is_ascii() {
+            add(name, value);
+        }
         let name = utf8_percent_encode(name, ESCAPED_IN_NAMES);
         add(&format!("laterq-header-{name}"), &escaped(value))?;
     }

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::connection::Seat;
 use crate::json;
+use crate::trace::Trace;
 
 /// The longest route has six; the last takes whatever follows, and so matches none.
 const MAX_SEGMENTS: usize = 7;
@@ -17,6 +18,7 @@ const MAX_SEGMENTS: usize = 7;
 pub(crate) struct Call<'a> {
     pub engine: &'a Engine,
     pub caller: &'a Caller,
+    pub trace: Option<Box<Trace>>,
     seat: Seat,
     path: &'a str,
     query: &'a str,
@@ -35,8 +37,17 @@ impl<'a> Call<'a> {
     pub fn new(engine: &'a Engine, target: &'a str, seat: Seat) -> Self {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let (caller, segments) = (Caller::STRANGER, [""; MAX_SEGMENTS]);
-        let mut call =
-            Self { engine, caller, seat, path, query, segments, segment_count: 0, body: &[] };
+        let mut call = Self {
+            engine,
+            caller,
+            trace: None,
+            seat,
+            path,
+            query,
+            segments,
+            segment_count: 0,
+            body: &[],
+        };
         for segment in path.splitn(MAX_SEGMENTS + 1, '/').skip(1) {
             call.segments[call.segment_count] = segment;
             call.segment_count += 1;

@@ -31,6 +31,7 @@ pub(crate) async fn answer(
     let target = uri.path_and_query().map_or("", |target| target.as_str()).to_owned();
     drop(uri);
     let mut call = Call::new(&door.engine, &target, seat);
+    call.trace = crate::trace::Trace::of(&headers);
     let route = routes::find(method, call.segments());
     let response = match (admit(door, &headers, route.as_ref(), &mut call), route) {
         (Ok(()), Some(route)) => {

@@ -16,6 +16,7 @@ mod outgoing;
 mod pace;
 mod reply;
 mod routes;
+mod trace;
 
 pub use access::Access;
 pub use listen::{Door, SPARE_CONNECTIONS};

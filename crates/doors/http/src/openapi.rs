@@ -9,7 +9,7 @@ use utoipa::openapi::{Content, ObjectBuilder, Ref, Required, ResponseBuilder, Ty
 use utoipa::{OpenApi, ToSchema};
 
 use crate::reply::PROBLEM_JSON;
-use crate::routes::{self, Need, consume, dead, groups, messages, schedules, server, topics};
+use crate::routes::{self, Need, consume, dead, groups, messages, node, schedules, server, topics};
 
 const TOKEN_SCHEME: &str = "token";
 
@@ -54,7 +54,7 @@ pub(crate) fn document() -> utoipa::openapi::OpenApi {
         (name = "Groups", description = "Each group gets every message; its consumers share them"),
         (name = "Topics", description = "Settings, counts and the forecast"),
         (name = "Schedules", description = "Recurring messages"),
-        (name = "Server", description = "Clock, backup and health"),
+        (name = "Server", description = "Clock, backup, roles, traffic and health"),
     ),
     paths(
         messages::publish, messages::list_messages, messages::get_message, messages::cancel,
@@ -64,10 +64,11 @@ pub(crate) fn document() -> utoipa::openapi::OpenApi {
         groups::get_group, groups::put_group, groups::delete_group, groups::seek, groups::pause,
         groups::resume,
         topics::list_topics, topics::get_topic, topics::put_topic, topics::delete_topic,
-        topics::forecast,
+        topics::forecast, node::get_topic_activity,
         schedules::list_schedules, schedules::get_schedule, schedules::put_schedule,
         schedules::delete_schedule,
-        server::get_clock, server::move_clock, server::backup, server::liveness, server::readiness,
+        node::list_roles, node::get_activity, node::list_bridges,
+        server::get_clock, server::move_clock, server::backup, routes::metrics::metrics, server::liveness, server::readiness,
     ),
     components(schemas(api::Problem)),
 )]
@@ -94,6 +95,10 @@ pub(crate) enum PublishReply {
 fn describe_need(operation: &mut Operation, need: Need) {
     let (role, topics) = match need {
         Need::Nothing => return,
+        Need::AnyToken => {
+            operation.security = Some(vec![SecurityRequirement::new(TOKEN_SCHEME, [""; 0])]);
+            return;
+        }
         Need::OnTopic(role) => (role.name(), "the topic"),
         Need::OnSomeTopic(role) => (role.name(), "some topic"),
         Need::OnAllTopics(role) => (role.name(), "all topics"),

@@ -34,6 +34,19 @@ impl Store for EmbeddedStore {
         Ok(Health { store: "embedded", durability: "synced" })
     }
 
+    async fn measures(&self) -> Result<Vec<Measure>> {
+        let (syncs, sync_time) = *self.shared.log.syncs.lock();
+        let disk = &self.shared.files.disk;
+        // A merge may remove a file once it is listed.
+        let sizes = disk.list()?.into_iter().filter_map(|name| disk.open(&name).ok()?.size().ok());
+        Ok(vec![
+            Measure::gauge("used_bytes", "The size of the data.", sizes.sum::<u64>() as f64),
+            Measure::gauge("free_bytes", "The room left for it.", disk.free_bytes()? as f64),
+            Measure::counter("syncs", "Synced writes to the log.", syncs as f64),
+            Measure::counter("sync_seconds", "The time that they took.", sync_time.as_secs_f64()),
+        ])
+    }
+
     async fn publish(
         &self,
         topic: &str,

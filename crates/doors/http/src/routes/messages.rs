@@ -19,11 +19,13 @@ use crate::reply::{self, Messages, Response};
 pub async fn publish(call: &Call<'_>) -> Result<Response> {
     let topic = call.topic()?;
     match call.one_or_many()? {
-        OneOrMany::One(message) => {
+        OneOrMany::One(mut message) => {
+            follow_trace(call, std::slice::from_mut(&mut message));
             let published = call.engine.publish_one(&topic, message).await?;
             Ok(reply::entries(StatusCode::CREATED, 1, &api::Published::from(published)))
         }
-        OneOrMany::Many(messages) => {
+        OneOrMany::Many(mut messages) => {
+            follow_trace(call, &mut messages);
             let published = call.engine.publish(&topic, messages).await?;
             let published: Vec<_> = published.into_iter().map(api::Published::from).collect();
             Ok(reply::entries(StatusCode::CREATED, published.len(), &published))
@@ -95,4 +97,10 @@ pub async fn cancel(call: &Call<'_>) -> Result<Response> {
 pub async fn reschedule(call: &Call<'_>) -> Result<Response> {
     let report = call.engine.reschedule(&call.topic()?, call.json()?).await?;
     Ok(reply::entries(StatusCode::OK, report.messages.len(), &api::RescheduleReport::from(report)))
+}
+
+fn follow_trace(call: &Call<'_>, messages: &mut [api::Publish]) {
+    if let Some(trace) = &call.trace {
+        messages.iter_mut().for_each(|it| trace.add_to(&mut it.headers, call.engine.limits()));
+    }
 }

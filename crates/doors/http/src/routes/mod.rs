@@ -4,6 +4,8 @@ pub(crate) mod consume;
 pub(crate) mod dead;
 pub(crate) mod groups;
 pub(crate) mod messages;
+pub(crate) mod metrics;
+pub(crate) mod node;
 pub(crate) mod pages;
 pub(crate) mod schedules;
 pub(crate) mod server;
@@ -29,6 +31,8 @@ pub(crate) struct Route {
 pub(crate) enum Need {
     /// Not even a token.
     Nothing,
+    /// A token, whatever its roles.
+    AnyToken,
     /// A role on the topic in the path.
     OnTopic(Role),
     OnSomeTopic(Role),
@@ -38,7 +42,7 @@ pub(crate) enum Need {
 impl Need {
     pub fn check(self, call: &Call<'_>) -> Result<()> {
         match self {
-            Self::Nothing => Ok(()),
+            Self::Nothing | Self::AnyToken => Ok(()),
             Self::OnTopic(role) => call.caller.require(role, Scope::Topic(&call.topic()?)),
             Self::OnSomeTopic(role) => call.caller.require(role, Scope::SomeTopic),
             Self::OnAllTopics(role) => call.caller.require(role, Scope::AllTopics),
@@ -56,13 +60,20 @@ pub(crate) fn find(method: &str, segments: &[&str]) -> Option<Route> {
         ("GET", ["v1", "clock"]) => to(reader, |call| Box::pin(server::get_clock(call))),
         ("POST", ["v1", "clock"]) => to(operator, |call| Box::pin(server::move_clock(call))),
         ("GET", ["v1", "backup"]) => to(operator, |call| Box::pin(server::backup(call))),
+        ("GET", ["metrics"]) => {
+            to(Need::OnAllTopics(Role::Read), |call| Box::pin(metrics::metrics(call)))
+        }
+        ("GET", ["v1", "roles"]) => to(Need::AnyToken, |call| Box::pin(node::list_roles(call))),
+        ("GET", ["v1", "activity"]) => to(reader, |call| Box::pin(node::get_activity(call))),
+        ("GET", ["v1", "bridges"]) => to(reader, |call| Box::pin(node::list_bridges(call))),
         ("GET", ["healthz"]) => to(anyone, |_| Box::pin(server::liveness())),
         ("GET", ["readyz"]) => to(anyone, |call| Box::pin(server::readiness(call))),
         // A browser sends no token for a page. These are the same on every server.
         ("GET", ["openapi.json"]) => to(anyone, |_| Box::pin(pages::openapi())),
         ("GET", ["docs"] | ["docs", ""]) => to(anyone, |_| Box::pin(pages::docs())),
         ("GET", ["docs", _]) => to(anyone, |call| Box::pin(pages::docs_file(call.segments()[1]))),
-        ("GET", [""]) => to(anyone, |_| Box::pin(pages::home())),
+        ("GET", [""]) => to(anyone, |_| Box::pin(pages::console())),
+        ("GET", ["console", _, _, ..]) => to(anyone, |call| Box::pin(pages::console_file(call))),
         _ => None,
     }
 }
@@ -104,6 +115,7 @@ fn topic_route(method: &str, rest: &[&str]) -> Option<Route> {
         ("PUT", []) => to(ADMIN, |call| Box::pin(topics::put_topic(call))),
         ("DELETE", []) => to(ADMIN, |call| Box::pin(topics::delete_topic(call))),
         ("GET", ["forecast"]) => to(READ, |call| Box::pin(topics::forecast(call))),
+        ("GET", ["activity"]) => to(READ, |call| Box::pin(node::get_topic_activity(call))),
         ("GET", ["schedules"]) => to(READ, |call| Box::pin(schedules::list_schedules(call))),
         ("GET", ["schedules", _]) => to(READ, |call| Box::pin(schedules::get_schedule(call))),
         ("PUT", ["schedules", _]) => to(ADMIN, |call| Box::pin(schedules::put_schedule(call))),

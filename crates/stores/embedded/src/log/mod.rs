@@ -4,7 +4,7 @@ mod file;
 mod writer;
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
@@ -28,6 +28,8 @@ pub(crate) struct Log {
     durable: AtomicU64,
     /// A flushed log file that the next one may overwrite.
     spare: Mutex<Option<u64>>,
+    /// How many writes were synced, and how long they took together.
+    pub syncs: Mutex<(u64, Duration)>,
 }
 
 impl Log {
@@ -113,6 +115,7 @@ impl Log {
     /// same call goes on where this one stopped.
     pub fn write(&self, writer: &mut LogWriter) -> Result<()> {
         self.check_running()?;
+        let began = Instant::now();
         writer.write_taken(&self.spare)?;
         let number = {
             let pending = &mut *self.pending.lock();
@@ -130,6 +133,8 @@ impl Log {
             // Its caller may have gone.
             let _ = waiter.send(Ok(()));
         }
+        let (count, time) = &mut *self.syncs.lock();
+        (*count, *time) = (*count + 1, *time + began.elapsed());
         Ok(())
     }
 }
