@@ -1,15 +1,17 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use crate::{Capacity, Limits, Quotas, TlsFiles, Token};
+use crate::{AlertSettings, Capacity, Limits, Quotas, TlsFiles, Token};
 
-/// What a [`Server`](crate::Server) runs with.
+/// What a [`Server`](crate::Server) runs with. It gains fields, so start from its default.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Config {
     /// Port 0 takes any free port.
     pub listen: SocketAddr,
     /// The embedded store's folder.
     pub data: PathBuf,
+    /// A Redis or PostgreSQL server, instead of the embedded store.
+    pub store: Option<SecretUrl>,
     /// Lets `POST /v1/clock` move the clock.
     pub test_clock: bool,
     /// If there are any, every call of the API needs one.
@@ -21,6 +23,7 @@ pub struct Config {
     pub auto_create: bool,
     /// The only hosts that a webhook may call, each as `host` or `host:port`.
     pub webhook_hosts: Vec<String>,
+    pub alerts: Option<AlertSettings>,
     pub limits: Limits,
     pub capacity: Capacity,
     pub quotas: Quotas,
@@ -37,15 +40,34 @@ impl Default for Config {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7460).into(),
             data: "./laterq-data".into(),
+            store: None,
             test_clock: false,
             tokens: Vec::new(),
             tls: None,
             no_auth: false,
             auto_create: true,
             webhook_hosts: Vec::new(),
+            alerts: None,
             limits: Limits::default(),
             capacity: Capacity::default(),
             quotas: Quotas::default(),
         }
+    }
+}
+
+/// A URL that may hold a password, and so is never shown.
+#[derive(Clone, PartialEq, Eq, serde::Deserialize)]
+#[serde(transparent)]
+pub struct SecretUrl(pub(crate) String);
+
+impl From<String> for SecretUrl {
+    fn from(url: String) -> Self {
+        Self(url)
+    }
+}
+
+impl std::fmt::Debug for SecretUrl {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("SecretUrl(..)")
     }
 }

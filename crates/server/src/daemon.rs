@@ -10,21 +10,20 @@ use crate::{Config, ServeArgs, Server};
 /// Runs the broker until SIGTERM or SIGINT. Its one line on stdout says where it listens.
 pub async fn serve(args: ServeArgs) -> Result<()> {
     check_variables(std::env::vars_os())?;
-    let (config, log_level) = args.load(std::env::var_os(TOKEN_VARIABLE))?;
-    let log = tracing_subscriber::fmt().with_max_level(log_level).with_target(false);
-    // A program that embeds the broker may have set up logging already.
-    _ = log.with_writer(io::stderr).log_internal_errors(false).try_init();
+    let (config, logging) = args.load(std::env::var_os(TOKEN_VARIABLE))?;
+    logging.start();
 
     let stop = stop_signal().context("cannot watch for signals")?;
     warn_about_access(&config);
-    let (data, test_clock, tokens) = (config.data.clone(), config.test_clock, config.tokens.len());
+    let data = config.store.is_none().then(|| tracing::field::debug(config.data.clone()));
+    let (test_clock, tokens) = (config.test_clock, config.tokens.len());
     let server = Server::start(config).await?;
     let laterq_core::Health { store, durability } = server.engine().readiness().await?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         store,
         durability,
-        ?data,
+        data,
         test_clock,
         tokens,
         "serving"

@@ -3,13 +3,16 @@
 mod args;
 mod config;
 mod daemon;
+mod logging;
 mod open_files;
 mod server;
+mod store;
 mod tls;
 
 pub use args::ServeArgs;
-pub use config::Config;
+pub use config::{Config, SecretUrl};
 pub use daemon::serve;
+pub use laterq_alerts::AlertSettings;
 pub use laterq_core::{Limits, Quotas};
 pub use laterq_engine::{Capacity, Role, Token};
 pub use server::Server;

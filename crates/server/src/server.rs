@@ -1,10 +1,9 @@
 //! Wiring the store, the engine, the HTTP door and webhooks together.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use laterq_embedded::{EmbeddedStore, Options};
+use laterq_alerts::Alerts;
 use laterq_engine::{Engine, Settings, Tokens};
 use laterq_http::{Access, Door};
 use laterq_webhook::Webhooks;
@@ -22,6 +21,7 @@ pub struct Server {
     scheme: &'static str,
     address: SocketAddr,
     engine: Engine,
+    alerts: Option<Alerts>,
     stop: oneshot::Sender<()>,
     running: JoinHandle<laterq_core::Result<()>>,
 }
@@ -30,7 +30,7 @@ impl Server {
     /// Opens the data and starts to serve, on the current tokio runtime.
     pub async fn start(config: Config) -> Result<Self> {
         let access = access(&config)?;
-        let Config { listen, data, test_clock, auto_create, limits, .. } = config;
+        let Config { listen, auto_create, .. } = config;
         let tls = config.tls.as_ref().map(TlsFiles::load).transpose()?;
         let webhook_hosts =
             config.webhook_hosts.iter().map(|host| host.parse()).collect::<Result<_, _>>()?;
@@ -38,18 +38,18 @@ impl Server {
         let listener = bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
 
-        let mut options = Options::new(&data);
-        options.test_clock = test_clock;
-        options.quotas = config.quotas;
-        let store = tokio::task::spawn_blocking(move || EmbeddedStore::open(options)).await??;
+        let store = crate::store::open(&config).await?;
+        let limits = config.limits.clone();
         let settings = Settings { limits, capacity, auto_create, webhook_hosts };
-        let engine = Engine::start(Arc::new(store), settings)?;
+        let engine = Engine::start(store, settings)?;
+        let alerts =
+            config.alerts.clone().map(|it| Alerts::start(engine.clone(), it)).transpose()?;
 
         let scheme = if tls.is_some() { "https" } else { "http" };
         let (stop, stopped) = oneshot::channel();
         let door = Door { engine: engine.clone(), access, tls };
         let running = tokio::spawn(run(door, listener, stopped));
-        Ok(Self { scheme, address, engine, stop, running })
+        Ok(Self { scheme, address, engine, alerts, stop, running })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -68,7 +68,7 @@ impl Server {
 
     /// Answers waiting polls, lets requests in flight finish, and closes the data.
     pub async fn shutdown(self) -> Result<()> {
-        drop(self.stop);
+        drop((self.alerts, self.stop));
         self.running.await?.context("cannot close the store")
     }
 }

@@ -13,13 +13,14 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
-use tracing::level_filters::LevelFilter;
 
-use crate::Config;
+use crate::logging::Logging;
+use crate::{Config, SecretUrl};
 use tokens::{Entries, Secret};
 pub(crate) use variables::{TOKEN_VARIABLE, check_variables};
 
 const ACCESS: &str = "Access (tokens come from LATERQ_TOKEN or the config file)";
+const ALERTS: &str = "Alerts";
 const LIMITS: &str = "Limits";
 const OVERLOAD: &str = "Overload";
 
@@ -36,7 +37,7 @@ pub struct ServeArgs {
 
 impl ServeArgs {
     /// `token` is the value of [`TOKEN_VARIABLE`].
-    pub(crate) fn load(mut self, token: Option<OsString>) -> Result<(Config, LevelFilter)> {
+    pub(crate) fn load(mut self, token: Option<OsString>) -> Result<(Config, Logging)> {
         let token = token.filter(|token| !token.is_empty());
         self.layer.token = token.map(|token| Secret(Some(token.to_string_lossy().into_owned())));
         let file = self.config.map(|path| {
@@ -59,6 +60,11 @@ struct Layer {
     #[arg(long, env = "LATERQ_DATA", value_name = "FOLDER")]
     data: Option<PathBuf>,
 
+    /// Keep the messages in Redis or PostgreSQL instead: redis://, redis+cluster://,
+    /// redis+sentinel:// (each also as rediss) or postgres://
+    #[arg(long, env = "LATERQ_STORE", value_name = "URL", hide_env_values = true)]
+    store: Option<SecretUrl>,
+
     /// Let POST /v1/clock move the clock; only on data created with this flag
     #[arg(long, env = "LATERQ_TEST_CLOCK", value_name = "BOOL", num_args = 0..=1)]
     #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
@@ -80,6 +86,27 @@ struct Layer {
     /// off, error, warn, info, debug or trace [default: info]
     #[arg(long, env = "LATERQ_LOG_LEVEL", value_name = "LEVEL")]
     log_level: Option<String>,
+
+    /// text, or json for one object a line [default: text]
+    #[arg(long, env = "LATERQ_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<String>,
+
+    /// POST to this URL when a group gains dead letters or lags
+    #[arg(long, env = "LATERQ_ALERT_WEBHOOK", value_name = "URL", help_heading = ALERTS)]
+    #[arg(hide_env_values = true)]
+    alert_webhook: Option<SecretUrl>,
+
+    /// The lag from which a group is reported [default: 5m]
+    #[arg(long, env = "LATERQ_ALERT_LAG", value_name = "DURATION", help_heading = ALERTS)]
+    alert_lag: Option<String>,
+
+    /// Between two looks at the groups, and so between two POSTs [default: 30s]
+    #[arg(long, env = "LATERQ_ALERT_INTERVAL", value_name = "DURATION", help_heading = ALERTS)]
+    alert_interval: Option<String>,
+
+    /// Before the same trouble of the same group is reported again [default: 1h]
+    #[arg(long, env = "LATERQ_ALERT_REPEAT", value_name = "DURATION", help_heading = ALERTS)]
+    alert_repeat: Option<String>,
 
     #[arg(skip)]
     token: Option<Secret<String>>,
@@ -186,11 +213,17 @@ impl Layer {
         Self {
             listen: self.listen.or(below.listen),
             data: self.data.or(below.data),
+            store: self.store.or(below.store),
             test_clock: self.test_clock.or(below.test_clock),
             auto_create: self.auto_create.or(below.auto_create),
             webhook_hosts: self.webhook_hosts.or(below.webhook_hosts),
             delay_levels: self.delay_levels.or(below.delay_levels),
             log_level: self.log_level.or(below.log_level),
+            log_format: self.log_format.or(below.log_format),
+            alert_webhook: self.alert_webhook.or(below.alert_webhook),
+            alert_lag: self.alert_lag.or(below.alert_lag),
+            alert_interval: self.alert_interval.or(below.alert_interval),
+            alert_repeat: self.alert_repeat.or(below.alert_repeat),
             token: self.token.or(below.token),
             tokens: self.tokens.or(below.tokens),
             tls_cert: self.tls_cert.or(below.tls_cert),

@@ -8,20 +8,29 @@ use bytesize::{ByteSize, GIB, KIB, MIB};
 use laterq_core::{
     CENTURY_MS, DAY_MS, MOST_ENTRIES, MOST_HEADERS, excerpt, format_duration, parse_duration,
 };
-use tracing::level_filters::LevelFilter;
 
 use super::{Layer, tokens};
-use crate::{Capacity, Config, Limits, Quotas, TlsFiles};
+use crate::logging::Logging;
+use crate::{AlertSettings, Capacity, Config, Limits, Quotas, TlsFiles};
 
 impl Layer {
-    pub(super) fn resolve(self) -> Result<(Config, LevelFilter)> {
+    pub(super) fn resolve(self) -> Result<(Config, Logging)> {
         let (defaults, limits) = (Config::default(), self.limits()?);
         let (capacity, quotas) = (self.capacity()?, self.quotas()?);
+        let alerts = self.alerts()?;
+        // An empty variable is how deployment templates leave a setting out.
+        let store = self.store.filter(|url| !url.0.is_empty());
+        ensure!(
+            store.is_none() || self.data.is_none(),
+            "store and data: both are set, and a node with a store keeps no folder; give one"
+        );
         let mut webhook_hosts = self.webhook_hosts.unwrap_or_default();
         webhook_hosts.retain(|host| !host.trim().is_empty());
         let config = Config {
             listen: self.listen.as_deref().map_or(Ok(defaults.listen), address)?,
             data: self.data.unwrap_or(defaults.data),
+            store,
+            alerts,
             test_clock: self.test_clock.unwrap_or(defaults.test_clock),
             tokens: tokens::resolve(self.token, self.tokens)?,
             tls: match (self.tls_cert, self.tls_key) {
@@ -36,9 +45,25 @@ impl Layer {
             capacity,
             quotas,
         };
-        let log_level = self.log_level.map_or(Ok(LevelFilter::INFO), |level| level.parse());
-        let mend = "log_level: write off, error, warn, info, debug or trace";
-        Ok((config, log_level.ok().context(mend)?))
+        Ok((config, Logging::new(self.log_level.as_deref(), self.log_format.as_deref())?))
+    }
+
+    fn alerts(&self) -> Result<Option<AlertSettings>> {
+        let url = self.alert_webhook.as_ref().filter(|url| !url.0.is_empty());
+        let mut alerts = url.map(|url| AlertSettings::new(&url.0)).transpose()?;
+        let mut set = |key,
+                       text: &Option<String>,
+                       field: fn(&mut AlertSettings) -> &mut Duration| {
+            let Some(text) = text else { return Ok(()) };
+            let millis = duration(key, text, 365 * DAY_MS)?;
+            let alerts = alerts.as_mut().with_context(|| format!("{key}: needs alert_webhook"))?;
+            *field(alerts) = Duration::from_millis(millis.unsigned_abs());
+            anyhow::Ok(())
+        };
+        set("alert_lag", &self.alert_lag, |it| &mut it.lag)?;
+        set("alert_interval", &self.alert_interval, |it| &mut it.interval)?;
+        set("alert_repeat", &self.alert_repeat, |it| &mut it.repeat)?;
+        Ok(alerts)
     }
 
     fn limits(&self) -> Result<Limits> {

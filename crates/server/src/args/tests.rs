@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
+use tracing::level_filters::LevelFilter;
 
 use super::*;
 use crate::{Capacity, Limits, Quotas, Role, TlsFiles, Token};
@@ -24,7 +25,8 @@ fn load_with(
     std::fs::write(&file, toml).unwrap();
     let words = ["serve", "--config", file.path().to_str().unwrap()];
     let serve = Serve::try_parse_from(words.into_iter().chain(flags.split_whitespace())).unwrap();
-    serve.args.load(token.map(Into::into)).map_err(|error| format!("{error:#}"))
+    let loaded = serve.args.load(token.map(Into::into)).map_err(|error| format!("{error:#}"));
+    loaded.map(|(config, logging)| (config, logging.level))
 }
 
 #[test]
@@ -94,6 +96,7 @@ fn the_file_and_the_flags_say_the_same() {
             idle_timeout: Duration::from_secs(17),
         },
         quotas: Quotas { topics: 13, groups_per_topic: 14, schedules: 15 },
+        ..Config::default()
     };
     assert_eq!(load("", toml), Ok((config.clone(), LevelFilter::WARN)));
     assert_eq!(load(flags, ""), Ok((config, LevelFilter::WARN)));
@@ -126,6 +129,10 @@ fn a_bad_setting_is_named() {
         ("max_body_size = '32MiB'", "raise max_request_size"),
         ("delay_levels = ['5']", "delay_levels: \"5\" has no unit"),
         ("log_level = 'loud'", "log_level: write"),
+        ("log_format = 'xml'", "log_format: write text or json"),
+        ("store = 'redis://127.0.0.1'\ndata = 'here'", "store and data: both are set"),
+        ("alert_webhook = 'hooks.example/x'", "alert_webhook: is not a URL"),
+        ("alert_lag = '1m'", "alert_lag: needs alert_webhook"),
         ("tls_key = 'k.pem'", "give both"),
         ("max_inflight_reply_size = 128", "max_inflight_reply_size: is too small"),
         ("client_timeout = '0s'", "client_timeout: \"0s\" is out of range"),

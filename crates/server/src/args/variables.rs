@@ -10,8 +10,8 @@ use crate::ServeArgs;
 
 /// It has no flag, which other users of the machine could read.
 pub(crate) const TOKEN_VARIABLE: &str = "LATERQ_TOKEN";
-/// The others are for the client commands.
-const WITHOUT_FLAG: [&str; 3] = [TOKEN_VARIABLE, "LATERQ_URL", "LATERQ_CA_CERT"];
+/// The others are for the client commands, and for tests that start a server.
+const WITHOUT_FLAG: [&str; 4] = [TOKEN_VARIABLE, "LATERQ_URL", "LATERQ_CA_CERT", "LATERQ_BINARY"];
 
 pub(crate) fn check_variables(variables: impl Iterator<Item = (OsString, OsString)>) -> Result<()> {
     let command = ServeArgs::augment_args(Command::new("serve"));

@@ -5,11 +5,13 @@
 mod access;
 mod backup;
 mod changes;
+mod console;
 mod consume;
 mod dead;
 mod groups;
 mod lifecycle;
 mod limits;
+mod node;
 mod openapi;
 mod overload;
 mod polls;

@@ -7,10 +7,14 @@ use crate::{GROUP, MESSAGES, TOPIC};
 const ROUTES: &str = "
     /healthz GET
     /readyz GET
+    /v1/activity GET
     /v1/backup GET
+    /v1/bridges GET
     /v1/clock GET, POST
+    /v1/roles GET
     /v1/topics GET
     /v1/topics/{topic} GET, PUT, DELETE
+    /v1/topics/{topic}/activity GET
     /v1/topics/{topic}/cancel POST
     /v1/topics/{topic}/forecast GET
     /v1/topics/{topic}/groups/{group} GET, PUT, DELETE
@@ -137,7 +141,6 @@ async fn replies_that_are_written_by_hand_match_their_schemas() {
 #[tokio::test]
 async fn the_docs_page_needs_only_this_server() {
     let broker = Broker::start().await;
-    assert_eq!(broker.get("/").await.headers["location"], "/docs");
     let page = broker.get("/docs").await;
     assert!(
         page.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'self'")

@@ -30,6 +30,7 @@ fn tokens_for(method: &str, template: &str) -> Option<Vec<&'static str>> {
     Some(match (method, template.rsplit('/').next().unwrap()) {
         (_, "healthz" | "readyz") => return None,
         (_, "backup") | ("POST", "clock") => vec!["root"],
+        (_, "roles") => vec!["publish", "consume", "read", "admin", "root"],
         ("GET", _) => vec!["read", "admin", "root"],
         ("POST", "messages" | "cancel" | "reschedule") => vec!["publish", "admin", "root"],
         ("POST", "receive" | "ack" | "nack" | "snooze" | "extend") => {
@@ -54,8 +55,9 @@ async fn every_route_in_the_document_needs_its_role_on_its_topic() {
                 continue;
             };
             bare.refused(401, "Authorization: is missing");
-            let role = allowed[0].replace("root", "admin");
-            assert_eq!(operation["security"], json!([{"token": [role]}]), "{method} {path}");
+            let role = (path != "/v1/roles").then(|| allowed[0].replace("root", "admin"));
+            let security = json!([{"token": role.as_slice()}]);
+            assert_eq!(operation["security"], security, "{method} {path}");
             for token in ["publish", "consume", "read", "admin", "root"] {
                 // A request that is let in gets as far as its unknown field.
                 let reply = broker.call(token, &method, &path, r#"{"bogus": 1}"#).await;

@@ -1,0 +1,30 @@
+//! The daemon's log, on standard error.
+
+use anyhow::{Context, Result, bail};
+use tracing::level_filters::LevelFilter;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Logging {
+    pub level: LevelFilter,
+    pub is_json: bool,
+}
+
+impl Logging {
+    pub fn new(level: Option<&str>, format: Option<&str>) -> Result<Self> {
+        let level = level.map_or(Ok(LevelFilter::INFO), str::parse).ok();
+        let level = level.context("log_level: write off, error, warn, info, debug or trace")?;
+        let is_json = match format.map(str::to_ascii_lowercase).as_deref() {
+            None | Some("text") => false,
+            Some("json") => true,
+            Some(_) => bail!("log_format: write text or json"),
+        };
+        Ok(Self { level, is_json })
+    }
+
+    pub fn start(self) {
+        let log = tracing_subscriber::fmt().with_max_level(self.level).with_target(false);
+        let log = log.with_writer(std::io::stderr).log_internal_errors(false);
+        // A program that embeds the broker may have set up logging already.
+        _ = if self.is_json { log.json().flatten_event(true).try_init() } else { log.try_init() };
+    }
+}

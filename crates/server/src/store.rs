@@ -1,0 +1,27 @@
+//! Opening the store that the settings name.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use laterq_core::Store;
+use laterq_embedded::EmbeddedStore;
+
+use crate::{Config, SecretUrl};
+
+pub(crate) async fn open(config: &Config) -> Result<Arc<dyn Store>> {
+    let Some(SecretUrl(url)) = &config.store else { return embedded(config).await };
+    let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    // The scheme up to any `+`, such as `redis`, `rediss`, `postgres` or `postgresql`.
+    let _family = scheme.as_deref().and_then(|scheme| scheme.split('+').next());
+    bail!(
+        "store: not a URL that laterq knows; start it with redis://, redis+cluster://, \
+         redis+sentinel:// or postgres://, or give a folder with --data"
+    )
+}
+
+async fn embedded(config: &Config) -> Result<Arc<dyn Store>> {
+    let mut options = laterq_embedded::Options::new(&config.data);
+    options.test_clock = config.test_clock;
+    options.quotas = config.quotas;
+    Ok(Arc::new(tokio::task::spawn_blocking(move || EmbeddedStore::open(options)).await??))
+}
