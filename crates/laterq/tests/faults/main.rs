@@ -4,9 +4,6 @@
 //! caller's choices; how those interleave is up to the system, so a failure leaves a transcript.
 #![cfg(unix)]
 
-mod calls;
-mod convert;
-mod load;
 mod server;
 #[allow(dead_code, reason = "the tests of the commands use the rest")]
 #[path = "../cli/support.rs"]
@@ -16,19 +13,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use laterq_client::{DeadFilter, GroupSettings, MessageFilter, MessageState};
-use laterq_core::{Clock, Now, Settlement};
-use laterq_testkit::history::{Ending, GroupEnding, History, Violation};
+use laterq_faults::load::{self, Load};
+use laterq_faults::{SystemClock, create_groups, drain, setting};
+use laterq_testkit::history::{History, Violation};
 use tokio::task::block_in_place;
 
-use calls::Caller;
-use load::Load;
 use server::{Fault, Server};
-
-/// Each with whether it is ordered.
-const GROUPS: [(&str, bool); 2] = [("plain", false), ("ordered", true)];
-/// After this long, the checker is left to say what is stuck.
-const LONGEST_DRAIN: Duration = Duration::from_secs(120);
 
 #[test]
 fn the_promises_hold_under_kills_and_pauses() {
@@ -91,60 +81,7 @@ async fn a_server_that_forgets_is_caught() {
     assert!(violations.contains(Violation::AckedReturned), "{violations}");
 }
 
-struct SystemClock;
-
-impl Clock for SystemClock {
-    fn now(&self) -> Now {
-        Now { micros: jiff::Timestamp::now().as_microsecond() }
-    }
-}
-
-fn setting(variable: &str, default: u64) -> u64 {
-    std::env::var(variable).map_or(default, |text| text.parse().expect(variable))
-}
-
 fn start() -> (Server, History) {
     let history = History::new(Arc::new(SystemClock));
     (Server::start(history.clone()), history)
-}
-
-async fn create_groups(caller: &Caller) {
-    let topic = caller.patient_topic().await;
-    for (name, ordered) in GROUPS {
-        let settings = GroupSettings::new().lease("700ms").max_attempts(3).backoff(["50ms"]);
-        topic.group(name).put(settings.ordered(ordered)).await.unwrap();
-    }
-}
-
-/// Acks all that falls due by `last_due`, and reads what is left.
-async fn drain(caller: &Caller, last_due: i64) -> Ending {
-    let (topic, began) = (caller.patient_topic().await, Instant::now());
-    let info = loop {
-        for (group, _) in GROUPS {
-            let receipts = caller.receive(group, 1000, "100ms", Some("1m")).await;
-            caller.settle(group, receipts, Settlement::Ack).await;
-        }
-        let is_all_due = load::now() > last_due;
-        let info = topic.info().await.unwrap();
-        let is_at_rest = info.groups.iter().all(|it| it.ready + it.leased + it.retrying == 0);
-        if (is_all_due && is_at_rest) || began.elapsed() > LONGEST_DRAIN {
-            break info;
-        }
-    };
-
-    let mut groups = Vec::new();
-    for group in &info.groups {
-        let pages = topic.group(&group.name).dead_letters(DeadFilter::new()).page_size(1000);
-        groups.push(GroupEnding {
-            name: group.name.clone(),
-            ordered: group.ordered,
-            counts: convert::counts(group),
-            dead_letters: pages.all().await.unwrap().into_iter().map(convert::dead).collect(),
-        });
-    }
-    assert_eq!(groups.len(), GROUPS.len(), "a group is lost");
-    let pages = topic.messages(MessageFilter::new().state(MessageState::Scheduled));
-    let listed = pages.page_size(1000).all().await.unwrap();
-    let scheduled_messages = listed.into_iter().map(convert::listed).collect();
-    Ending { scheduled: info.scheduled, scheduled_messages, groups }
 }

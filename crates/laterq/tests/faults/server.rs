@@ -5,11 +5,11 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use fastrand::Rng;
+use laterq_faults::{Address, CALL_TIMEOUT, Caller};
 use laterq_testkit::history::{Event, History, Violations};
 use tempfile::TempDir;
 use tokio::sync::watch;
 
-use crate::calls::{Address, CALL_TIMEOUT, Caller};
 use crate::support::{Process, finish, laterq};
 
 #[derive(Debug, Clone, Copy)]
@@ -82,7 +82,7 @@ impl Server {
     }
 
     pub fn back_up(&self, into: &str) {
-        let url = self.address.borrow().clone().unwrap().url;
+        let url = self.address.borrow().as_ref().unwrap().url().to_owned();
         finish(laterq(&["backup", into, "--url", &url]).current_dir(&self.folder), b"").ok();
     }
 

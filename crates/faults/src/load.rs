@@ -10,8 +10,9 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use crate::SystemClock;
 use crate::calls::Caller;
-use crate::{GROUPS, SystemClock};
+use crate::groups::GROUPS;
 
 /// Every due time is within this of its call, or else outlasts the run.
 const SOON_MS: i64 = 1500;
@@ -75,7 +76,7 @@ enum Role {
     Canceller,
     Rescheduler,
     Consumer(&'static str),
-    /// This load alone would never leave the store's log.
+    /// This load alone would never leave the embedded store's log.
     Flusher,
 }
 
