@@ -1,0 +1,321 @@
+"""Every call, written once. `Client` is the blocking face of this class."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from datetime import datetime, timedelta
+from ssl import SSLContext
+from typing import Self, Unpack
+
+from . import _replies as replies
+from ._async_worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, AsyncWorker
+from ._outbox import Outbox
+from ._replies import read
+from ._requests import (
+    DeadFilter,
+    Due,
+    Duration,
+    GroupSettings,
+    Message,
+    MessageOptions,
+    OneOrMany,
+    ScheduleSettings,
+    Time,
+    group_path,
+    listed,
+    plain,
+    schedule_path,
+    segment,
+    to_json,
+    topic_path,
+)
+from ._transport import Transport
+
+DEFAULT_TIMEOUT = timedelta(seconds=60)
+DEFAULT_RETRY_FOR = timedelta(seconds=30)
+LONGEST_WAIT = timedelta(seconds=60)
+
+
+class AsyncClient:
+    """A laterq server, for one event loop. Close it, or use it in `async with`.
+
+    `timeout` bounds one request, beyond the `wait` of a receive. A send is repeated for up to
+    `retry_for`, with a `dedup_id` that makes that safe; no other call is repeated.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        token: str | None = None,
+        ssl_context: SSLContext | None = None,
+        timeout: timedelta = DEFAULT_TIMEOUT,
+        retry_for: timedelta = DEFAULT_RETRY_FOR,
+    ) -> None:
+        self._http = Transport(url, token, ssl_context, timeout.total_seconds())
+        self._outbox = Outbox(self._http, max(retry_for.total_seconds(), 0))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Lets gathered sends finish, and closes the connections. A later call opens new ones."""
+        try:
+            await self._outbox.flush()
+        finally:
+            await self._http.close()
+
+    async def send(
+        self, topic: str, body: object = "", **options: Unpack[MessageOptions]
+    ) -> replies.Published:
+        """Publishes text, bytes or any JSON value. It is durable when this returns.
+
+        Concurrent sends to a topic share requests, and each gets its own answer or refusal.
+        """
+        return await self._outbox.send(f"{topic_path(topic)}/messages", Message(body, **options))
+
+    async def send_batch(self, topic: str, messages: Iterable[Message]) -> list[replies.Published]:
+        """Publishes up to 1,000 messages in one request. One invalid message refuses them all."""
+        return await self._outbox.send_batch(f"{topic_path(topic)}/messages", messages)
+
+    async def cancel(
+        self,
+        topic: str,
+        *,
+        key: OneOrMany | None = None,
+        id: OneOrMany | None = None,
+        tag: str | None = None,
+        force: bool = False,
+    ) -> replies.CancelReport:
+        """Cancels scheduled messages. Due ones are `too_late`, and stay unless `force` is set."""
+        path = f"{topic_path(topic)}/cancel"
+        reply = await self._http.post(path, keys=listed(key), ids=listed(id), tag=tag, force=force)
+        return read(replies.CancelReport, reply)
+
+    async def reschedule(
+        self,
+        topic: str,
+        *,
+        key: OneOrMany | None = None,
+        id: OneOrMany | None = None,
+        tag: str | None = None,
+        **due: Unpack[Due],
+    ) -> replies.RescheduleReport:
+        """Moves scheduled messages to another due time."""
+        path = f"{topic_path(topic)}/reschedule"
+        reply = await self._http.post(path, keys=listed(key), ids=listed(id), tag=tag, **due)
+        return read(replies.RescheduleReport, reply)
+
+    async def messages(
+        self,
+        topic: str,
+        *,
+        key: str | None = None,
+        tag: str | None = None,
+        state: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+    ) -> AsyncIterator[replies.StoredMessage]:
+        """Lists messages in due order. With `key`, cancelled ones are listed too."""
+        query = {"key": key, "tag": tag, "state": state, "from": since, "until": until}
+        async for entry in self._http.pages(f"{topic_path(topic)}/messages", "messages", query):
+            yield read(replies.StoredMessage, entry)
+
+    async def message(self, topic: str, id: str) -> replies.StoredMessage:
+        """One message, and how far each group has come with it."""
+        path = f"{topic_path(topic)}/messages/{segment('id', id)}"
+        return read(replies.StoredMessage, await self._http.get(path))
+
+    def worker(
+        self,
+        topic: str,
+        group: str,
+        handler: Callable[[replies.Delivery], Awaitable[object]],
+        *,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        lease: timedelta = DEFAULT_LEASE,
+    ) -> AsyncWorker:
+        """A worker that runs `handler` as a task for each of the group's messages."""
+        return AsyncWorker(self, topic, group, handler, concurrency, lease)
+
+    async def receive(
+        self,
+        topic: str,
+        group: str,
+        *,
+        max: int = 1,
+        wait: Duration | None = None,
+        lease: Duration | None = None,
+    ) -> list[replies.Delivery]:
+        """Leases messages as soon as any are due, or gives none after `wait`: 20 s by default."""
+        body = to_json(plain({"max": max, "wait": wait, "lease": lease}))
+        held = wait if isinstance(wait, timedelta) else LONGEST_WAIT
+        path = f"{group_path(topic, group)}/receive"
+        reply = await self._http.call("POST", path, body, held.total_seconds())
+        return read(list[replies.Delivery], reply["messages"])
+
+    async def ack(self, topic: str, group: str, receipts: OneOrMany) -> replies.Settled:
+        """Finishes deliveries for this group."""
+        return await self._settle(topic, group, "ack", receipts)
+
+    async def nack(
+        self,
+        topic: str,
+        group: str,
+        receipts: OneOrMany,
+        *,
+        error: str | None = None,
+        delay: Duration | None = None,
+        dead: bool = False,
+    ) -> replies.Settled:
+        """Fails deliveries: they are retried, or become dead letters after the last attempt."""
+        return await self._settle(
+            topic, group, "nack", receipts, error=error, delay=delay, dead=dead
+        )
+
+    async def snooze(
+        self, topic: str, group: str, receipts: OneOrMany, delay: Duration
+    ) -> replies.Settled:
+        """Hands deliveries back until after `delay`, spending no attempt."""
+        return await self._settle(topic, group, "snooze", receipts, delay=delay)
+
+    async def extend(
+        self, topic: str, group: str, receipts: OneOrMany, lease: Duration | None = None
+    ) -> replies.Settled:
+        """Makes leases last for `lease` from now. The receipts stay good."""
+        return await self._settle(topic, group, "extend", receipts, lease=lease)
+
+    async def dead_letters(
+        self, topic: str, group: str, **only: Unpack[DeadFilter]
+    ) -> AsyncIterator[replies.DeadLetter]:
+        """Lists the messages that the group gave up on."""
+        async for entry in self._http.pages(f"{group_path(topic, group)}/dead", "messages", only):
+            yield read(replies.DeadLetter, entry)
+
+    async def redrive(
+        self,
+        topic: str,
+        group: str,
+        *,
+        id: OneOrMany | None = None,
+        all: bool | None = None,
+        spread: Duration | None = None,
+        **only: Unpack[DeadFilter],
+    ) -> int:
+        """Starts dead letters again at attempt 1, by `id` or `all` that match, and counts them."""
+        path = f"{group_path(topic, group)}/redrive"
+        reply = await self._http.post(path, ids=listed(id), all=all, spread=spread, **only)
+        return int(reply["done"])
+
+    async def discard(
+        self,
+        topic: str,
+        group: str,
+        *,
+        id: OneOrMany | None = None,
+        all: bool | None = None,
+        **only: Unpack[DeadFilter],
+    ) -> int:
+        """Removes dead letters, by `id` or `all` that match, and counts them."""
+        path = f"{group_path(topic, group)}/discard"
+        return int((await self._http.post(path, ids=listed(id), all=all, **only))["done"])
+
+    async def group(self, topic: str, group: str) -> replies.GroupInfo:
+        """A group's settings and counts."""
+        return read(replies.GroupInfo, await self._http.get(group_path(topic, group)))
+
+    async def put_group(
+        self, topic: str, group: str, **settings: Unpack[GroupSettings]
+    ) -> replies.GroupInfo:
+        """Creates a group, or replaces all its settings: what is left out takes the default."""
+        return read(replies.GroupInfo, await self._http.put(group_path(topic, group), **settings))
+
+    async def delete_group(self, topic: str, group: str) -> None:
+        """Removes a group with its progress and dead letters. Only `put_group` brings it back."""
+        await self._http.call("DELETE", group_path(topic, group))
+
+    async def pause(self, topic: str, group: str) -> replies.GroupInfo:
+        """Stops handing out the group's messages."""
+        return read(replies.GroupInfo, await self._http.post(f"{group_path(topic, group)}/pause"))
+
+    async def resume(self, topic: str, group: str) -> replies.GroupInfo:
+        """Ends a pause."""
+        return read(replies.GroupInfo, await self._http.post(f"{group_path(topic, group)}/resume"))
+
+    async def seek(self, topic: str, group: str, to: Time) -> replies.GroupInfo:
+        """Replays from "earliest" or a time, or skips to "now". Leases and retries are dropped."""
+        reply = await self._http.post(f"{group_path(topic, group)}/seek", to=to)
+        return read(replies.GroupInfo, reply)
+
+    async def topics(self) -> AsyncIterator[replies.TopicInfo]:
+        """All topics, by name."""
+        async for entry in self._http.pages("v1/topics", "topics", {}):
+            yield read(replies.TopicInfo, entry)
+
+    async def topic(self, topic: str) -> replies.TopicInfo:
+        """A topic's settings and counts."""
+        return read(replies.TopicInfo, await self._http.get(topic_path(topic)))
+
+    async def put_topic(
+        self, topic: str, *, retention: Duration | None = None, dedup_window: Duration | None = None
+    ) -> replies.TopicInfo:
+        """Creates a topic, or replaces all its settings: what is left out takes the default."""
+        path = topic_path(topic)
+        reply = await self._http.put(path, retention=retention, dedup_window=dedup_window)
+        return read(replies.TopicInfo, reply)
+
+    async def delete_topic(self, topic: str) -> None:
+        """Removes a topic with its messages, groups and schedules."""
+        await self._http.call("DELETE", topic_path(topic))
+
+    async def forecast(
+        self, topic: str, *, span: Duration | None = None, step: Duration | None = None
+    ) -> list[replies.Bucket]:
+        """Counts what falls due in each `step` (1 hour) of the coming `span` (24 hours)."""
+        reply = await self._http.get(f"{topic_path(topic)}/forecast", span=span, step=step)
+        return [read(replies.Bucket, {**it, "start": it["from"]}) for it in reply["buckets"]]
+
+    async def schedules(self, topic: str) -> AsyncIterator[replies.ScheduleInfo]:
+        """The topic's schedules, by name."""
+        async for entry in self._http.pages(f"{topic_path(topic)}/schedules", "schedules", {}):
+            yield read(replies.ScheduleInfo, entry)
+
+    async def schedule(self, topic: str, name: str) -> replies.ScheduleInfo:
+        """A schedule's settings and next ticks."""
+        return read(replies.ScheduleInfo, await self._http.get(schedule_path(topic, name)))
+
+    async def put_schedule(
+        self, topic: str, name: str, message: Message, **settings: Unpack[ScheduleSettings]
+    ) -> replies.ScheduleInfo:
+        """Publishes `message` by `cron` or `every`. Repeating the same call changes nothing."""
+        reply = await self._http.put(schedule_path(topic, name), message=message, **settings)
+        return read(replies.ScheduleInfo, reply)
+
+    async def delete_schedule(self, topic: str, name: str) -> None:
+        """Removes a schedule. What it has published stays."""
+        await self._http.call("DELETE", schedule_path(topic, name))
+
+    async def ready(self) -> replies.Readiness:
+        """Succeeds if the server can serve, and says on which store."""
+        return read(replies.Readiness, await self._http.get("readyz"))
+
+    async def now(self) -> datetime:
+        """The server's time."""
+        return read(datetime, (await self._http.get("v1/clock"))["now"])
+
+    async def advance_clock(self, by: Duration) -> datetime:
+        """Moves the clock of a server started with --test-clock, and gives its new time."""
+        return read(datetime, (await self._http.post("v1/clock", advance=by))["now"])
+
+    async def set_clock(self, to: Time) -> datetime:
+        """Sets the clock of a server started with --test-clock, and gives its new time."""
+        return read(datetime, (await self._http.post("v1/clock", set=to))["now"])
+
+    async def _settle(
+        self, topic: str, group: str, action: str, receipts: OneOrMany, **fields: object
+    ) -> replies.Settled:
+        path = f"{group_path(topic, group)}/{action}"
+        return read(
+            replies.Settled, await self._http.post(path, receipts=listed(receipts), **fields)
+        )

@@ -1,0 +1,194 @@
+"""What the server answers. Times are in UTC; durations stay text, which any call takes back.
+
+States, outcomes and reasons are plain text, as a later server may add to them.
+"""
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from datetime import datetime
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Published:
+    id: str
+    due_at: datetime
+    #: created, replaced, kept or duplicate. The last two come with the earlier message's id.
+    outcome: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Content:
+    id: str
+    topic: str
+    #: As it was sent: text, bytes, or parsed JSON. None in the record of a cancelled message.
+    body: Any
+    key: str | None
+    tag: str | None
+    headers: dict[str, str]
+    created_at: datetime
+    due_at: datetime
+    expires_after: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delivery(_Content):
+    """A message under a lease."""
+
+    #: From 1.
+    attempt: int
+    receipt: str
+    lease_until: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupTrace:
+    """How far one group has come with a message."""
+
+    name: str
+    #: waiting, leased, retrying, dead or done.
+    state: str
+    attempt: int | None
+    error: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredMessage(_Content):
+    #: scheduled, due or cancelled.
+    state: str
+    #: Only a look-up by id has them.
+    groups: list[GroupTrace] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeadLetter(_Content):
+    #: attempts, rejected or expired.
+    reason: str
+    attempt: int
+    error: str | None
+    died_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    id: str
+    key: str | None
+    tag: str | None
+    due_at: datetime
+    #: cancelled, already_cancelled, rescheduled or too_late.
+    outcome: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CancelReport:
+    cancelled: int
+    too_late: int
+    #: The first 1,000 matches.
+    messages: list[Change]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RescheduleReport:
+    rescheduled: int
+    too_late: int
+    #: The first 1,000 matches.
+    messages: list[Change]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settled:
+    done: int
+    #: Receipts that changed nothing, because their delivery was over.
+    stale: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupInfo:
+    name: str
+    topic: str
+    start: str
+    tags: list[str] | None
+    lease: str
+    max_attempts: int
+    backoff: list[str]
+    jitter: float
+    ordered: bool
+    rate: float | None
+    webhook: dict[str, Any] | None
+    paused: bool
+    ready: int
+    leased: int
+    retrying: int
+    dead: int
+    lag_ms: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TopicInfo:
+    name: str
+    retention: str
+    dedup_window: str
+    scheduled: int
+    groups: list[GroupInfo]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bucket:
+    start: datetime
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScheduleInfo:
+    name: str
+    topic: str
+    cron: str | None
+    time_zone: str | None
+    every: str | None
+    message: dict[str, Any]
+    start_at: datetime | None
+    end_at: datetime | None
+    count: int | None
+    missed: str
+    fired: int
+    upcoming: list[datetime]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Readiness:
+    version: str
+    store: str
+    durability: str
+
+
+def read(kind: type[T], value: Any) -> T:
+    """Builds a reply from its JSON, passing over unknown fields."""
+    build: Callable[[Any], T] = _builder(kind)  # type: ignore[arg-type]
+    return build(value)
+
+
+@cache
+def _builder(kind: Any) -> Callable[[Any], Any]:
+    if kind is datetime:
+        return datetime.fromisoformat
+    if get_origin(kind) is UnionType:
+        present = _builder(get_args(kind)[0])
+        return lambda value: None if value is None else present(value)
+    if get_origin(kind) is list:
+        entry = _builder(get_args(kind)[0])
+        return lambda values: [entry(value) for value in values]
+    if not (isinstance(kind, type) and is_dataclass(kind)):
+        return lambda value: value
+    fields = {name: _builder(hint) for name, hint in get_type_hints(kind).items()}
+
+    def build(reply: dict[str, Any]) -> Any:
+        if reply.get("body_base64") is not None:
+            reply["body"] = base64.b64decode(reply["body_base64"])
+        return kind(**{name: field(reply.get(name)) for name, field in fields.items()})
+
+    return build

@@ -1,0 +1,98 @@
+"""One JSON request and its answer."""
+
+import json
+from collections.abc import AsyncIterator, Mapping
+from io import BytesIO
+from ssl import SSLContext
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+import aiohttp
+
+from ._errors import NoAnswerError, ServerError
+from ._requests import plain, to_json
+
+CONNECT_SECONDS = 10.0
+
+
+class Transport:
+    def __init__(self, url: str, token: str | None, tls: SSLContext | None, timeout: float) -> None:
+        parts = urlsplit(url)
+        has_more = "@" in parts.netloc or parts.query or parts.fragment
+        # The text is not repeated, as it may hold a password.
+        if (
+            has_more
+            or parts.scheme not in ("http", "https")
+            or not parts.hostname
+            or parts.port == 0
+        ):
+            raise ValueError("url: write it like http://127.0.0.1:7460, with no user name or query")
+        if token is not None and not token.isprintable():
+            raise ValueError("token: it has a control character; remove that")
+        if timeout <= 0:
+            raise ValueError("timeout: give more than no time")
+        self.url = url.rstrip("/")
+        self.timeout = timeout
+        self._tls = tls
+        self._headers = {"Content-Type": "application/json", "User-Agent": "laterq-python"}
+        if token is not None:
+            self._headers["Authorization"] = f"Bearer {token}"
+        self._session: aiohttp.ClientSession | None = None
+
+    async def get(self, path: str, /, **query: object) -> Any:
+        return await self.call("GET", f"{path}?{urlencode(plain(query))}".removesuffix("?"))
+
+    async def post(self, path: str, /, **fields: object) -> Any:
+        return await self.call("POST", path, to_json(plain(fields)))
+
+    async def put(self, path: str, /, **fields: object) -> Any:
+        return await self.call("PUT", path, to_json(plain(fields)))
+
+    async def pages(self, path: str, field: str, query: Mapping[str, object]) -> AsyncIterator[Any]:
+        """The entries of a list. A page may be short, even empty, before the end."""
+        cursor = None
+        while True:
+            page = await self.get(path, **query, cursor=cursor)
+            for entry in page[field]:
+                yield entry
+            if (cursor := page["next"]) is None:
+                return
+
+    async def call(self, method: str, path: str, body: bytes | None = None, held: float = 0) -> Any:
+        """`held` allows for the seconds that the server may hold the request."""
+        if self._session is None:
+            # Without a limit, as long polls would use up the connections.
+            connector = aiohttp.TCPConnector(limit=0, ssl=self._tls or True)
+            self._session = aiohttp.ClientSession(connector=connector)
+        try:
+            async with self._session.request(
+                method,
+                f"{self.url}/{path}",
+                # aiohttp warns of more than 1 MiB as bytes.
+                data=BytesIO(body) if body and len(body) > 1 << 20 else body,
+                headers=self._headers,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(self.timeout + held, sock_connect=CONNECT_SECONDS),
+            ) as response:
+                return self._read(response.status, await response.read())
+        except (aiohttp.ClientError, TimeoutError) as cause:
+            error = NoAnswerError(f"no answer from {self.url}: {str(cause) or 'timed out'}")
+            error.retryable = not isinstance(cause, aiohttp.ClientSSLError)
+            # The repr of a ClientResponseError shows the request's headers, and so the token.
+            raise error from (None if isinstance(cause, aiohttp.ClientResponseError) else cause)
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session is not None:
+            await session.close()
+
+    def _read(self, status: int, reply: bytes) -> Any:
+        try:
+            answer: Any = None if status == 204 else json.loads(reply)
+            if 200 <= status < 300:
+                return answer
+            code, detail = answer["code"], answer["detail"]
+        except (ValueError, TypeError, KeyError, RecursionError) as cause:
+            detail = f"cannot read the answer of {self.url} (status {status}): {reply[:80]!r}"
+            raise ServerError(status, None, detail) from cause
+        raise ServerError(status, code, detail)

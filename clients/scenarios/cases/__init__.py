@@ -1,0 +1,1 @@
+"""Each function named test_* is a scenario."""
