@@ -99,6 +99,10 @@ impl Engine {
         &self.0.settings.limits
     }
 
+    pub fn auto_create(&self) -> bool {
+        self.0.settings.auto_create
+    }
+
     pub fn capacity(&self) -> &Capacity {
         &self.0.settings.capacity
     }

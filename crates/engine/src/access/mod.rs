@@ -5,21 +5,21 @@ mod token;
 use laterq_core::{Error, ErrorKind, Result, excerpt};
 use subtle::ConstantTimeEq;
 
-use token::{Digest, Grant, digest};
+use token::{Grant, Secret, digest};
 pub use token::{Role, Token};
 
 /// The tokens that a server accepts.
 #[derive(Debug)]
-pub struct Tokens(Vec<(Digest, Caller)>);
+pub struct Tokens(Vec<(Secret, Caller)>);
 
 impl Tokens {
     /// Tokens with the same secret add up.
     pub fn new(tokens: impl IntoIterator<Item = Token>) -> Self {
-        let mut callers = Vec::<(Digest, Caller)>::new();
-        for Token { digest, grant } in tokens {
-            match callers.iter_mut().find(|(known, _)| *known == digest) {
+        let mut callers = Vec::<(Secret, Caller)>::new();
+        for Token { secret, grant } in tokens {
+            match callers.iter_mut().find(|(known, _)| *known == secret) {
                 Some((_, Caller(grants))) => grants.get_or_insert_default().push(grant),
-                None => callers.push((digest, Caller(Some(vec![grant])))),
+                None => callers.push((secret, Caller(Some(vec![grant])))),
             }
         }
         Self(callers)
@@ -28,8 +28,13 @@ impl Tokens {
     /// Compares digests in constant time, so the time taken tells nothing of a secret or its length.
     pub fn caller(&self, secret: &[u8]) -> Option<&Caller> {
         let given = digest(secret);
-        let found = self.0.iter().find(|(known, _)| known.0.ct_eq(&given.0).into());
+        let found = self.0.iter().find(|(known, _)| known.digest.ct_eq(&given).into());
         found.map(|(_, caller)| caller)
+    }
+
+    /// Every secret with its caller, for a door whose clients sign requests instead of sending it.
+    pub fn signing_keys(&self) -> impl Iterator<Item = (&[u8], &Caller)> {
+        self.0.iter().map(|(secret, caller)| (secret.text.as_bytes(), caller))
     }
 }
 

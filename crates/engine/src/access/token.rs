@@ -35,10 +35,10 @@ impl Role {
     }
 }
 
-/// It keeps only a digest of its secret.
+/// It never shows its secret.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Token {
-    pub(super) digest: Digest,
+    pub(super) secret: Secret,
     pub(super) grant: Grant,
 }
 
@@ -64,7 +64,8 @@ impl Token {
             "topics: must list topic names, in which * stands for any characters; [\"*\"] means all"
         } else {
             let grant = Grant { roles: roles.to_vec(), patterns };
-            return Ok(Self { digest: digest(secret.as_bytes()), grant });
+            let secret = Secret { digest: digest(secret.as_bytes()), text: secret.to_owned() };
+            return Ok(Self { secret, grant });
         };
         Err(Error::invalid(refusal))
     }
@@ -88,18 +89,22 @@ impl Grant {
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Digest(pub [u64; 4]);
+pub(super) struct Secret {
+    pub digest: [u64; 4],
+    /// For checking signatures.
+    pub text: String,
+}
 
-/// A weak secret could be guessed from its digest.
-impl Debug for Digest {
+/// A weak secret could be guessed even from its digest.
+impl Debug for Secret {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
         formatter.write_str("..")
     }
 }
 
-pub(super) fn digest(secret: &[u8]) -> Digest {
+pub(super) fn digest(secret: &[u8]) -> [u64; 4] {
     let bytes = Sha256::digest(secret);
-    Digest(std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word])))
+    std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]))
 }
 
 fn matches(pattern: &str, name: &str) -> bool {
