@@ -8,6 +8,10 @@ use crate::{AlertSettings, Capacity, Limits, Quotas, TlsFiles, Token};
 pub struct Config {
     /// Port 0 takes any free port.
     pub listen: SocketAddr,
+    /// Where RocketMQ clients are served, if anywhere.
+    pub rocketmq_listen: Option<SocketAddr>,
+    /// The `host:port` that they are sent to. `None` takes the address that each connected to.
+    pub rocketmq_advertise: Option<String>,
     /// The embedded store's folder.
     pub data: PathBuf,
     /// A Redis or PostgreSQL server, instead of the embedded store.
@@ -39,6 +43,8 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7460).into(),
+            rocketmq_listen: None,
+            rocketmq_advertise: None,
             data: "./laterq-data".into(),
             store: None,
             test_clock: false,

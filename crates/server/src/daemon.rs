@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::args::{TOKEN_VARIABLE, check_variables};
 use crate::{Config, ServeArgs, Server};
 
-/// Runs the broker until SIGTERM or SIGINT. Its one line on stdout says where it listens.
+/// Runs the broker until SIGTERM or SIGINT. Its first line on stdout says where it listens.
 pub async fn serve(args: ServeArgs) -> Result<()> {
     check_variables(std::env::vars_os())?;
     let (config, logging) = args.load(std::env::var_os(TOKEN_VARIABLE))?;
@@ -30,6 +30,9 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
     );
     // Nobody reading stdout is no reason to stop.
     _ = writeln!(io::stdout(), "laterq listening on {}", server.url());
+    if let Some(address) = server.rocketmq_address() {
+        _ = writeln!(io::stdout(), "laterq listening for RocketMQ clients on {address}");
+    }
 
     stop.await;
     tracing::info!("shutting down");

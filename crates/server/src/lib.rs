@@ -5,6 +5,7 @@ mod config;
 mod daemon;
 mod logging;
 mod open_files;
+mod rocketmq;
 mod server;
 mod store;
 mod tls;

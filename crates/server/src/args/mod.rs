@@ -56,6 +56,14 @@ struct Layer {
     #[arg(long, env = "LATERQ_LISTEN", value_name = "ADDR")]
     listen: Option<String>,
 
+    /// Also serve RocketMQ clients, as name server and broker, on an address like 127.0.0.1:9876
+    #[arg(long, env = "LATERQ_ROCKETMQ_LISTEN", value_name = "ADDR")]
+    rocketmq_listen: Option<String>,
+
+    /// The broker address that RocketMQ clients are given [default: the one they connected to]
+    #[arg(long, env = "LATERQ_ROCKETMQ_ADVERTISE", value_name = "HOST:PORT")]
+    rocketmq_advertise: Option<String>,
+
     /// The folder that holds the messages [default: ./laterq-data]
     #[arg(long, env = "LATERQ_DATA", value_name = "FOLDER")]
     data: Option<PathBuf>,
@@ -212,6 +220,8 @@ impl Layer {
     fn over(self, below: Self) -> Self {
         Self {
             listen: self.listen.or(below.listen),
+            rocketmq_listen: self.rocketmq_listen.or(below.rocketmq_listen),
+            rocketmq_advertise: self.rocketmq_advertise.or(below.rocketmq_advertise),
             data: self.data.or(below.data),
             store: self.store.or(below.store),
             test_clock: self.test_clock.or(below.test_clock),

@@ -26,8 +26,13 @@ impl Layer {
         );
         let mut webhook_hosts = self.webhook_hosts.unwrap_or_default();
         webhook_hosts.retain(|host| !host.trim().is_empty());
+        let rocketmq_listen = self.rocketmq_listen.filter(|text| !text.is_empty());
         let config = Config {
-            listen: self.listen.as_deref().map_or(Ok(defaults.listen), address)?,
+            listen: self.listen.map_or(Ok(defaults.listen), |it| address("listen", &it))?,
+            rocketmq_listen: rocketmq_listen
+                .map(|it| address("rocketmq_listen", &it))
+                .transpose()?,
+            rocketmq_advertise: self.rocketmq_advertise.filter(|text| !text.is_empty()),
             data: self.data.unwrap_or(defaults.data),
             store,
             alerts,
@@ -141,10 +146,10 @@ fn bytes(size: Option<ByteSize>) -> Option<u64> {
     size.map(|size| size.as_u64())
 }
 
-fn address(text: &str) -> Result<SocketAddr> {
+fn address(key: &str, text: &str) -> Result<SocketAddr> {
     let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     first.with_context(|| {
-        format!("listen: {} is not an address; write it like 127.0.0.1:7460", excerpt(text))
+        format!("{key}: {} is not an address; write it like 127.0.0.1:7460", excerpt(text))
     })
 }
 

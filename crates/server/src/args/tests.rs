@@ -48,6 +48,8 @@ fn the_file_and_the_flags_say_the_same() {
         max_headers = 6
         max_headers_size = 7
         max_delay = "8d"
+        rocketmq_listen = "127.0.0.1:2"
+        rocketmq_advertise = "mq.example:3"
         tls_cert = "c.pem"
         tls_key = "k.pem"
         max_connections = 9
@@ -64,11 +66,14 @@ fn the_file_and_the_flags_say_the_same() {
         --webhook-hosts a.example,b.example:81 --delay-levels 1s,90m --log-level warn \
         --max-body-size 1024 --max-request-size 2KiB --max-entries 3 --max-key-size 4 \
         --max-tag-size 5 --max-headers 6 --max-headers-size 7 --max-delay 8d \
+        --rocketmq-listen 127.0.0.1:2 --rocketmq-advertise mq.example:3 \
         --tls-cert c.pem --tls-key k.pem --max-connections 9 --max-waiting-polls 10 \
         --max-inflight-request-size 11MiB --max-inflight-reply-size 12MiB --max-topics 13 \
         --max-groups-per-topic 14 --max-schedules 15 --client-timeout 16s --idle-timeout 17s";
     let config = Config {
         listen: "127.0.0.1:1".parse().unwrap(),
+        rocketmq_listen: Some("127.0.0.1:2".parse().unwrap()),
+        rocketmq_advertise: Some("mq.example:3".into()),
         data: "here".into(),
         test_clock: true,
         tokens: Vec::new(),
