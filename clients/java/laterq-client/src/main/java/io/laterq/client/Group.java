@@ -1,0 +1,176 @@
+package io.laterq.client;
+
+import java.time.Duration;
+import java.time.Instant;
+import java.util.Collection;
+import java.util.List;
+import java.util.stream.Stream;
+
+/**
+ * A handle on a consumer group. A call that fails throws {@link LaterqException}, and is not
+ * retried. Most consumers need only {@link #worker}.
+ */
+public final class Group {
+  private final LaterqClient client;
+  private final Transport transport;
+  private final String topic;
+  private final String name;
+  private final String path;
+
+  Group(LaterqClient client, String topic, String name) {
+    this.client = client;
+    this.transport = client.transport;
+    this.topic = topic;
+    this.name = Transport.segment("group", name);
+    this.path = "/v1/topics/" + topic + "/groups/" + name;
+  }
+
+  public String name() {
+    return name;
+  }
+
+  /** Prepares a worker that runs a handler for each of this group's messages. */
+  public Worker.Builder worker() {
+    return new Worker.Builder(client, this);
+  }
+
+  /** Up to {@code max} messages, as soon as one is due, or none after {@code wait}. */
+  public List<Delivery> receive(int max, Duration wait) {
+    return receive(Request.EMPTY, max, wait);
+  }
+
+  /** The same, under another lease than the group's. */
+  public List<Delivery> receive(int max, Duration wait, Duration lease) {
+    return receive(Request.EMPTY.with("lease", lease), max, wait);
+  }
+
+  /** Finishes the messages for this group. */
+  public Settled ack(Collection<String> receipts) {
+    return settle("/ack", receipts, Request.EMPTY);
+  }
+
+  /** Retries them after the group's backoff; after the last attempt they become dead letters. */
+  public Settled nack(Collection<String> receipts, String error) {
+    return settle("/nack", receipts, withError(error));
+  }
+
+  /** The same, with a delay in place of the backoff. */
+  public Settled nack(Collection<String> receipts, String error, Duration delay) {
+    return settle("/nack", receipts, withError(error).with("delay", delay));
+  }
+
+  /** Makes them dead letters at once. */
+  public Settled reject(Collection<String> receipts, String error) {
+    return settle("/nack", receipts, withError(error).with("dead", true));
+  }
+
+  /** Brings them back after the delay, and spends no attempt. */
+  public Settled snooze(Collection<String> receipts, Duration delay) {
+    return settle("/snooze", receipts, Request.EMPTY.with("delay", delay));
+  }
+
+  /** Renews their leases from now. */
+  public Settled extend(Collection<String> receipts, Duration lease) {
+    return extend(receipts, lease, transport.timeout);
+  }
+
+  /** Later pages are read as the stream reaches them. */
+  public Stream<DeadLetter> deadLetters() {
+    return transport.messages(path + "/dead", Request.EMPTY, DeadLetter::new);
+  }
+
+  /** Starts these dead letters again at attempt 1, and gives their number. */
+  public long redrive(Collection<String> ids) {
+    return count("/redrive", "ids", List.copyOf(ids));
+  }
+
+  /** Redrives all dead letters but the expired ones, and gives their number. */
+  public long redriveAll() {
+    return count("/redrive", "all", true);
+  }
+
+  /** Deletes these dead letters, and gives their number. */
+  public long discard(Collection<String> ids) {
+    return count("/discard", "ids", List.copyOf(ids));
+  }
+
+  /** Deletes all dead letters, and gives their number. */
+  public long discardAll() {
+    return count("/discard", "all", true);
+  }
+
+  public GroupInfo info() {
+    return GroupInfo.from(transport.get(path));
+  }
+
+  /** Creates the group, or replaces all its settings. */
+  public GroupInfo put(GroupSettings settings) {
+    return GroupInfo.from(transport.put(path, settings.request));
+  }
+
+  /** The group then answers 404, also to a receive, until it is put again. */
+  public void delete() {
+    transport.delete(path);
+  }
+
+  /** Stops handing out messages, to every consumer. */
+  public GroupInfo pause() {
+    return change("/pause", Request.EMPTY);
+  }
+
+  public GroupInfo resume() {
+    return change("/resume", Request.EMPTY);
+  }
+
+  /** Replays or skips to a time. Leases and retries are dropped; dead letters stay. */
+  public GroupInfo seek(Instant time) {
+    return change("/seek", Request.EMPTY.with("to", time));
+  }
+
+  /** Replays all that is retained. */
+  public GroupInfo seekToEarliest() {
+    return change("/seek", Request.EMPTY.with("to", "earliest"));
+  }
+
+  /** Skips the backlog. */
+  public GroupInfo seekToNow() {
+    return change("/seek", Request.EMPTY.with("to", "now"));
+  }
+
+  /** Such as {@code orders/billing}. */
+  @Override
+  public String toString() {
+    return topic + "/" + name;
+  }
+
+  Settled extend(Collection<String> receipts, Duration lease, Duration timeout) {
+    Request request = Request.EMPTY.with("receipts", receipts).with("lease", lease);
+    return Settled.from(transport.post(path + "/extend", request, timeout));
+  }
+
+  private List<Delivery> receive(Request request, int max, Duration wait) {
+    Duration timeout = transport.timeout.plus(Durations.notNegative("wait", wait));
+    return transport
+        .post(path + "/receive", request.with("max", max).with("wait", wait), timeout)
+        .objects("messages", Delivery::new);
+  }
+
+  private Settled settle(String action, Collection<String> receipts, Request request) {
+    if (receipts.isEmpty()) {
+      return new Settled(0, List.of());
+    }
+    return Settled.from(transport.post(path + action, request.with("receipts", receipts)));
+  }
+
+  private long count(String action, String field, Object value) {
+    return transport.post(path + action, Request.EMPTY.with(field, value)).number("done");
+  }
+
+  private GroupInfo change(String action, Request request) {
+    return GroupInfo.from(transport.post(path + action, request));
+  }
+
+  private static Request withError(String error) {
+    return error == null ? Request.EMPTY : Request.EMPTY.with("error", error);
+  }
+}

@@ -1,0 +1,61 @@
+package io.laterq.client;
+
+import java.time.Duration;
+import java.util.List;
+
+/** All settings of a group: what is not set takes the server's default. Immutable. */
+public final class GroupSettings {
+  final Request request;
+
+  private GroupSettings(Request request) {
+    this.request = request;
+  }
+
+  public static GroupSettings defaults() {
+    return new GroupSettings(Request.EMPTY);
+  }
+
+  /** A new group skips the messages that are due already. */
+  public GroupSettings startNow() {
+    return with("start", "now");
+  }
+
+  /** Only messages with one of these tags. */
+  public GroupSettings tags(String... tags) {
+    return with("tags", List.of(tags));
+  }
+
+  /** The lease of a receive that names none. A {@link Worker} names its own. */
+  public GroupSettings lease(Duration lease) {
+    return with("lease", lease);
+  }
+
+  /** After this many, the first included, a message becomes a dead letter. */
+  public GroupSettings maxAttempts(int attempts) {
+    return with("max_attempts", attempts);
+  }
+
+  /** The wait after each failed attempt; the last repeats. */
+  public GroupSettings backoff(Duration... waits) {
+    return with("backoff", List.of(waits));
+  }
+
+  /** Lengthens each backoff by up to this share, from 0 to 1. */
+  public GroupSettings jitter(double share) {
+    return with("jitter", share);
+  }
+
+  /** One unfinished message per key at a time, in due order. */
+  public GroupSettings ordered(boolean ordered) {
+    return with("ordered", ordered);
+  }
+
+  /** Messages per second for the whole group. */
+  public GroupSettings rate(double perSecond) {
+    return with("rate", perSecond);
+  }
+
+  private GroupSettings with(String field, Object value) {
+    return new GroupSettings(request.with(field, value));
+  }
+}

@@ -1,0 +1,67 @@
+package io.laterq.client;
+
+import java.time.Duration;
+
+/** A call that the server refused, or that got no usable answer. */
+public final class LaterqException extends RuntimeException {
+  private static final long serialVersionUID = 1L;
+
+  private final int status;
+  private final String code;
+  private final boolean retryable;
+  private final Duration retryAfter;
+
+  private LaterqException(
+      String message, Throwable cause, int status, String code, boolean retryable, Duration after) {
+    super(message, cause);
+    this.status = status;
+    this.code = code;
+    this.retryable = retryable;
+    this.retryAfter = after;
+  }
+
+  /** The HTTP status of a failure, or 0 if no usable answer came. */
+  public int status() {
+    return status;
+  }
+
+  /** The server's code, such as {@code not_found}, or null if laterq gave none. */
+  public String code() {
+    return code;
+  }
+
+  /**
+   * Whether the same call may succeed later. Unless the status is 429, it may have been applied.
+   */
+  public boolean isRetryable() {
+    return retryable;
+  }
+
+  Duration retryAfter() {
+    return retryAfter;
+  }
+
+  static LaterqException answered(int status, String code, String detail, Duration retryAfter) {
+    boolean retryable = status == 429 || (status >= 502 && status <= 504) || status == 507;
+    return new LaterqException(detail, null, status, code, retryable, retryAfter);
+  }
+
+  static LaterqException unanswered(String message, Throwable cause, boolean retryable) {
+    return new LaterqException(message, cause, 0, null, retryable, Duration.ZERO);
+  }
+
+  static LaterqException unexpected(String what, Throwable cause) {
+    return unanswered("the answer is not laterq's (" + what + "); check the URL", cause, false);
+  }
+
+  /** Also restores the thread's flag. */
+  static LaterqException interrupted(InterruptedException cause) {
+    Thread.currentThread().interrupt();
+    return unanswered("interrupted; the call may still take effect", cause, false);
+  }
+
+  /** The same failure with the calling thread's stack. */
+  LaterqException here() {
+    return new LaterqException(getMessage(), getCause(), status, code, retryable, retryAfter);
+  }
+}

@@ -1,0 +1,107 @@
+package io.laterq.client;
+
+import static java.util.Objects.requireNonNull;
+
+import java.time.Duration;
+import java.time.Instant;
+import java.util.LinkedHashMap;
+import java.util.Map;
+
+/**
+ * A message to send. It is immutable: each method gives a changed copy. With no time set it is due
+ * at once, and of several times the last one counts.
+ */
+public final class Message {
+  final Request request;
+  private final Map<String, String> headers;
+
+  private Message(Request request, Map<String, String> headers) {
+    this.request = request;
+    this.headers = headers;
+  }
+
+  public static Message text(String text) {
+    return withBody("body", text);
+  }
+
+  /**
+   * A body that is JSON already, such as a mapper's output. It is delivered as it is written.
+   *
+   * @throws IllegalArgumentException if it is not one JSON value
+   */
+  public static Message json(String json) {
+    return withBody("body", Json.Raw.checked(json));
+  }
+
+  public static Message bytes(byte[] bytes) {
+    return withBody("body_base64", bytes.clone());
+  }
+
+  /** The business key, such as an order number, by which it is found, cancelled or moved. */
+  public Message key(String key) {
+    return with("key", key);
+  }
+
+  /** A label that groups filter on. */
+  public Message tag(String tag) {
+    return with("tag", tag);
+  }
+
+  public Message header(String name, String value) {
+    Map<String, String> more = new LinkedHashMap<>(headers);
+    more.put(requireNonNull(name, "name"), requireNonNull(value, "value"));
+    return new Message(request.with("headers", more), more);
+  }
+
+  /**
+   * Counted on the server's clock, from when the message arrives. A negative one counts as none.
+   */
+  public Message delay(Duration delay) {
+    return withTime("delay", delay);
+  }
+
+  /** One of the server's delay levels: by default 1 to 18, for one second to two hours. */
+  public Message delayLevel(int level) {
+    return withTime("delay_level", level);
+  }
+
+  public Message dueAt(Instant time) {
+    return withTime("due_at", time);
+  }
+
+  /** Moves the due time later by a random part of this, to flatten a burst. */
+  public Message spread(Duration spread) {
+    return with("spread", spread);
+  }
+
+  /** This long after its due time, the message becomes a dead letter instead of being delivered. */
+  public Message expiresAfter(Duration duration) {
+    return with("expires_after", duration);
+  }
+
+  /** What to do when a scheduled message has the same key and tag. */
+  public Message ifExists(IfExists choice) {
+    return with("if_exists", choice);
+  }
+
+  /**
+   * Makes your own repeats of a send safe: within the topic's {@code dedup_window}, one with the
+   * same key, tag and id stores nothing. The client's retries are safe without it.
+   */
+  public Message dedupId(String id) {
+    return with("dedup_id", id);
+  }
+
+  private static Message withBody(String field, Object body) {
+    return new Message(Request.EMPTY.with(field, body), Map.of());
+  }
+
+  private Message with(String field, Object value) {
+    return new Message(request.with(field, value), headers);
+  }
+
+  private Message withTime(String field, Object value) {
+    return new Message(
+        request.without("delay", "delay_level", "due_at").with(field, value), headers);
+  }
+}

@@ -1,0 +1,63 @@
+package io.laterq.client;
+
+import java.time.Duration;
+import java.time.Instant;
+import java.time.ZoneId;
+import java.time.ZoneOffset;
+
+/** A recurring message. Immutable. */
+public final class Schedule {
+  /** What becomes of ticks that passed while the server was down. */
+  public enum Missed {
+    /** One message for them all. This is the default. */
+    ONCE,
+    ALL,
+    SKIP
+  }
+
+  final Request request;
+
+  private Schedule(Request request) {
+    this.request = request;
+  }
+
+  /** Five fields, or six with the seconds first. */
+  public static Schedule cron(String expression) {
+    return new Schedule(Request.EMPTY.with("cron", expression));
+  }
+
+  public static Schedule every(Duration interval) {
+    return new Schedule(Request.EMPTY.with("every", interval));
+  }
+
+  /** The region, such as Asia/Shanghai, in which the cron expression is read. UTC by default. */
+  public Schedule timeZone(ZoneId zone) {
+    return with("time_zone", zone.equals(ZoneOffset.UTC) ? "UTC" : zone.getId());
+  }
+
+  /** What each tick publishes: a body, and perhaps a key, a tag and headers. */
+  public Schedule message(Message message) {
+    return with("message", message.request);
+  }
+
+  public Schedule startAt(Instant time) {
+    return with("start_at", time);
+  }
+
+  public Schedule endAt(Instant time) {
+    return with("end_at", time);
+  }
+
+  /** The schedule ends after this many messages. */
+  public Schedule count(long messages) {
+    return with("count", messages);
+  }
+
+  public Schedule missed(Missed missed) {
+    return with("missed", missed);
+  }
+
+  private Schedule with(String field, Object value) {
+    return new Schedule(request.with(field, value));
+  }
+}

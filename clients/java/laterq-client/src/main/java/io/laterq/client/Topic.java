@@ -1,0 +1,139 @@
+package io.laterq.client;
+
+import java.time.Duration;
+import java.time.Instant;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.stream.Stream;
+
+/**
+ * A handle on a topic. A call that fails throws {@link LaterqException}; only sends are retried.
+ */
+public final class Topic {
+  private final LaterqClient client;
+  private final Transport transport;
+  private final String name;
+  private final String path;
+
+  Topic(LaterqClient client, String name) {
+    this.client = client;
+    this.transport = client.transport;
+    this.name = Transport.segment("topic", name);
+    this.path = "/v1/topics/" + name;
+  }
+
+  public String name() {
+    return name;
+  }
+
+  /** A handle; it makes no request. */
+  public Group group(String name) {
+    return new Group(client, this.name, name);
+  }
+
+  /** Returns once the message is stored. Sends from several threads share requests. */
+  public Sent send(Message message) {
+    try {
+      return sendAsync(message).get();
+    } catch (InterruptedException e) {
+      throw LaterqException.interrupted(e);
+    } catch (ExecutionException e) {
+      throw e.getCause() instanceof LaterqException failure
+          ? failure.here()
+          : new IllegalStateException(e.getCause());
+    }
+  }
+
+  /**
+   * Sends in the background, in the order of the calls. It blocks only while the client holds 32
+   * MiB of unconfirmed messages. Cancelling the future does not stop the send.
+   */
+  public CompletableFuture<Sent> sendAsync(Message message) {
+    return client.batcher.send(path + "/messages", Outgoing.of(message));
+  }
+
+  /** Sends up to 1,000 messages in a request of their own. One invalid message refuses them all. */
+  public List<Sent> sendBatch(List<Message> messages) {
+    if (messages.isEmpty()) {
+      return List.of();
+    }
+    List<Outgoing> batch = messages.stream().map(Outgoing::of).toList();
+    return Retry.within(
+        client.retryFor, () -> Outgoing.publish(transport, path + "/messages", batch));
+  }
+
+  /** In due order. Later pages are read as the stream reaches them. */
+  public Stream<MessageInfo> messages(MessageFilter filter) {
+    return transport.messages(path + "/messages", filter.request, MessageInfo::new);
+  }
+
+  /** One message, with each group's progress. */
+  public MessageInfo message(String id) {
+    return new MessageInfo(transport.get(path + "/messages/" + Transport.segment("id", id)));
+  }
+
+  /** Cancels those of the messages that are not yet due. */
+  public Changes cancel(Selection selection) {
+    return cancel(selection.request);
+  }
+
+  /** Also removes those that are due, which ends their retries. It needs the role admin. */
+  public Changes forceCancel(Selection selection) {
+    return cancel(selection.request.with("force", true));
+  }
+
+  /** Moves those of the messages that are not yet due, to this long from now. */
+  public Changes reschedule(Selection selection, Duration delay) {
+    return reschedule(selection.request.with("delay", delay));
+  }
+
+  /** Moves those of the messages that are not yet due. */
+  public Changes reschedule(Selection selection, Instant dueAt) {
+    return reschedule(selection.request.with("due_at", dueAt));
+  }
+
+  public TopicInfo info() {
+    return TopicInfo.from(transport.get(path));
+  }
+
+  /** Creates the topic, or replaces all its settings. */
+  public TopicInfo put(TopicSettings settings) {
+    return TopicInfo.from(transport.put(path, settings.request));
+  }
+
+  /** Removes the topic with its messages, groups and schedules. */
+  public void delete() {
+    transport.delete(path);
+  }
+
+  /** Creates or redefines a schedule. Putting the same one again changes nothing. */
+  public ScheduleInfo putSchedule(String name, Schedule schedule) {
+    return ScheduleInfo.from(transport.put(schedulePath(name), schedule.request));
+  }
+
+  public ScheduleInfo schedule(String name) {
+    return ScheduleInfo.from(transport.get(schedulePath(name)));
+  }
+
+  public void deleteSchedule(String name) {
+    transport.delete(schedulePath(name));
+  }
+
+  @Override
+  public String toString() {
+    return name;
+  }
+
+  private Changes cancel(Request request) {
+    return Changes.from(transport.post(path + "/cancel", request), "cancelled");
+  }
+
+  private Changes reschedule(Request request) {
+    return Changes.from(transport.post(path + "/reschedule", request), "rescheduled");
+  }
+
+  private String schedulePath(String name) {
+    return path + "/schedules/" + Transport.segment("schedule", name);
+  }
+}

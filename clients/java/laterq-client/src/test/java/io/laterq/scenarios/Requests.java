@@ -1,0 +1,118 @@
+package io.laterq.scenarios;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.laterq.client.GroupSettings;
+import io.laterq.client.IfExists;
+import io.laterq.client.LaterqClient;
+import io.laterq.client.Message;
+import io.laterq.client.MessageFilter;
+import io.laterq.client.MessageInfo;
+import io.laterq.client.Schedule;
+import io.laterq.client.Selection;
+import java.time.Duration;
+import java.time.Instant;
+import java.time.LocalDateTime;
+import java.time.OffsetDateTime;
+import java.time.ZoneId;
+import java.util.Base64;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+
+/** The protocol's requests as the client's types. */
+final class Requests {
+  private Requests() {}
+
+  static LaterqClient client(JsonNode settings) {
+    return LaterqClient.builder(settings.get("url").asText())
+        .token(settings.path("token").textValue())
+        .retryFor(duration(settings.get("retry_for")))
+        .build();
+  }
+
+  static Message message(JsonNode request) {
+    Message message = body(request);
+    for (Map.Entry<String, JsonNode> field : request.properties()) {
+      JsonNode value = field.getValue();
+      message =
+          switch (field.getKey()) {
+            case "key" -> message.key(value.asText());
+            case "tag" -> message.tag(value.asText());
+            case "delay" -> message.delay(duration(value));
+            case "delay_level" -> message.delayLevel(value.asInt());
+            case "due_at" -> message.dueAt(dueAt(request));
+            case "spread" -> message.spread(duration(value));
+            case "expires_after" -> message.expiresAfter(duration(value));
+            case "if_exists" -> message.ifExists(IfExists.valueOf(upper(value)));
+            case "dedup_id" -> message.dedupId(value.asText());
+            default -> message;
+          };
+    }
+    for (Map.Entry<String, JsonNode> header : request.path("headers").properties()) {
+      message = message.header(header.getKey(), header.getValue().asText());
+    }
+    return message;
+  }
+
+  static Instant dueAt(JsonNode request) {
+    String time = request.get("due_at").asText();
+    return request.has("time_zone")
+        ? LocalDateTime.parse(time).atZone(zone(request)).toInstant()
+        : OffsetDateTime.parse(time).toInstant();
+  }
+
+  static MessageFilter filter(JsonNode request) {
+    MessageFilter filter = MessageFilter.all();
+    filter = request.has("key") ? filter.key(request.get("key").asText()) : filter;
+    filter = request.has("tag") ? filter.tag(request.get("tag").asText()) : filter;
+    return request.has("state")
+        ? filter.state(MessageInfo.State.valueOf(upper(request.get("state"))))
+        : filter;
+  }
+
+  static Selection selection(JsonNode request) {
+    Selection selection =
+        request.has("keys")
+            ? Selection.keys(texts(request.get("keys")))
+            : Selection.ids(texts(request.get("ids")));
+    return request.has("tag") ? selection.tag(request.get("tag").asText()) : selection;
+  }
+
+  static Schedule schedule(JsonNode request) {
+    return Schedule.cron(request.get("cron").asText())
+        .timeZone(zone(request))
+        .message(message(request.get("message")));
+  }
+
+  static GroupSettings groupSettings(JsonNode request) {
+    return GroupSettings.defaults()
+        .tags(texts(request.get("tags")).toArray(String[]::new))
+        .maxAttempts(request.get("max_attempts").asInt())
+        .backoff(
+            request.get("backoff").valueStream().map(Requests::duration).toArray(Duration[]::new));
+  }
+
+  static Duration duration(JsonNode millis) {
+    return Duration.ofMillis(Long.parseLong(millis.asText().replace("ms", "")));
+  }
+
+  static List<String> texts(JsonNode array) {
+    return array.valueStream().map(JsonNode::asText).toList();
+  }
+
+  private static Message body(JsonNode request) {
+    if (request.has("body_base64")) {
+      return Message.bytes(Base64.getDecoder().decode(request.get("body_base64").asText()));
+    }
+    JsonNode body = request.get("body");
+    return body.isTextual() ? Message.text(body.asText()) : Message.json(body.toString());
+  }
+
+  private static ZoneId zone(JsonNode request) {
+    return ZoneId.of(request.get("time_zone").asText());
+  }
+
+  private static String upper(JsonNode word) {
+    return word.asText().toUpperCase(Locale.ROOT);
+  }
+}
