@@ -1,22 +1,31 @@
-//! The OpenAPI document and its browser, whose files are built into the binary.
+//! The console, the OpenAPI document and its browser, whose files are built into the binary.
 
 use std::sync::{Arc, LazyLock};
 
 use hyper::StatusCode;
-use hyper::header::{CONTENT_SECURITY_POLICY, HeaderValue, LOCATION};
+use hyper::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, HeaderValue, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
 use laterq_core::{Error, Result, excerpt};
 use utoipa::openapi::OpenApi;
 use utoipa_swagger_ui::Config;
 
+use crate::call::Call;
 use crate::reply::{self, Response};
 
 /// The page can send requests that change data, so no other site may frame it.
 const POLICY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
 
-pub async fn home() -> Result<Response> {
-    let mut response = reply::empty(StatusCode::FOUND);
-    response.headers_mut().insert(LOCATION, HeaderValue::from_static("/docs"));
-    Ok(response)
+pub async fn console() -> Result<Response> {
+    Ok(console_reply(laterq_console::page()))
+}
+
+/// From `/console/{version}/{name}`, where the name may have folders.
+pub async fn console_file(call: &Call<'_>) -> Result<Response> {
+    let name = call.segments()[2..].join("/");
+    let file = laterq_console::file(call.segments()[1], &name);
+    let missing = || Error::not_found(format!("path: the console has no file {}", excerpt(&name)));
+    file.map(console_reply).ok_or_else(missing)
 }
 
 pub async fn openapi() -> Result<Response> {
@@ -44,4 +53,18 @@ pub async fn docs_file(name: &str) -> Result<Response> {
         ))
     });
     found.ok_or_else(|| Error::not_found(format!("path: /docs has no file {}", excerpt(name))))
+}
+
+fn console_reply(file: laterq_console::File) -> Response {
+    let content_type = HeaderValue::from_static(file.content_type);
+    let mut response = reply::bytes(StatusCode::OK, content_type, file.bytes);
+    for (name, value) in [
+        (CACHE_CONTROL, file.cache_control),
+        (CONTENT_SECURITY_POLICY, laterq_console::CONTENT_SECURITY_POLICY),
+        (REFERRER_POLICY, "same-origin"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
 }

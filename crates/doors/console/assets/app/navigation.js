@@ -1,0 +1,49 @@
+// Which page an address names.
+
+import { Failure } from "../lib/api.js";
+import { isSegment } from "../lib/links.js";
+import { findPage } from "../pages/find.js";
+import { groupPage } from "../pages/group.js";
+import { messagePage } from "../pages/message.js";
+import { messagesPage } from "../pages/messages.js";
+import { overviewPage } from "../pages/overview.js";
+import { schedulesPage } from "../pages/schedules.js";
+import { topicPage } from "../pages/topic.js";
+import { closeDialog } from "../parts/dialog.js";
+import { visit } from "./live.js";
+
+export function navigate() {
+  const [path, ...rest] = location.hash.slice(1).split("?");
+  const query = Object.fromEntries(new URLSearchParams(rest.join("?")));
+  closeDialog();
+  visit(path, (closed) => pageAt(path.split("/").filter(Boolean), query, closed) ?? NO_PAGE);
+}
+
+/** @type {import("./live.js").Page} */
+const NO_PAGE = {
+  trail: () => [],
+  load: () => Promise.reject(new Failure("not_found", "")),
+  view: () => null,
+};
+
+/** @param {string[]} segments @param {Record<string, string>} query @param {AbortSignal} closed */
+function pageAt(segments, query, closed) {
+  if (!segments.every(isSegment)) return undefined;
+  const [, topic, , name] = segments;
+  switch (segments.map((segment, index) => (index % 2 ? "*" : segment)).join("/")) {
+    case "":
+      return overviewPage();
+    case "find":
+      return findPage(query.q ?? "");
+    case "topics/*":
+      return topicPage(topic);
+    case "topics/*/messages":
+      return messagesPage(topic, query, closed);
+    case "topics/*/messages/*":
+      return messagePage(topic, name);
+    case "topics/*/groups/*":
+      return groupPage(topic, name, query, closed);
+    case "topics/*/schedules":
+      return schedulesPage(topic);
+  }
+}

@@ -1,0 +1,36 @@
+// Numbers, and users' text made safe to read.
+
+import { preferences } from "./preferences.js";
+
+/** @param {number} value */
+export function number(value) {
+  return GROUPED.format(value);
+}
+
+/** As in `12K` or `1.2万`. @param {number} value */
+export function compact(value) {
+  return (preferences.language === "en" ? COMPACT_EN : COMPACT_ZH).format(value);
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  if (bytes < 1024) return `${bytes} B`;
+  return bytes < 1024 ** 2 ? `${number(bytes / 1024)} KiB` : `${number(bytes / 1024 ** 2)} MiB`;
+}
+
+/** Spells out the characters that are invisible or turn text around. @param {string} text */
+export function visible(text) {
+  const spell = (/** @type {string} */ found) => `\\u{${found.charCodeAt(0).toString(16)}}`;
+  return text.replace(/(?![\t\n]|\r\n)[\p{Cc}\p{Bidi_Control}]/gu, spell);
+}
+
+/** The start of a text, on one line. @param {string} text */
+export function excerpt(text, length = 160) {
+  const start = visible(text.slice(0, length)).replace(/\s+/g, " ");
+  return text.length > length ? `${start}…` : start;
+}
+
+const GROUPED = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+const COMPACT = /** @type {const} */ ({ notation: "compact", maximumSignificantDigits: 3 });
+const COMPACT_EN = new Intl.NumberFormat("en", COMPACT);
+const COMPACT_ZH = new Intl.NumberFormat("zh-CN", COMPACT);

@@ -1,0 +1,38 @@
+// A short report of what an action did.
+
+import { h, redraw } from "../lib/dom.js";
+import { icon } from "./icons.js";
+
+/** @typedef {{ text: string, isWarning?: boolean, link?: { text: string, href: string } }} Report */
+
+/** @param {Report} report */
+export function toast(report) {
+  shown = report;
+  clearTimeout(timer);
+  timer = window.setTimeout(hide, report.isWarning ? 2 * SHOWN_MS : SHOWN_MS);
+  redraw();
+}
+
+export function toastView() {
+  return h(
+    "div.toasts",
+    { role: "status" },
+    shown &&
+      h(
+        `div.toast.${shown.isWarning ? "retrying" : "done"}`,
+        icon(shown.isWarning ? "alert" : "check"),
+        h("span", shown.text),
+        shown.link && h("a", { href: shown.link.href, onclick: hide }, shown.link.text),
+      ),
+  );
+}
+
+const SHOWN_MS = 7000;
+/** @type {Report | undefined} */
+let shown;
+let timer = 0;
+
+function hide() {
+  shown = undefined;
+  redraw();
+}
