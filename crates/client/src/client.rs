@@ -1,19 +1,22 @@
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use laterq_api::{Clock, Liveness, MoveClock};
 
+use crate::outbox::Outbox;
 use crate::time::span_text;
-use crate::transport::Route;
+use crate::transport::{InProcess, Route};
 use crate::{Backup, Moment, Pages, Readiness, Result, Span, Time, Topic, TopicInfo};
 
 /// A laterq server. Clones are cheap, and share one pool of connections.
 #[derive(Debug, Clone)]
 pub struct Client {
     root: Route,
+    outbox: Arc<Outbox>,
 }
 
-/// A [`Client`] with a token, a private certificate authority or another timeout.
+/// A [`Client`] with a token, a private certificate authority, another timeout or retries.
 #[derive(Clone)]
 #[must_use]
 pub struct ClientBuilder {
@@ -21,6 +24,7 @@ pub struct ClientBuilder {
     pub(crate) token: Option<String>,
     pub(crate) ca_cert: Option<Vec<u8>>,
     pub(crate) timeout: Duration,
+    pub(crate) retry_for: Duration,
 }
 
 impl Client {
@@ -32,12 +36,19 @@ impl Client {
     /// Starts a client with options.
     pub fn builder(url: impl AsRef<str>) -> ClientBuilder {
         let url = url.as_ref().to_owned();
-        ClientBuilder { url, token: None, ca_cert: None, timeout: Duration::from_secs(60) }
+        let timeout = Duration::from_secs(60);
+        ClientBuilder { url, token: None, ca_cert: None, timeout, retry_for: Duration::ZERO }
+    }
+
+    /// For `laterq-broker`.
+    #[doc(hidden)]
+    pub fn in_process(broker: Arc<dyn InProcess>) -> Self {
+        Self { root: Route::in_process(broker), outbox: Outbox::new(Duration::ZERO, Duration::MAX) }
     }
 
     /// A handle on a topic, which need not exist yet.
     pub fn topic(&self, name: impl AsRef<str>) -> Topic {
-        Topic::new(self.v1("topics").join_name("topic", name.as_ref()))
+        Topic::new(self.v1("topics").join_name("topic", name.as_ref()), self.outbox.clone())
     }
 
     /// All topics, by name.
@@ -103,9 +114,19 @@ impl ClientBuilder {
         self
     }
 
+    /// For how long a send is repeated after a [retryable](crate::Error::is_retryable) failure.
+    /// By default it is not.
+    ///
+    /// Each message without a `dedup_id` then gets one of the client's, so that it is stored once.
+    /// Keep the time below the topic's `dedup_window`.
+    pub fn retry_for(mut self, retry_for: Duration) -> Self {
+        self.retry_for = retry_for;
+        self
+    }
+
     /// Fails on a URL, token or certificate that cannot be used.
     pub fn build(self) -> Result<Client> {
-        Ok(Client { root: Route::root(self)? })
+        Ok(Client { outbox: Outbox::new(self.retry_for, self.timeout), root: Route::root(self)? })
     }
 }
 

@@ -78,7 +78,8 @@ impl Error {
         self.code() == Some(&ErrorCode::NotFound)
     }
 
-    /// Whether the same call may succeed later. Repeat a send only with a `dedup_id`.
+    /// Whether the same call may succeed later. Repeat a send only with a `dedup_id`, or leave
+    /// that to [`retry_for`](crate::ClientBuilder::retry_for).
     pub fn is_retryable(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::NoAnswer { .. })
             || matches!(self.status(), Some(429 | 502..=504 | 507))
@@ -87,4 +88,29 @@ impl Error {
     pub(crate) fn invalid(cause: impl ToString) -> Self {
         Self::Invalid(cause.to_string())
     }
+
+    /// For the other senders of a batch. The cause survives as text.
+    pub(crate) fn copy(&self) -> Self {
+        let text = |cause: &Cause| with_causes(&**cause).into();
+        match self {
+            Self::Server(problem) => Self::Server(problem.clone()),
+            Self::Unreachable { url, source } => {
+                Self::Unreachable { url: url.clone(), source: text(source) }
+            }
+            Self::Tls { url, source } => Self::Tls { url: url.clone(), source: text(source) },
+            Self::NoAnswer { url, source } => {
+                Self::NoAnswer { url: url.clone(), source: text(source) }
+            }
+            Self::UnexpectedReply { url, status, detail } => {
+                Self::UnexpectedReply { url: url.clone(), status: *status, detail: detail.clone() }
+            }
+            Self::Invalid(detail) => Self::Invalid(detail.clone()),
+        }
+    }
+}
+
+/// An error's text, followed by that of each cause.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| (*error).source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -8,7 +8,7 @@ use crate::time::span_text;
 use crate::transport::Route;
 use crate::{
     DeadFilter, DeadLetter, DeadSelection, Delivery, GroupInfo, GroupSettings, Nack, Pages,
-    Position, Receive, Result, Settled, Span,
+    Position, Receive, Result, Settled, Span, Worker,
 };
 
 /// A handle on a consumer group, from [`Topic::group`](crate::Topic::group). Clones are cheap.
@@ -18,6 +18,11 @@ pub struct Group {
 }
 
 impl Group {
+    /// A worker that runs a handler for each of this group's messages.
+    pub fn worker(&self) -> Worker {
+        Worker::new(self.clone())
+    }
+
     /// Leases messages as soon as any are due, or gives none after the wait.
     pub async fn receive(&self, receive: Receive) -> Result<Vec<Delivery>> {
         let asked = receive.0.wait.as_deref().and_then(|wait| parse_duration("wait", wait).ok());

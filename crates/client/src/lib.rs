@@ -39,20 +39,25 @@ mod client;
 mod content;
 mod error;
 mod group;
+mod handler;
 mod message;
+mod outbox;
 mod pages;
 mod requests;
+mod retry;
 mod settings;
 mod time;
 mod tls;
 mod topic;
 mod transport;
+mod worker;
 
 pub use backup::Backup;
 pub use client::{Client, ClientBuilder};
 pub use content::Content;
 pub use error::{Error, Result};
 pub use group::Group;
+pub use handler::HandlerError;
 pub use laterq_api::{
     Bucket, CancelReport, Change, ChangeOutcome, DeadLetter, DeadReason, Delivery, DeliveryState,
     ErrorCode, Group as GroupInfo, GroupTrace, IfExists, Message as StoredMessage, MessageState,
@@ -65,6 +70,9 @@ pub use requests::{DeadFilter, DeadSelection, Due, MessageFilter, Nack, Receive,
 pub use settings::{GroupSettings, Schedule, TopicSettings, Webhook};
 pub use time::{Moment, Position, Span};
 pub use topic::Topic;
+#[doc(hidden)]
+pub use transport::{Answer, InProcess};
+pub use worker::Worker;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust-client.md")]

@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use laterq_api as api;
 use laterq_core::excerpt;
 
+use crate::outbox::Outbox;
 use crate::time::span_text;
 use crate::transport::Route;
 use crate::{
@@ -13,12 +16,16 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Topic {
     route: Route,
+    outbox: Arc<Outbox>,
 }
 
 impl Topic {
     /// Publishes a message. It is durable when this returns.
+    ///
+    /// It leaves at once, unless a send of this client to this topic is under way. Those that
+    /// gather meanwhile share the next request, and each gets its own answer or refusal.
     pub async fn send(&self, message: Message) -> Result<Published> {
-        self.route.join("messages").post(&message.0).await
+        self.outbox.send(&self.route, message).await
     }
 
     /// Publishes up to 1,000 messages in one request, and answers for each, in order.
@@ -27,8 +34,7 @@ impl Topic {
         if messages.is_empty() {
             return Ok(Vec::new());
         }
-        let messages: Vec<_> = messages.iter().map(|message| &message.0).collect();
-        self.route.join("messages").post(&messages).await
+        self.outbox.send_batch(&self.route, messages).await
     }
 
     /// Lists messages in due order.
@@ -116,8 +122,8 @@ impl Topic {
         self.schedule_route(name.as_ref()).delete().await
     }
 
-    pub(crate) fn new(route: Route) -> Self {
-        Self { route }
+    pub(crate) fn new(route: Route, outbox: Arc<Outbox>) -> Self {
+        Self { route, outbox }
     }
 
     fn schedule_route(&self, name: &str) -> Route {

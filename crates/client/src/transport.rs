@@ -1,5 +1,8 @@
 //! One JSON request and its answer.
 
+use std::fmt::Debug;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use laterq_core::{check_name, excerpt};
@@ -12,16 +15,37 @@ use crate::{Backup, ClientBuilder, Error, Result, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A broker in this process, which takes the requests of the HTTP API without HTTP.
+pub trait InProcess: Debug + Send + Sync {
+    /// Gives the JSON of the reply.
+    fn call<'a>(
+        &'a self,
+        method: &'a str,
+        path: &'a str,
+        query: &'a str,
+        body: &'a [u8],
+    ) -> Answer<'a>;
+}
+
+/// What an [`InProcess`] broker answers.
+pub type Answer<'a> = Pin<Box<dyn Future<Output = Result<Vec<u8>>> + Send + 'a>>;
+
 /// A path on a server. A bad name is kept as its error, for the first call to report.
 #[derive(Debug, Clone)]
 pub(crate) struct Route {
-    http: reqwest::Client,
+    link: Link,
     url: Result<Url, String>,
     timeout: Duration,
 }
 
+#[derive(Debug, Clone)]
+enum Link {
+    Http(reqwest::Client),
+    InProcess(Arc<dyn InProcess>),
+}
+
 impl Route {
-    pub fn root(ClientBuilder { url, token, ca_cert, timeout }: ClientBuilder) -> Result<Self> {
+    pub fn root(ClientBuilder { url, token, ca_cert, timeout, .. }: ClientBuilder) -> Result<Self> {
         let url = server_url(&url)?;
         let mut headers = HeaderMap::new();
         if let Some(token) = token {
@@ -39,7 +63,16 @@ impl Route {
             .tls_backend_preconfigured(tls::config(&url, ca_cert.as_deref())?)
             .build()
             .map_err(Error::invalid)?;
-        Ok(Self { http, url: Ok(url), timeout })
+        Ok(Self { link: Link::Http(http), url: Ok(url), timeout })
+    }
+
+    pub fn in_process(broker: Arc<dyn InProcess>) -> Self {
+        let url = Url::parse("laterq://in-process/").map_err(|error| error.to_string());
+        Self { link: Link::InProcess(broker), url, timeout: Duration::MAX }
+    }
+
+    pub fn url(&self) -> Result<&Url> {
+        self.url.as_ref().map_err(Error::invalid)
     }
 
     pub fn join(&self, segment: &str) -> Self {
@@ -82,7 +115,11 @@ impl Route {
     }
 
     pub async fn post<T: DeserializeOwned>(&self, body: &impl Serialize) -> Result<T> {
-        self.call(Method::POST, Some(serde_json::to_vec(body).map_err(Error::invalid)?)).await
+        self.post_json(serde_json::to_vec(body).map_err(Error::invalid)?).await
+    }
+
+    pub async fn post_json<T: DeserializeOwned>(&self, json: Vec<u8>) -> Result<T> {
+        self.call(Method::POST, Some(json)).await
     }
 
     pub async fn put<T: DeserializeOwned>(&self, body: &impl Serialize) -> Result<T> {
@@ -94,8 +131,13 @@ impl Route {
     }
 
     pub async fn download(&self) -> Result<Backup> {
-        let url = self.url.as_ref().map_err(Error::invalid)?;
-        let response = within(self.timeout, url, self.http.get(url.clone()).send()).await?;
+        let Link::Http(http) = &self.link else {
+            return Err(Error::invalid(
+                "backup: needs a server; close the broker and copy its folder",
+            ));
+        };
+        let url = self.url()?;
+        let response = within(self.timeout, url, http.get(url.clone()).send()).await?;
         if !response.status().is_success() {
             return Err(within(self.timeout, url, async { Ok(refusal(response).await) }).await?);
         }
@@ -103,8 +145,19 @@ impl Route {
     }
 
     async fn call<T: DeserializeOwned>(&self, method: Method, body: Option<Vec<u8>>) -> Result<T> {
-        let url = self.url.as_ref().map_err(Error::invalid)?;
-        let mut request = self.http.request(method, url.clone()).timeout(self.timeout);
+        let url = self.url()?;
+        let http = match &self.link {
+            Link::Http(http) => http,
+            Link::InProcess(broker) => {
+                let (query, body) = (url.query().unwrap_or_default(), body.unwrap_or_default());
+                return read(
+                    url,
+                    200,
+                    &broker.call(method.as_str(), url.path(), query, &body).await?,
+                );
+            }
+        };
+        let mut request = http.request(method, url.clone()).timeout(self.timeout);
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             request = request.body(body);
@@ -115,10 +168,14 @@ impl Route {
         }
         let status = response.status().as_u16();
         let reply = response.bytes().await.map_err(|error| network_error(url, error))?;
-        serde_json::from_slice(if reply.is_empty() { b"null" } else { &reply }).map_err(|error| {
-            Error::UnexpectedReply { url: origin(url), status, detail: error.to_string() }
-        })
+        read(url, status, &reply)
     }
+}
+
+fn read<T: DeserializeOwned>(url: &Url, status: u16, reply: &[u8]) -> Result<T> {
+    serde_json::from_slice(if reply.is_empty() { b"null" } else { reply }).map_err(|error| {
+        Error::UnexpectedReply { url: origin(url), status, detail: error.to_string() }
+    })
 }
 
 fn server_url(text: &str) -> Result<Url> {
@@ -170,6 +227,6 @@ fn network_error(url: &Url, error: reqwest::Error) -> Error {
     if unreachable { Error::Unreachable { url, source } } else { Error::NoAnswer { url, source } }
 }
 
-fn origin(url: &Url) -> String {
+pub(crate) fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()
 }

@@ -3,7 +3,10 @@
 mod consuming;
 mod failures;
 mod publishing;
+mod scenarios;
+mod sending;
 mod settings;
+mod working;
 
 use laterq_client::{Client, Content, Delivery, Group, Receive, Topic};
 use laterq_server::{Config, Server};

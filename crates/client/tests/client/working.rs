@@ -1,0 +1,50 @@
+//! What is particular to the Rust worker. The shared scenarios cover the rest.
+
+use laterq_client::*;
+use tokio::sync::Notify;
+
+use crate::Broker;
+
+#[tokio::test]
+async fn a_panic_a_bad_snooze_and_an_errors_cause_reach_the_dead_letter() {
+    let Broker { topic, group, .. } = &Broker::start().await;
+    group.put(GroupSettings::new().max_attempts(1)).await.unwrap();
+    let messages = ["panic", "snooze", "cause"].map(|key| Message::text("").key(key));
+    topic.send_batch(&messages).await.unwrap();
+
+    let started = Notify::new();
+    let handler = |delivery: Delivery| {
+        started.notify_one();
+        async move {
+            match delivery.key.as_deref() {
+                Some("panic") => panic!("out of ink"),
+                Some("snooze") => Err(HandlerError::snooze("soon")),
+                _ => Err(Outer(std::io::Error::other("inner")).into()),
+            }
+        }
+    };
+    group.worker().run_until(started.notified(), handler).await.unwrap();
+
+    for (key, text) in [("panic", "out of ink"), ("snooze", "delay: "), ("cause", "outer: inner")] {
+        let letters = group.dead_letters(DeadFilter::new().key(key)).all().await.unwrap();
+        assert!(letters[0].error.as_ref().unwrap().contains(text), "{letters:?}");
+    }
+}
+
+#[tokio::test]
+async fn settings_that_cannot_work_are_refused() {
+    let Broker { group, .. } = &Broker::start().await;
+    let workers = [
+        ("concurrency: ", group.worker().concurrency(0)),
+        ("lease: ", group.worker().lease("0s")),
+        ("lease: ", group.worker().lease("30")),
+    ];
+    for (field, worker) in workers {
+        let error = tokio::spawn(worker.run(|_| async { Ok(()) })).await.unwrap().unwrap_err();
+        assert!(error.to_string().starts_with(field), "{error}");
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("outer")]
+struct Outer(#[source] std::io::Error);
