@@ -41,7 +41,7 @@ class Server:
 
         def address() -> re.Match[str] | None:
             assert self._process.poll() is None, log.read_text()
-            return re.search(r"http://127\.0\.0\.1:(\d+)\D", log.read_text())
+            return re.search(r"https?://127\.0\.0\.1:(\d+)\D", log.read_text())
 
         self.port = int(eventually(address)[1])
 

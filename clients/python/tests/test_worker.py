@@ -1,0 +1,99 @@
+"""What is particular to Python's workers. The shared scenarios cover the rest."""
+
+import asyncio
+import sys
+from typing import Any
+
+import pytest
+
+import laterq
+from server import Server, eventually
+from support import PYTHON, run
+
+
+async def never_awaited(_: laterq.Delivery) -> None:
+    pass
+
+
+def snooze_badly(_: laterq.Delivery) -> None:
+    raise laterq.Snooze("soon")
+
+
+def fail_with_half_a_character(_: laterq.Delivery) -> None:
+    raise OSError("no file \udcff")
+
+
+@pytest.mark.parametrize(
+    ("handler", "text"),
+    [
+        (lambda _: sys.exit(3), "SystemExit"),
+        (lambda _: next(iter([])), "StopIteration"),
+        (lambda delivery: never_awaited(delivery), "AsyncClient"),
+        (snooze_badly, "delay: "),
+        (fail_with_half_a_character, "no file"),
+    ],
+)
+def test_an_odd_ending_is_a_nack(client: laterq.Client, handler: Any, text: str) -> None:
+    client.put_group("t", "g", max_attempts=1)
+    client.send("t")
+    with client.worker("t", "g", handler):
+        [letter] = eventually(lambda: list(client.dead_letters("t", "g")))
+    assert text in str(letter.error)
+
+
+def test_a_worker_that_cannot_work_is_refused(client: laterq.Client) -> None:
+    with pytest.raises(TypeError, match="AsyncClient"):
+        client.worker("t", "g", never_awaited)
+    with pytest.raises(ValueError, match="concurrency"):
+        client.worker("t", "g", print, concurrency=0)
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_drains(server: Server, client: laterq.Client, name: str) -> None:
+    program = """
+import signal, sys, threading, laterq
+
+def handle(message):
+    signal.pthread_kill(threading.main_thread().ident, getattr(signal, sys.argv[2]))
+    signalled.wait()
+
+def on_signal(number, frame):
+    signalled.set()
+    worker.stop() if number == signal.SIGTERM else signal.default_int_handler(number, frame)
+
+signalled = threading.Event()
+worker = laterq.Client(sys.argv[1]).worker("t", "g", handle)
+signal.signal(getattr(signal, sys.argv[2]), on_signal)
+try:
+    worker.run()
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    sent = client.send("t", delay="1s")
+    assert bool(run(*PYTHON, "-c", program, server.url, name).stdout) == (name == "SIGINT")
+    assert [group.state for group in client.message("t", sent.id).groups or []] == ["done"]
+
+
+@pytest.mark.parametrize(("cancels", "state"), [(1, "done"), (2, "leased")])
+def test_one_cancel_drains_and_a_second_aborts(server: Server, cancels: int, state: str) -> None:
+    async def main() -> None:
+        started, may_end = asyncio.Event(), asyncio.Event()
+
+        async def handle(_: laterq.Delivery) -> None:
+            started.set()
+            await may_end.wait()
+
+        async with laterq.AsyncClient(server.url) as client:
+            sent = await client.send("t")
+            running = asyncio.create_task(client.worker("t", "g", handle).run())
+            await started.wait()
+            for _ in range(cancels):
+                running.cancel()
+                await client.now()
+            if cancels == 1:
+                may_end.set()
+            with pytest.raises(asyncio.CancelledError):
+                await running
+            assert [it.state for it in (await client.message("t", sent.id)).groups or []] == [state]
+
+    asyncio.run(main())
