@@ -1,7 +1,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use crate::{AlertSettings, Capacity, Limits, Quotas, TlsFiles, Token};
+use crate::{AlertSettings, BridgeSettings, Capacity, Limits, Quotas, TlsFiles, Token};
 
 /// What a [`Server`](crate::Server) runs with. It gains fields, so start from its default.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub struct Config {
     /// The only hosts that a webhook may call, each as `host` or `host:port`.
     pub webhook_hosts: Vec<String>,
     pub alerts: Option<AlertSettings>,
+    pub bridges: Vec<BridgeSettings>,
     pub limits: Limits,
     pub capacity: Capacity,
     pub quotas: Quotas,
@@ -54,6 +55,7 @@ impl Default for Config {
             auto_create: true,
             webhook_hosts: Vec::new(),
             alerts: None,
+            bridges: Vec::new(),
             limits: Limits::default(),
             capacity: Capacity::default(),
             quotas: Quotas::default(),

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use laterq_alerts::Alerts;
 use laterq_engine::{Engine, Settings, Tokens};
 use laterq_http::{Access, Door};
+use laterq_relay::Bridges;
 use laterq_webhook::Webhooks;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::oneshot;
@@ -36,6 +37,7 @@ impl Server {
         let tls = config.tls.as_ref().map(TlsFiles::load).transpose()?;
         let webhook_hosts =
             config.webhook_hosts.iter().map(|host| host.parse()).collect::<Result<_, _>>()?;
+        let bridges = crate::bridges::build(&config.bridges)?;
         let ports = 1 + usize::from(config.rocketmq_listen.is_some());
         let capacity = open_files::make_room(config.capacity, ports)?;
         let listener = bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
@@ -53,10 +55,12 @@ impl Server {
         let rocketmq = rocketmq.transpose()?;
         let rocketmq_address = rocketmq.as_ref().map(|it| it.address);
 
+        let bridges = Bridges::start(&engine, bridges);
+
         let scheme = if tls.is_some() { "https" } else { "http" };
         let (stop, stopped) = oneshot::channel();
         let door = Door { engine: engine.clone(), access, tls };
-        let running = tokio::spawn(run(door, listener, rocketmq, stopped));
+        let running = tokio::spawn(run(door, listener, rocketmq, bridges, stopped));
         Ok(Self { scheme, address, rocketmq_address, engine, alerts, stop, running })
     }
 
@@ -107,6 +111,7 @@ async fn run(
     door: Door,
     listener: TcpListener,
     rocketmq: Option<RocketMq>,
+    bridges: Bridges,
     stopped: oneshot::Receiver<()>,
 ) -> laterq_core::Result<()> {
     let engine = door.engine.clone();
@@ -120,7 +125,7 @@ async fn run(
         engine.stop();
     };
     door.serve(listener, shutdown).await;
-    webhooks.shutdown().await;
+    tokio::join!(webhooks.shutdown(), bridges.shutdown());
     engine.close().await
 }
 

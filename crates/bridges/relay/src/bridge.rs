@@ -33,6 +33,12 @@ impl Bridge {
         Ok(bridge)
     }
 
+    /// For tests that put something between a bridge and its connector.
+    #[doc(hidden)]
+    pub fn into_parts(self) -> (BridgeSettings, Box<dyn Connector>) {
+        (self.settings, self.connector)
+    }
+
     /// Where a message goes that names this target, or none.
     pub(crate) fn route<'a>(&'a self, named: Option<&'a str>) -> Result<&'a str, String> {
         match (named, &self.settings.target) {

@@ -32,6 +32,8 @@ pub struct BridgeSettings {
 }
 
 impl BridgeSettings {
+    pub const KINDS: [&str; 4] = ["kafka", "rabbitmq", "activemq", "redis"];
+
     /// Reads the common keys. The kind reads the others with [`options`](Self::options).
     pub fn from_table(mut table: Table) -> Result<Self> {
         let keys = &mut table;

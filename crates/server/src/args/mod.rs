@@ -122,6 +122,9 @@ struct Layer {
     #[arg(skip)]
     tokens: Option<Entries>,
 
+    #[arg(skip)]
+    bridge: Option<Secret<Vec<toml::Table>>>,
+
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, env = "LATERQ_TLS_CERT", value_name = "FILE", help_heading = ACCESS)]
     #[arg(hide_env_values = true)]
@@ -236,6 +239,7 @@ impl Layer {
             alert_repeat: self.alert_repeat.or(below.alert_repeat),
             token: self.token.or(below.token),
             tokens: self.tokens.or(below.tokens),
+            bridge: self.bridge.or(below.bridge),
             tls_cert: self.tls_cert.or(below.tls_cert),
             tls_key: self.tls_key.or(below.tls_key),
             no_auth: self.no_auth.or(below.no_auth),

@@ -46,6 +46,7 @@ impl Layer {
             no_auth: self.no_auth.unwrap_or(defaults.no_auth),
             auto_create: self.auto_create.unwrap_or(defaults.auto_create),
             webhook_hosts,
+            bridges: self.bridge.map_or(Ok(Vec::new()), |it| crate::bridges::read(it.0))?,
             limits,
             capacity,
             quotas,

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::rig::PATIENCE;
 
 #[tokio::test]
 async fn each_outcome_settles_its_message_and_a_drain_waits_for_them() {

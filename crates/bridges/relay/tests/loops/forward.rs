@@ -1,0 +1,72 @@
+use std::time::Duration;
+
+use laterq_core::*;
+use laterq_relay::{BATCH_MESSAGES, Outcome, Outgoing};
+
+use crate::rig::{GROUP, Rig, TOPIC, arrival};
+
+#[tokio::test]
+async fn what_an_outage_leaves_unsent_goes_first_and_spends_no_attempt() {
+    let mut rig = Rig::start();
+    rig.take(["a", "b", "c"].map(|id| arrival(id, &[]))).await;
+    let (batch, answer) = rig.sent().await;
+    assert_eq!(bodies(&batch), "abc");
+    rig.take([arrival("d", &[])]).await;
+    answer.send(vec![Outcome::Delivered]).unwrap();
+
+    let mut resent = String::new();
+    while resent.len() < 3 {
+        let (batch, answer) = rig.sent().await;
+        resent += &bodies(&batch);
+        answer.send(vec![Outcome::Reject { error: "no".into() }; batch.len()]).unwrap();
+    }
+    assert_eq!(resent, "bcd");
+    rig.bridges.shutdown().await;
+    let dead = rig.engine.dead_letters(TOPIC, GROUP, Default::default()).await.unwrap().items;
+    assert_eq!(dead.iter().map(|letter| letter.attempt).collect::<Vec<_>>(), [1, 1, 1]);
+}
+
+#[tokio::test]
+async fn a_backlog_goes_out_in_full_batches_and_in_order() {
+    let mut rig = Rig::start();
+    let count = BATCH_MESSAGES + 10;
+    let ids = || (0..count).map(|number| format!("{number},"));
+    rig.take(ids().map(|id| arrival(&id, &[("laterq_delay", "1m")])).collect::<Vec<_>>()).await;
+    rig.engine.store().move_clock(ClockMove::Advance { by_ms: MINUTE_MS }).await.unwrap();
+
+    let mut sent = String::new();
+    for size in [BATCH_MESSAGES, 10] {
+        let (batch, answer) = rig.sent().await;
+        assert_eq!(batch.len(), size);
+        sent += &bodies(&batch);
+        answer.send(vec![Outcome::Delivered; size]).unwrap();
+    }
+    assert_eq!(sent, ids().collect::<String>());
+    rig.bridges.shutdown().await;
+    assert_eq!(rig.engine.group(TOPIC, GROUP).await.unwrap().counts, GroupCounts::default());
+}
+
+#[tokio::test]
+async fn a_shutdown_hands_back_what_the_target_does_not_answer() {
+    let mut rig = Rig::start();
+    rig.take([arrival("a", &[])]).await;
+    let _unanswered = rig.sent().await;
+    rig.bridges.shutdown().await;
+
+    let request = Receive { max: 1, lease_ms: None, create: false };
+    let again = rig.engine.receive(TOPIC, GROUP, request, Duration::ZERO).await.unwrap();
+    assert_eq!(again[0].attempt, 1);
+}
+
+#[tokio::test]
+async fn a_deleted_topic_comes_back_with_its_group() {
+    let mut rig = Rig::start();
+    rig.take([arrival("a", &[("laterq_delay", "1h")])]).await;
+    rig.engine.delete_topic(TOPIC).await.unwrap();
+    rig.take([arrival("b", &[])]).await;
+    assert_eq!(bodies(&rig.sent().await.0), "b");
+}
+
+fn bodies(batch: &[Outgoing]) -> String {
+    batch.iter().map(|sent| str::from_utf8(&sent.message.content.body.bytes).unwrap()).collect()
+}

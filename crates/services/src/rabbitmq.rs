@@ -1,0 +1,78 @@
+//! RabbitMQ 4, from conda-forge.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::up::Service;
+use crate::{Certificates, Daemon, Launch, accepts, free_port, tools};
+
+pub const SERVICE: Service = Service {
+    name: "rabbitmq",
+    variable: "RABBITMQ_URL",
+    start: || RabbitMq::start("").map(|server| (server.url(), vec![server.daemon])),
+};
+
+/// Waiting schedulers would otherwise spin, and the node would listen on every interface.
+const ERLANG_FLAGS: &str =
+    "+sbwt none +sbwtdcpu none +sbwtdio none -kernel inet_dist_use_interface {127,0,0,1}";
+
+/// One node with one user, `guest`, whose password is `guest`.
+pub struct RabbitMq {
+    pub daemon: Daemon,
+    pub port: u16,
+}
+
+impl RabbitMq {
+    /// `settings` are lines of `rabbitmq.conf`.
+    pub fn start(settings: &str) -> Result<Self> {
+        let programs = tools::conda("rabbitmq", &["rabbitmq-server=4.2"])?.join("bin");
+        let (launch, port) = (Launch::new("rabbitmq")?, free_port());
+        let folder = launch.folder();
+        let config =
+            format!("listeners.tcp.1 = 127.0.0.1:{port}\nlog.console = true\n{settings}\n");
+        fs::write(folder.join("rabbitmq.conf"), config)?;
+        fs::write(folder.join("plugins"), "[].\n")?;
+
+        // A port mapper of its own, in the same process group, dies with the node.
+        let mut command = Command::new("sh");
+        command.args(["-c", "epmd -address 127.0.0.1 & exec rabbitmq-server"]);
+        let path = format!("{}:{}", programs.display(), std::env::var("PATH")?);
+        command.env("PATH", path).env("HOME", folder).envs([
+            ("ERL_EPMD_ADDRESS", "127.0.0.1".to_owned()),
+            ("ERL_EPMD_PORT", free_port().to_string()),
+            ("RABBITMQ_DIST_PORT", free_port().to_string()),
+            ("RABBITMQ_NODENAME", format!("laterq{port}@localhost")),
+            ("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", ERLANG_FLAGS.to_owned()),
+        ]);
+        command.envs([
+            ("RABBITMQ_CONFIG_FILE", folder.join("rabbitmq.conf")),
+            ("RABBITMQ_ENABLED_PLUGINS_FILE", folder.join("plugins")),
+            ("RABBITMQ_MNESIA_BASE", folder.join("data")),
+            ("RABBITMQ_LOG_BASE", folder.join("log")),
+        ]);
+        Ok(Self { daemon: launch.start(command, move || accepts(port))?, port })
+    }
+
+    /// Also gives the port on which it speaks TLS, and demands a client certificate.
+    pub fn with_tls(certificates: &Certificates, settings: &str) -> Result<(Self, u16)> {
+        let port = free_port();
+        let [ca, cert, key] =
+            [&certificates.ca, &certificates.cert, &certificates.key].map(|file| file.display());
+        let server = Self::start(&format!(
+            "listeners.ssl.1 = 127.0.0.1:{port}\n\
+             ssl_options.cacertfile = {ca}\n\
+             ssl_options.certfile = {cert}\n\
+             ssl_options.keyfile = {key}\n\
+             ssl_options.verify = verify_peer\n\
+             ssl_options.fail_if_no_peer_cert = true\n\
+             {settings}"
+        ))?;
+        Ok((server, port))
+    }
+
+    pub fn url(&self) -> String {
+        format!("amqp://guest:guest@127.0.0.1:{}", self.port)
+    }
+}
