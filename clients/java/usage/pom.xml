@@ -15,7 +15,7 @@
     <maven.install.skip>true</maven.install.skip>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <spring-boot.version>4.2.0</spring-boot.version>
-    <docs>${project.basedir}/../../../docs</docs>
+    <docs.folder>${project.basedir}/../../../docs</docs.folder>
   </properties>
 
   <dependencyManagement>
@@ -90,7 +90,7 @@
           <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx512m</argLine>
           <redirectTestOutputToFile>true</redirectTestOutputToFile>
           <systemPropertyVariables>
-            <docs>${docs}</docs>
+            <docs>${docs.folder}</docs>
           </systemPropertyVariables>
         </configuration>
       </plugin>

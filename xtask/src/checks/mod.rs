@@ -1,5 +1,7 @@
 //! What `cargo xtask test` runs. Each check installs the tools that it lacks.
 
+mod java;
+mod python;
 mod rust;
 mod shell;
 
@@ -10,8 +12,16 @@ use anyhow::{Context, Result, ensure};
 type Check = (&'static str, fn() -> Result<()>);
 
 /// In the order in which they run: linters, then tests.
-const CHECKS: &[Check] =
-    &[("rust-lint", rust::lint), ("shell-lint", shell::lint), ("rust", rust::test)];
+const CHECKS: &[Check] = &[
+    ("rust-lint", rust::lint),
+    ("shell-lint", shell::lint),
+    ("java-lint", java::lint),
+    ("python-lint", python::lint),
+    ("rust", rust::test),
+    ("python", python::test),
+    ("java", java::test),
+    ("order-service", java::order_service),
+];
 
 /// Runs the named checks, or all. A failure does not stop the later ones.
 pub fn run(chosen: &[String]) -> Result<()> {
