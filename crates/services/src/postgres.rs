@@ -57,6 +57,10 @@ impl Postgres {
         Ok(rows.trim_end().to_owned())
     }
 
+    pub fn daemon(&self) -> &Daemon {
+        &self.daemon
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }

@@ -32,21 +32,22 @@ pub fn debian(packages: &[&str]) -> Result<()> {
     if packages.iter().all(is_installed) {
         return Ok(());
     }
-    let _turn = take_turn("debian")?;
-    let apt = |words: &[&str]| {
-        let mut command = Command::new(if is_root() { "env" } else { "sudo" });
-        command.args([
-            "DEBIAN_FRONTEND=noninteractive",
-            "apt-get",
-            "-o",
-            "DPkg::Lock::Timeout=600",
-        ]);
-        output(command.args(words))
-    };
     eprintln!("Installing {}", packages.join(", "));
-    // One unreachable source must not stop an install from the others.
-    _ = apt(&["update"]);
-    apt(&[&["install", "-y", "--no-install-recommends"], packages].concat()).map(drop)
+    let _turn = update_debian_index()?;
+    output(apt_as_root().args(["install", "-y", "--no-install-recommends"]).args(packages))
+        .map(drop)
+}
+
+/// Unpacks a Debian package alone, and gives the folder that holds `usr`. Unlike installing it,
+/// this starts no system service.
+pub fn debian_unpacked(package: &str) -> Result<PathBuf> {
+    once(package, "debian", |folder| {
+        let _turn = update_debian_index()?;
+        fs::create_dir_all(folder)?;
+        output(Command::new("apt-get").args(["download", package]).current_dir(folder))?;
+        let archive = fs::read_dir(folder)?.next().context("apt-get fetched nothing")??.path();
+        output(Command::new("dpkg").arg("-x").arg(archive).arg(folder)).map(drop)
+    })
 }
 
 /// Installs conda-forge packages, such as `redis-server=8`, and gives the folder that holds `bin`.
@@ -111,6 +112,20 @@ pub(crate) fn take_turn(name: &str) -> Result<File> {
     let file = File::create(folder.join(format!("{name}.lock")))?;
     file.lock()?;
     Ok(file)
+}
+
+/// Gives the turn to use the index.
+fn update_debian_index() -> Result<File> {
+    let turn = take_turn("debian")?;
+    // One unreachable source must not stop an install from the others.
+    _ = output(apt_as_root().arg("update"));
+    Ok(turn)
+}
+
+fn apt_as_root() -> Command {
+    let mut apt = Command::new(if is_root() { "env" } else { "sudo" });
+    apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-o", "DPkg::Lock::Timeout=600"]);
+    apt
 }
 
 fn shown(command: &Command) -> String {

@@ -1,0 +1,78 @@
+# Prometheus rules for laterq. Every node reports the store's counts, so they are joined with max.
+groups:
+  - name: laterq
+    rules:
+      - alert: LaterqDeadLetters
+        expr: max by (job, topic, group) (laterq_dead_messages) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} on {{ $labels.topic }} has {{ $value }} dead letters. Redrive or discard them."
+
+      - alert: LaterqManyRetries
+        expr: |
+          sum by (job, topic, group) (increase(laterq_retried_messages_total[10m])) >= 20
+          and
+          sum by (job, topic, group) (increase(laterq_retried_messages_total[10m]))
+            > 0.25 * sum by (job, topic, group) (increase(laterq_delivered_messages_total[10m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over a quarter of the deliveries to {{ $labels.group }} on {{ $labels.topic }} are retries."
+
+      - alert: LaterqLag
+        expr: |
+          max by (job, topic, group) (laterq_lag_seconds) > 300
+          unless on (job, topic, group) laterq_group_paused == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.group }} on {{ $labels.topic }} is {{ $value | humanizeDuration }} behind."
+
+      - alert: LaterqAbandonedGroup
+        expr: |
+          max by (job, topic, group) (laterq_lag_seconds) > 86400
+          unless on (job, topic, group) increase(laterq_delivered_messages_total[1h]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing consumes {{ $labels.group }}, which keeps every later message of {{ $labels.topic }}. Resume or delete it."
+
+      # The embedded store needs room for a second copy of its data while it merges files.
+      - alert: LaterqStorageLow
+        expr: |
+          laterq_store_free_bytes < 0.2 * laterq_store_used_bytes
+          or (
+            (laterq_store_free_bytes < laterq_store_used_bytes or laterq_store_free_bytes < 2^30)
+            and on (job, instance) laterq_store_info{store="embedded"}
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The store of {{ $labels.instance }} has {{ $value | humanize1024 }}B left."
+
+      - alert: LaterqStoreDown
+        expr: laterq_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its store. Its /readyz says why."
+
+      - alert: LaterqNodeDown
+        expr: up{job="laterq"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+
+      - alert: LaterqBridgeDown
+        expr: laterq_bridge_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.side }} of bridge {{ $labels.bridge }} is down on {{ $labels.instance }}."
+
+      - alert: LaterqBridgeRefusals
+        expr: sum by (job, bridge) (increase(laterq_bridge_refused_messages_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Bridge {{ $labels.bridge }} moved bad intake messages to its dead-letter place."
