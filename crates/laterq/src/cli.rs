@@ -10,7 +10,7 @@ use crate::commands::{
 };
 use crate::options::ClientOptions;
 use crate::output::{self, Output};
-use crate::{exit, import};
+use crate::{demo, exit, import};
 
 /// A durable delayed message broker
 #[derive(Parser)]
@@ -26,6 +26,8 @@ pub struct Cli {
 enum Command {
     /// Run the broker
     Serve(Box<laterq_server::ServeArgs>),
+    /// Try the console: run a throwaway broker with a small shop's traffic
+    Demo(demo::DemoArgs),
     /// Publish a message
     Send(send::SendArgs),
     /// Receive due messages, and print each or run a command on it
@@ -85,6 +87,7 @@ impl Cli {
         let out = Output { json: self.options.json };
         match self.command {
             Command::Serve(args) => laterq_server::serve(*args).await,
+            Command::Demo(args) => args.run(out).await,
             Command::Send(args) => args.run(&client()?, out).await,
             Command::Recv(args) => args.run(&client()?, out).await,
             Command::List(args) => args.run(&client()?, out).await,

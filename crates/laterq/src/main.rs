@@ -3,6 +3,7 @@
 mod arguments;
 mod cli;
 mod commands;
+mod demo;
 mod exit;
 mod import;
 mod new_folder;
