@@ -1,0 +1,200 @@
+-- A group's deliveries, and the counts and bounds that its cursor keeps of them.
+-- All of it runs under the group's lock. Only the ack of a plain lease does without.
+
+CREATE FUNCTION laterq.find_group(p_topic_id bigint, p_name text) RETURNS laterq.groups
+LANGUAGE plpgsql AS $$
+DECLARE
+    rules laterq.groups;
+BEGIN
+    SELECT * INTO rules FROM laterq.groups r WHERE r.topic_id = p_topic_id AND r.name = p_name;
+    IF rules.is_deleted IS NOT false THEN
+        RAISE 'no such group' USING ERRCODE = 'LQ002';
+    END IF;
+    RETURN rules;
+END $$;
+
+CREATE FUNCTION laterq.lock_group(p_topic_id bigint, p_name text) RETURNS laterq.groups
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM laterq.take_lock('group ' || p_name, p_topic_id);
+    RETURN laterq.find_group(p_topic_id, p_name);
+END $$;
+
+-- The ledger's lock, which the caller holds, keeps groups from being put or deleted meanwhile.
+CREATE FUNCTION laterq.lock_groups(p_topic_id bigint) RETURNS SETOF laterq.groups
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT locked.* FROM laterq.groups_of(p_topic_id) r,
+        laterq.lock_group(p_topic_id, r.name) locked;
+END $$;
+
+CREATE FUNCTION laterq.read_cursor(p_group_id bigint) RETURNS laterq.cursors LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT c FROM laterq.cursors c WHERE c.group_id = p_group_id ORDER BY c.version DESC LIMIT 1);
+END $$;
+
+CREATE FUNCTION laterq.save_cursor(g laterq.cursors) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM laterq.cursors c
+    WHERE c.group_id = g.group_id AND c.version = g.version AND c IS DISTINCT FROM g;
+    IF FOUND THEN
+        g.version := g.version + 1;
+        INSERT INTO laterq.cursors SELECT g.*;
+    END IF;
+END $$;
+
+-- Ends the leases whose time has come, and restarts the waits that began on a clock now put back.
+CREATE FUNCTION laterq.catch_up(p_rules laterq.groups, g laterq.cursors, p_now bigint)
+RETURNS laterq.cursors LANGUAGE plpgsql AS $$
+DECLARE
+    d laterq.deliveries;
+    changed laterq.deliveries[] := '{}'::laterq.deliveries[];
+BEGIN
+    IF p_now + 60000 < g.latest THEN
+        FOR d IN
+            SELECT * FROM laterq.deliveries w
+            WHERE w.group_id = g.group_id AND w.stage IN ('leased', 'repeat') AND w.since > p_now
+        LOOP
+            d.at := p_now + greatest(d.at - d.since, 0);
+            changed := array_append(changed, d);
+        END LOOP;
+        g.latest := p_now;
+        g := laterq.restage(p_rules, g, changed, p_now);
+        changed := '{}';
+    END IF;
+    IF g.leases_from <= p_now THEN
+        FOR d IN SELECT * FROM laterq.leases(g.group_id, g.leases_from, p_now) LOOP
+            d.error := 'the lease ended';
+            changed := array_append(changed, laterq.fail(p_rules, d, NULL, d.at * 1000));
+        END LOOP;
+        g := laterq.restage(p_rules, g, changed, p_now);
+        g.leases_from := (
+            SELECT l.at FROM laterq.leases(g.group_id, p_now + 1, laterq.aside()) l LIMIT 1);
+    END IF;
+    RETURN g;
+END $$;
+
+CREATE FUNCTION laterq.fail(
+    p_rules laterq.groups, d laterq.deliveries, p_asked_ms bigint, p_failed_us bigint
+) RETURNS laterq.deliveries LANGUAGE plpgsql AS $$
+DECLARE
+    backoff_ms bigint :=
+        coalesce(p_rules.backoff_ms[least(d.attempt, cardinality(p_rules.backoff_ms))], 0);
+BEGIN
+    IF d.attempt >= p_rules.max_attempts THEN
+        RETURN laterq.bury(d, 'attempts', p_failed_us / 1000);
+    END IF;
+    d.stage := 'repeat';
+    d.next_attempt := d.attempt + 1;
+    d.at := laterq.after(p_failed_us,
+        coalesce(p_asked_ms, backoff_ms + floor(backoff_ms * p_rules.jitter * random())::bigint));
+    RETURN d;
+END $$;
+
+CREATE FUNCTION laterq.bury(d laterq.deliveries, p_reason text, p_at bigint)
+RETURNS laterq.deliveries LANGUAGE plpgsql AS $$
+BEGIN
+    d.stage := 'dead';
+    d.reason := p_reason;
+    d.at := p_at;
+    d.token := NULL;
+    RETURN d;
+END $$;
+
+-- Writes changed deliveries over the stored ones, leaving out any that an ack has just taken.
+-- One that is dead or done hands its key to the next in line.
+CREATE FUNCTION laterq.restage(
+    p_rules laterq.groups, g laterq.cursors, p_changed laterq.deliveries[], p_now bigint
+) RETURNS laterq.cursors LANGUAGE plpgsql AS $$
+DECLARE
+    before laterq.deliveries[];
+    d laterq.deliveries;
+    kept laterq.deliveries[] := '{}'::laterq.deliveries[];
+    finished bigint[] := '{}'::bigint[];
+    freed bytea[] := '{}'::bytea[];
+BEGIN
+    IF cardinality(p_changed) = 0 THEN
+        RETURN g;
+    END IF;
+    WITH replaced AS (
+        DELETE FROM laterq.deliveries stored
+        USING (SELECT unnest(p_changed) AS d) c,
+            laterq.delivery_at(g.group_id, (c.d).joined_at, (c.d).seq) x
+        WHERE stored.ctid = x.row_id RETURNING stored, c.d AS changed
+    )
+    SELECT coalesce(array_agg(r.stored), '{}'), coalesce(array_agg(r.changed), '{}')
+    INTO before, p_changed FROM replaced r;
+    FOREACH d IN ARRAY p_changed LOOP
+        d.is_plain := false;
+        d.since := p_now;
+        IF d.stage IN ('dead', 'done') AND d.key_digest IS NOT NULL THEN
+            freed := array_append(freed, d.key_digest);
+            d.key_digest := NULL;
+        END IF;
+        IF d.stage = 'done' THEN
+            d.token := NULL;
+            finished := array_append(finished, d.message_id);
+            CONTINUE WHEN (d.joined_at, d.seq) <= (g.joined_at, g.seq);
+        END IF;
+        kept := array_append(kept, d);
+    END LOOP;
+    INSERT INTO laterq.finishes (message_id, topic_id, at)
+    SELECT unnest(finished), p_rules.topic_id, p_now;
+    g := laterq.deposit(laterq.account(g, before, -1), kept, p_now);
+    kept := '{}';
+    FOR d IN
+        SELECT heir.* FROM unnest(freed) k, LATERAL (
+            SELECT * FROM laterq.deliveries w WHERE w.key_digest = k
+            ORDER BY w.joined_at, w.seq LIMIT 1) heir
+    LOOP
+        d.stage := 'repeat';
+        d.at := least(d.joined_at, p_now);
+        kept := array_append(kept, d);
+    END LOOP;
+    RETURN laterq.restage(p_rules, g, kept, p_now);
+END $$;
+
+CREATE FUNCTION laterq.deposit(g laterq.cursors, p_new laterq.deliveries[], p_now bigint)
+RETURNS laterq.cursors LANGUAGE plpgsql AS $$
+BEGIN
+    IF cardinality(p_new) = 0 THEN
+        RETURN g;
+    END IF;
+    INSERT INTO laterq.deliveries SELECT * FROM unnest(p_new);
+    g.latest := greatest(g.latest, p_now);
+    RETURN laterq.account(g, p_new, 1);
+END $$;
+
+-- Adds deliveries to the cursor's counts and bounds, or with a sign of -1 takes them out.
+CREATE FUNCTION laterq.account(g laterq.cursors, p_rows laterq.deliveries[], p_sign integer)
+RETURNS laterq.cursors LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT g.leased_at_most + p_sign * count(*) FILTER (WHERE d.stage = 'leased'),
+        g.repeats + p_sign * count(*) FILTER (WHERE d.stage = 'repeat'),
+        g.ripe + p_sign * count(*) FILTER (WHERE d.stage = 'repeat' AND d.at <= g.ripe_to),
+        g.behind + p_sign * count(*) FILTER (WHERE d.stage = 'behind'),
+        g.dead + p_sign * count(*) FILTER (WHERE d.stage = 'dead'),
+        least(g.leases_from, min(d.at) FILTER (WHERE d.stage = 'leased')),
+        least(g.repeats_from, min(d.at) FILTER (WHERE d.stage = 'repeat'))
+    INTO g.leased_at_most, g.repeats, g.ripe, g.behind, g.dead, g.leases_from, g.repeats_from
+    FROM unnest(p_rows) d;
+    RETURN g;
+END $$;
+
+-- Plain acks do not write the cursor, so its number of leases is exact only after this.
+CREATE FUNCTION laterq.recount_leases(g laterq.cursors) RETURNS laterq.cursors
+LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT count(*), min(l.at) INTO g.leased_at_most, g.leases_from
+    FROM laterq.leases(g.group_id, g.leases_from, laterq.aside()) l;
+    RETURN g;
+END $$;
+
+CREATE FUNCTION laterq.is_key_held(p_key_digest bytea) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    -- Whoever waits for a key has a holder ahead, and the newest row is the least likely to be gone.
+    PERFORM FROM laterq.deliveries d WHERE d.key_digest = p_key_digest
+    ORDER BY d.joined_at DESC LIMIT 1;
+    RETURN FOUND;
+END $$;

@@ -1,0 +1,160 @@
+-- Looking messages and dead letters up. A node calls `look` first.
+
+-- A row of a list. One without an id only says where the list goes on.
+CREATE TYPE laterq.entry AS (
+    place bigint[], id text, created_at bigint, due_at bigint, expires_after_ms bigint,
+    key bytea, tag bytea, content bytea, state text, attempt integer, error bytea, died_at bigint
+);
+
+-- Brings the line up to now, and with p_with_groups the named group, or all of them.
+CREATE PROCEDURE laterq.look(p_now_us bigint, p_topic text, p_with_groups boolean, p_group text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    topic_id bigint;
+    group_name text;
+BEGIN
+    CALL laterq.enter(p_now_us, p_topic, topic_id);
+    CALL laterq.advance_line(topic_id, p_now_us / 1000, false);
+    IF p_with_groups THEN
+        FOREACH group_name IN ARRAY laterq.group_names(topic_id, p_group) LOOP
+            PERFORM laterq.save_cursor(x.g)
+            FROM laterq.look_at_group(topic_id, group_name, p_now_us / 1000) x;
+            CALL laterq.begin_step(false);
+        END LOOP;
+    END IF;
+    COMMIT;
+END $$;
+
+CREATE FUNCTION laterq.entry_of(m laterq.messages, p_state text, d laterq.deliveries)
+RETURNS laterq.entry LANGUAGE sql IMMUTABLE AS $$
+    SELECT ROW(ARRAY[m.joined_at, m.seq, m.id], laterq.public_id(m.id, m.created_at), m.created_at,
+        m.due_at, m.expires_after_ms, m.key, m.tag, m.content, p_state, d.attempt, d.error, d.at
+    )::laterq.entry
+$$;
+
+CREATE FUNCTION laterq.going_on_from(p_place bigint[]) RETURNS laterq.entry LANGUAGE plpgsql AS $$
+DECLARE
+    entry laterq.entry;
+BEGIN
+    entry.place := p_place;
+    RETURN entry;
+END $$;
+
+-- The message, then an entry for each group, whose id is the group's name.
+CREATE FUNCTION laterq.trace(p_now_us bigint, p_topic text, p_id text) RETURNS SETOF laterq.entry
+LANGUAGE plpgsql AS $$
+DECLARE
+    now_ms bigint := p_now_us / 1000;
+    line laterq.lines;
+    m laterq.messages;
+    entry laterq.entry;
+BEGIN
+    PERFORM laterq.pin_plans();
+    line := laterq.read_line(laterq.find_topic(p_topic));
+    SELECT * INTO m FROM laterq.message_by_public_id(line.topic_id, p_id);
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    entry := laterq.entry_of(
+        m, laterq.state(m.joined_at, m.seq, m.cancelled_at, line.watermark, now_ms), NULL);
+    RETURN NEXT entry;
+    RETURN QUERY
+    SELECT NULL::bigint[], r.name COLLATE "default", 0::bigint, 0::bigint, NULL::bigint, NULL::bytea,
+        NULL::bytea, NULL::bytea, CASE
+            WHEN (x.d).stage IN ('leased', 'dead', 'done') THEN (x.d).stage::text
+            WHEN (x.d).stage = 'repeat' AND (x.d).at > now_ms THEN 'retrying'
+            WHEN x.row_id IS NULL AND entry.state = 'due'
+                AND (m.joined_at, m.seq) <= (g.joined_at, g.seq) THEN 'done'
+            ELSE 'waiting' END,
+        nullif((x.d).attempt, 0), (x.d).error, NULL::bigint
+    FROM laterq.groups_of(line.topic_id) r
+    CROSS JOIN LATERAL (
+        SELECT * FROM laterq.cursors c WHERE c.group_id = r.id ORDER BY c.version DESC LIMIT 1) g
+    LEFT JOIN laterq.delivery_at(r.id, m.joined_at, m.seq) x ON true
+    WHERE entry.state <> 'cancelled' ORDER BY r.name;
+END $$;
+
+CREATE FUNCTION laterq.list_messages(
+    p_now_us bigint, p_topic text, p_key bytea, p_tag bytea, p_state text, p_from bigint,
+    p_until bigint, p_after bigint[], p_limit bigint
+) RETURNS SETOF laterq.entry LANGUAGE plpgsql AS $$
+DECLARE
+    now_ms bigint := p_now_us / 1000;
+    most_looks bigint := p_limit + CASE WHEN num_nonnulls(p_tag, p_from, p_until) > 0 THEN 5000 ELSE 1 END;
+    bytes_left bigint := 16 << 20;
+    line laterq.lines;
+    last_at bigint := laterq.aside();
+    m laterq.messages;
+    state text;
+BEGIN
+    PERFORM laterq.pin_plans();
+    line := laterq.read_line(laterq.find_topic(p_topic));
+    -- No message joins before its due time, and only one that is late or put off joins after it.
+    p_after := greatest(p_after, ARRAY[coalesce(p_from, 0), 0, 0]);
+    IF p_until IS NOT NULL OR p_state = 'due' THEN
+        last_at := greatest(p_until, line.watermark, now_ms) + 1000;
+    END IF;
+    IF p_state = 'scheduled' THEN
+        p_after := greatest(p_after, ARRAY[line.watermark, laterq.aside(), 0]);
+    END IF;
+    FOR m IN
+        SELECT * FROM (
+            (SELECT * FROM laterq.messages_by_key(line.topic_id, p_key, p_after[1]) k
+            WHERE p_key IS NOT NULL AND ARRAY[k.joined_at, k.seq, k.id] > p_after
+            ORDER BY k.joined_at FETCH FIRST (most_looks) ROWS WITH TIES)
+            UNION ALL
+            (SELECT * FROM laterq.line_between(line.topic_id, p_after[1], p_after[2] - 1, last_at, 0) b
+            WHERE p_key IS NULL AND ARRAY[b.joined_at, b.seq, b.id] > p_after
+            ORDER BY b.joined_at, b.seq FETCH FIRST (most_looks) ROWS WITH TIES)
+        ) near ORDER BY near.joined_at, near.seq, near.id
+    LOOP
+        EXIT WHEN p_limit = 0 OR bytes_left <= 0;
+        p_after := ARRAY[m.joined_at, m.seq, m.id];
+        most_looks := most_looks - 1;
+        state := laterq.state(m.joined_at, m.seq, m.cancelled_at, line.watermark, now_ms);
+        IF (p_tag IS NULL OR m.tag = p_tag) AND state = coalesce(p_state, state)
+            AND (m.due_at < p_from OR m.due_at >= p_until) IS NOT true THEN
+            RETURN NEXT laterq.entry_of(m, state, NULL);
+            p_limit := p_limit - 1;
+            bytes_left := bytes_left - octet_length(m.content);
+        END IF;
+    END LOOP;
+    IF most_looks <= 0 OR m.id <> p_after[3] THEN
+        RETURN NEXT laterq.going_on_from(p_after);
+    END IF;
+END $$;
+
+-- Each entry's state is the reason of its death.
+CREATE FUNCTION laterq.list_dead(
+    p_topic text, p_group text, p_key bytea, p_tag bytea, p_reasons text[], p_after bigint[],
+    p_limit bigint
+) RETURNS SETOF laterq.entry LANGUAGE plpgsql AS $$
+DECLARE
+    looks_left bigint := p_limit + 5000;
+    bytes_left bigint := 16 << 20;
+    rules laterq.groups;
+    letter record;
+    m laterq.messages;
+BEGIN
+    PERFORM laterq.pin_plans();
+    rules := laterq.find_group(laterq.find_topic(p_topic), p_group);
+    FOR letter IN
+        SELECT w::laterq.deliveries AS d, x.m
+        FROM laterq.dead_after(rules.id, p_after[1], p_after[2]) w,
+            laterq.messages_by_id(ARRAY[w.message_id]) x
+    LOOP
+        IF p_limit = 0 OR bytes_left <= 0 OR looks_left = 0 THEN
+            RETURN NEXT laterq.going_on_from(p_after);
+            RETURN;
+        END IF;
+        m := letter.m;
+        p_after := ARRAY[m.joined_at, m.seq, m.id];
+        looks_left := looks_left - 1;
+        IF (p_key IS NULL OR m.key = p_key) AND (p_tag IS NULL OR m.tag = p_tag)
+            AND (letter.d).reason = any(p_reasons) THEN
+            RETURN NEXT laterq.entry_of(m, (letter.d).reason, letter.d);
+            p_limit := p_limit - 1;
+            bytes_left := bytes_left - octet_length(m.content);
+        END IF;
+    END LOOP;
+END $$;

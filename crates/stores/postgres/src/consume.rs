@@ -1,0 +1,154 @@
+//! Receiving, settling, and resolving dead letters.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use laterq_core::*;
+use tokio_postgres::Row;
+
+use crate::arguments::{Argument, bytes, number};
+use crate::find::reason_words;
+use crate::link::About;
+use crate::node::Node;
+use crate::rows::{Column, content, get, plausible_ids};
+
+impl Node {
+    pub async fn receive(&self, about: About<'_>, request: Receive) -> Result<Received> {
+        let sql = "CALL laterq.receive($now, $2, $3, $4, $5, $6, $7,
+            NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)";
+        let max = number(request.max.min(MAX_LEASES_PER_GROUP));
+        // Random, as a crash of the server can lose leases, and wind a sequence back with them.
+        let (token, horizon_ms) = (fastrand::i64(0..), self.horizon_ms());
+        let arguments: [&dyn Argument; _] =
+            [&about.topic, &about.group, &max, &request.lease_ms, &token, &horizon_ms];
+        let row = self.link.row(about, sql, &arguments).await?;
+        Ok(Received { deliveries: deliveries(&row, token)?, next_at: get(&row, "next_at")? })
+    }
+
+    pub async fn settle(
+        &self,
+        about: About<'_>,
+        receipts: Vec<String>,
+        settlement: &Settlement,
+    ) -> Result<Settled> {
+        let (how, span_ms, error) = match settlement {
+            Settlement::Ack => ("ack", None, None),
+            Settlement::Nack { error, delay_ms, dead } => {
+                (if *dead { "reject" } else { "nack" }, *delay_ms, bytes(error))
+            }
+            Settlement::Snooze { delay_ms } => ("snooze", Some(*delay_ms), None),
+            Settlement::Extend { lease_ms } => ("extend", *lease_ms, None),
+        };
+        let (mut numbers, mut distinct) = (HashMap::new(), Vec::new());
+        let mut number_of = |receipt: Receipt| {
+            *numbers.entry(receipt).or_insert_with(|| {
+                distinct.push(receipt);
+                number(distinct.len())
+            })
+        };
+        let numbered: Vec<_> =
+            receipts.iter().map(|it| Receipt::parse(it).map(&mut number_of)).collect();
+        let column = |field: fn(&Receipt) -> i64| distinct.iter().map(field).collect::<Vec<_>>();
+        let [joined_ats, seqs, tokens] =
+            [column(|it| it.joined_at), column(|it| it.seq), column(|it| it.token)];
+        let sql = "CALL laterq.settle($now, $2, $3, $4, $5, $6, $7, $8, $9, NULL, NULL)";
+        let arguments: [&dyn Argument; _] =
+            [&about.topic, &about.group, &joined_ats, &seqs, &tokens, &how, &span_ms, &error];
+        let row = self.link.row(about, sql, &arguments).await?;
+        if let Some(at) = get(&row, "wake_at")? {
+            self.wake_receives(about.topic, Some(about.group), at);
+        }
+
+        let mut good: HashSet<i64> = Column::of(&row, "good")?.entries().collect();
+        // Only an extension leaves a receipt good for its repeat in the same call.
+        let mut counts = |n| if how == "extend" { good.contains(&n) } else { good.remove(&n) };
+        let mut settled = Settled::default();
+        for (receipt, number) in receipts.into_iter().zip(numbered) {
+            if number.is_some_and(&mut counts) {
+                settled.done += 1;
+            } else {
+                settled.stale.push(receipt);
+            }
+        }
+        Ok(settled)
+    }
+
+    pub async fn resolve_dead(
+        &self,
+        about: About<'_>,
+        selection: &DeadSelection,
+        action: DeadAction,
+    ) -> Result<u64> {
+        let spread_ms = match action {
+            DeadAction::Redrive { spread_ms } => Some(spread_ms),
+            DeadAction::Discard => None,
+        };
+        let (ids, filter) = match selection {
+            DeadSelection::Ids(ids) => {
+                (Some(plausible_ids(ids.iter().map(String::as_str))), &DeadFilter::default())
+            }
+            DeadSelection::All(filter) => (None, filter),
+        };
+        let mut reasons = reason_words(filter.reason);
+        if ids.is_none() && spread_ms.is_some() && filter.reason.is_none() {
+            reasons.retain(|&reason| reason != "expired");
+        }
+        let sql = "CALL laterq.resolve_dead($now, $2, $3, $4, $5, $6, $7, $8, $9, NULL)";
+        let (key, tag) = (bytes(&filter.key), bytes(&filter.tag));
+        let (mut done, mut next) = (0, Some(vec![0_i64, 0]));
+        while let Some(after) = next {
+            let arguments: [&dyn Argument; _] =
+                [&about.topic, &about.group, &ids, &key, &tag, &reasons, &spread_ms, &after];
+            let row = self.link.row(about, sql, &arguments).await?;
+            done += get::<i64>(&row, "done")? as u64;
+            next = get(&row, "p_after")?;
+            self.wake_receives(about.topic, Some(about.group), self.now());
+        }
+        Ok(done)
+    }
+}
+
+/// A message's place, and the token of the receive that leased it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Receipt {
+    token: i64,
+    joined_at: Millis,
+    seq: i64,
+}
+
+impl Receipt {
+    fn parse(text: &str) -> Option<Self> {
+        let part = |index: usize| i64::from_str_radix(text.get(index * 16..)?.get(..16)?, 16).ok();
+        let receipt = Self { token: part(0)?, joined_at: part(1)?, seq: part(2)? };
+        (text.len() == 48).then_some(receipt)
+    }
+}
+
+impl fmt::Display for Receipt {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:016x}{:016x}{:016x}", self.token, self.joined_at, self.seq)
+    }
+}
+
+fn deliveries(row: &Row, token: i64) -> Result<Vec<Delivery>> {
+    let lease_until = get::<Option<Millis>>(row, "lease_until")?.unwrap_or_default();
+    let (mut joined_ats, mut seqs) = (Column::of(row, "joined_ats")?, Column::of(row, "seqs")?);
+    let (mut keys, mut tags) = (Column::of(row, "keys")?, Column::of(row, "tags")?);
+    let (mut created_ats, mut due_ats) =
+        (Column::of(row, "created_ats")?, Column::of(row, "due_ats")?);
+    let (mut expiries, mut contents) = (Column::of(row, "expiries")?, Column::of(row, "contents")?);
+    let mut attempts = Column::<i32>::of(row, "attempts")?;
+    let delivery = |id| {
+        let message = Message {
+            id,
+            content: content(keys.take()?, tags.take()?, contents.take()?)?,
+            created_at: created_ats.take()?,
+            due_at: due_ats.take()?,
+            expires_after_ms: expiries.take()?,
+        };
+        let receipt =
+            Receipt { token, joined_at: joined_ats.take()?, seq: seqs.take()? }.to_string();
+        Ok(Delivery { message, attempt: attempts.take()? as u32, receipt, lease_until })
+    };
+    Column::of(row, "ids")?.entries().map(delivery).collect()
+}

@@ -1,0 +1,67 @@
+//! Reading replies.
+
+use bytes::Bytes;
+use laterq_core::{Content, Error, Message, Result};
+use laterq_remote::decode_content;
+use tokio_postgres::Row;
+use tokio_postgres::types::FromSql;
+
+pub(crate) fn get<'a, T: FromSql<'a>>(row: &'a Row, column: &str) -> Result<T> {
+    row.try_get(column).map_err(|_| unexpected(column))
+}
+
+/// An array column, to be read entry by entry. NULL is an empty one.
+pub(crate) struct Column<T> {
+    name: &'static str,
+    entries: std::vec::IntoIter<T>,
+}
+
+impl<'a, T: FromSql<'a>> Column<T> {
+    pub fn of(row: &'a Row, name: &'static str) -> Result<Self> {
+        Ok(Self {
+            name,
+            entries: get::<Option<Vec<T>>>(row, name)?.unwrap_or_default().into_iter(),
+        })
+    }
+
+    pub fn take(&mut self) -> Result<T> {
+        self.entries.next().ok_or_else(|| unexpected(self.name))
+    }
+
+    pub fn entries(self) -> std::vec::IntoIter<T> {
+        self.entries
+    }
+}
+
+pub(crate) fn text(bytes: Option<&[u8]>) -> Option<String> {
+    bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+}
+
+pub(crate) fn content(key: Option<&[u8]>, tag: Option<&[u8]>, stored: &[u8]) -> Result<Content> {
+    let payload = decode_content(Bytes::copy_from_slice(stored))?;
+    Ok(Content { key: text(key), tag: text(tag), ..payload })
+}
+
+/// Reads a row of the type `laterq.entry`.
+pub(crate) fn message(row: &Row) -> Result<Message> {
+    Ok(Message {
+        id: get(row, "id")?,
+        content: content(get(row, "key")?, get(row, "tag")?, get(row, "content")?)?,
+        created_at: get(row, "created_at")?,
+        due_at: get(row, "due_at")?,
+        expires_after_ms: get(row, "expires_after_ms")?,
+    })
+}
+
+/// Leaves out what cannot be an id, as the routines parse the number before the dash.
+pub(crate) fn plausible_ids<'a>(ids: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let is_plausible = |id: &&str| {
+        id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+            && id.split_once('-').is_some_and(|(serial, _)| serial.parse::<i64>().is_ok())
+    };
+    ids.into_iter().filter(is_plausible).collect()
+}
+
+pub(crate) fn unexpected(what: &str) -> Error {
+    Error::unavailable(format!("PostgreSQL gave an unexpected `{what}`; its schema was changed"))
+}

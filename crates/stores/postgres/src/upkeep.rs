@@ -1,0 +1,39 @@
+//! Visiting every topic in turn, to add up its counts and remove what has outlived its retention.
+
+use std::time::{Duration, Instant};
+
+use laterq_core::{ErrorKind, Millis, Result};
+
+use crate::link::About;
+use crate::node::Node;
+use crate::rows::get;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Round {
+    next_topic_id: i64,
+    spent: Duration,
+}
+
+impl Node {
+    /// Does one step, and says when the next is due.
+    pub async fn keep_up(&self) -> Result<Millis> {
+        let (round, began) = (*self.round.lock(), Instant::now());
+        let sql = "CALL laterq.keep_up($now, $2)";
+        let next = match self.link.row(About::default(), sql, &[&round.next_topic_id]).await {
+            Ok(row) => get(&row, "p_from")?,
+            // The topic was deleted midway.
+            Err(error) if error.kind == ErrorKind::NotFound => Some(round.next_topic_id),
+            Err(error) => return Err(error),
+        };
+        let spent = round.spent + began.elapsed();
+        *self.round.lock() =
+            next.map_or_else(Round::default, |next_topic_id| Round { next_topic_id, spent });
+        let rest = (spent * REST_PER_WORK).clamp(SHORTEST_REST, LONGEST_REST);
+        Ok(self.now() + next.map_or(rest.as_millis() as i64, |_| 0))
+    }
+}
+
+/// With thousands of topics a round is long, and must not take much of the server's time.
+const REST_PER_WORK: u32 = 10;
+const SHORTEST_REST: Duration = Duration::from_secs(5);
+const LONGEST_REST: Duration = Duration::from_secs(60);
