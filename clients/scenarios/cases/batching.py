@@ -60,6 +60,14 @@ def test_a_servers_lower_limit_is_met(scene: Scene) -> None:
     same(len(scene.stored()), 30)
 
 
+def test_a_servers_lower_request_size_is_met(scene: Scene) -> None:
+    scene.own_server("--max-request-size", "64KiB", "--max-body-size", "32KiB")
+    # With no proxy to read the rest of a refused request, and no retry to hide a broken one.
+    scene.client = {"url": scene.server.url, "retry_for": "0ms"}
+    calls = [scene.start("send", body="x" * 30_000) for _ in range(100)]
+    same(len({call.ok()["id"] for call in calls}), 100)
+
+
 def _send_at_once(scene: Scene, messages: list[dict[str, object]]) -> list[Call]:
     scene.proxy.latency = 0.5
     return [scene.start("send", message) for message in messages]

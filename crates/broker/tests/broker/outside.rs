@@ -6,7 +6,7 @@ use std::process::Command;
 
 use laterq_services::{Laterq, tools};
 
-/// One workspace for both, so that their dependencies are built once.
+/// One workspace for both, with the checkout's profile, so that few dependencies are built again.
 const WORKSPACE: &str = r#"
 [workspace]
 resolver = "3"
@@ -14,8 +14,11 @@ members = ["client", "broker"]
 exclude = ["laterq"]
 
 [profile.dev]
-debug = false
+debug = "line-tables-only"
 incremental = false
+
+[profile.dev.package."*"]
+debug = false
 "#;
 
 #[test]
