@@ -3,6 +3,7 @@
 mod checks;
 mod figures;
 mod machine;
+mod open_transaction;
 mod options;
 mod overload;
 mod peers;
@@ -31,6 +32,7 @@ async fn main() -> ExitCode {
 async fn run(options: Options) -> Result<()> {
     let folder = &options.folder;
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    tempfile::env::override_temp_dir(&folder.canonicalize()?).ok().context("it is set twice")?;
     let versions = options.peers.iter().map(|&peer| Ok((peer, peer.version(&options)?)));
     let versions = versions.collect::<Result<_>>()?;
     let mut results = Results::new(Machine::describe(folder)?, versions, options.runs);

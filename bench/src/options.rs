@@ -13,6 +13,7 @@ const HUGE_BACKLOG: u64 = 100_000_000;
 const HUGE_BACKLOG_BODY_BYTES: usize = 64;
 const BLOCKED_MESSAGES: u64 = 1_000_000;
 const IDLE_SCHEDULES: u64 = 10_000;
+const OPEN_TRANSACTION_SECONDS: u64 = 300;
 
 /// Runs the workloads against laterq and its peers, and prints a Markdown table
 #[derive(Debug, Parser)]
@@ -22,7 +23,7 @@ pub struct Options {
     #[arg(long, value_delimiter = ',')]
     workloads: Vec<Workload>,
 
-    /// Checks to run on laterq alone
+    /// Checks of features and of overload
     #[arg(long, value_delimiter = ',')]
     checks: Vec<Check>,
 
@@ -56,11 +57,11 @@ pub struct Options {
     #[arg(long, value_name = "FILE", default_value = "target/release/laterq")]
     pub laterq: PathBuf,
 
-    /// The Redis binary
-    #[arg(long, value_name = "FILE", env = "REDIS_SERVER", default_value = "redis-server")]
-    pub redis_server: PathBuf,
+    /// The Redis binary [default: Redis 8 from conda-forge]
+    #[arg(long, value_name = "FILE", env = "REDIS_SERVER")]
+    pub redis_server: Option<PathBuf>,
 
-    /// A Redis consumer sleeps until this long before the next due time, then polls without pause
+    /// A Redis or PostgreSQL consumer sleeps until this long before the next due time, then polls without pause
     #[arg(long, value_name = "MICROSECONDS", default_value_t = 2000)]
     pub redis_poll_ahead: u16,
 
@@ -87,6 +88,8 @@ enum Check {
     Topics,
     /// Ten times the sustainable publish load for 10 s
     Flood,
+    /// Throughput on PostgreSQL while an unrelated transaction stays open for five minutes
+    OpenTransaction,
 }
 
 impl Options {
@@ -117,6 +120,9 @@ impl Options {
             Check::Polls => overload(Overload::Polls),
             Check::Topics => overload(Overload::Topics),
             Check::Flood => overload(Overload::Flood),
+            Check::OpenTransaction => {
+                vec![Trial::OpenTransaction { seconds: self.scaled(OPEN_TRANSACTION_SECONDS) }]
+            }
         });
         workloads.chain(checks).collect()
     }

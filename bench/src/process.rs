@@ -31,6 +31,15 @@ impl Process {
         Ok(Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32)
     }
 
+    /// Like [`cpu_time`](Self::cpu_time), with its living children, such as PostgreSQL's backends.
+    pub fn family_cpu_time(&self) -> Result<Duration> {
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id))?;
+        let children = children
+            .split_whitespace()
+            .filter_map(|id| Self { id: id.parse().ok()? }.cpu_time().ok());
+        Ok(children.sum::<Duration>() + self.cpu_time()?)
+    }
+
     /// Resident bytes.
     pub fn memory(&self) -> Result<u64> {
         Ok(number(format!("/proc/{}/status", self.id), "VmRSS")? << 10)

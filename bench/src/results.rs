@@ -11,6 +11,14 @@ use crate::figures::{Outcome, round};
 use crate::machine::Machine;
 use crate::peers::PeerName;
 
+/// Each is a column of the table, if both were measured.
+const RATIOS: [[PeerName; 2]; 4] = [
+    [PeerName::Laterq, PeerName::Redis],
+    [PeerName::Laterq, PeerName::Postgres],
+    [PeerName::LaterqRedis, PeerName::Redis],
+    [PeerName::LaterqPostgres, PeerName::Postgres],
+];
+
 #[derive(Serialize)]
 pub struct Results {
     machine: Machine,
@@ -80,34 +88,41 @@ impl Results {
     fn write_row(
         &self,
         f: &mut fmt::Formatter<'_>,
-        [workload, figure, ratio]: [&str; 3],
+        [workload, figure]: [&str; 2],
         cell: impl Fn(&PeerName) -> Option<String>,
+        ratio: impl Fn([PeerName; 2]) -> Option<String>,
     ) -> fmt::Result {
         write!(f, "| {workload} | {figure} |")?;
         for peer in self.versions.keys() {
             write!(f, " {} |", cell(peer).unwrap_or_default())?;
         }
-        writeln!(f, " {ratio} |")
+        for pair in
+            RATIOS.into_iter().filter(|pair| pair.iter().all(|it| self.versions.contains_key(it)))
+        {
+            write!(f, " {} |", ratio(pair).unwrap_or_default())?;
+        }
+        writeln!(f)
     }
 }
 
 impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let heads = ["Workload", "Figure", "laterq ÷ Redis"];
-        self.write_row(f, heads, |peer| Some(peer.to_string()))?;
-        self.write_row(f, ["---", "---", "--:"], |_| Some("--:".into()))?;
+        let ratio_head = |[ours, peer]: [PeerName; 2]| Some(format!("{ours} ÷ {peer}"));
+        self.write_row(f, ["Workload", "Figure"], |peer| Some(peer.to_string()), ratio_head)?;
+        self.write_row(f, ["---", "---"], |_| Some("--:".into()), |_| Some("--:".into()))?;
         for trial in &self.trials {
             let mut name = trial.name.as_str();
             for row in &trial.figures {
-                let ratio = row.ratio_to_redis.map(round).unwrap_or_default();
-                let labels = [std::mem::take(&mut name), &row.name, &ratio];
-                self.write_row(f, labels, |peer| row.peers.get(peer).map(Spread::to_string))?;
+                let labels = [std::mem::take(&mut name), &row.name];
+                let cell = |peer: &_| row.peers.get(peer).map(Spread::to_string);
+                self.write_row(f, labels, cell, |pair| row.ratio(pair).map(round))?;
             }
             if !trial.faults.is_empty() {
-                self.write_row(f, [name, "lost / early / repeated / wrong", ""], |peer| {
+                let cell = |peer: &_| {
                     let Faults { lost, early, repeated, wrong, .. } = trial.faults.get(peer)?;
                     Some(format!("{lost} / {early} / {repeated} / {wrong}"))
-                })?;
+                };
+                self.write_row(f, [name, "lost / early / repeated / wrong"], cell, |_| None)?;
             }
         }
         writeln!(f, "\n- Median (range) of {} interleaved runs; faults are totals.", self.runs)?;
@@ -129,9 +144,12 @@ impl fmt::Display for Results {
 impl Row {
     fn add(&mut self, peer: PeerName, value: f64) {
         self.peers.entry(peer).or_default().add(value);
-        let median = |peer| self.peers.get(&peer).map(|spread| spread.median);
-        let medians = median(PeerName::Laterq).zip(median(PeerName::Redis));
-        self.ratio_to_redis = medians.map(|(ours, redis)| ours / redis).filter(|it| it.is_finite());
+        self.ratio_to_redis = self.ratio(RATIOS[0]);
+    }
+
+    fn ratio(&self, pair: [PeerName; 2]) -> Option<f64> {
+        let [ours, peer] = pair.map(|peer| self.peers.get(&peer).map(|spread| spread.median));
+        Some(ours? / peer?).filter(|ratio| ratio.is_finite())
     }
 }
 

@@ -1,59 +1,73 @@
-//! A peer's server process, on loopback and with a data folder of its own.
+//! A peer's server processes, on loopback and with data folders of their own.
 
 use std::cell::RefCell;
-use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::fs;
+use std::iter::Sum;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow};
+use laterq_services::Postgres;
+use laterq_services::{Daemon, Laterq};
 use laterq_workloads::Queue;
-use rustix::process::{Pid, Signal, kill_process_group};
-use tempfile::TempDir;
 
 use crate::machine;
-use crate::peers::Peer;
+use crate::peers::{Peer, Started};
 use crate::process::Process;
 
 const START_LIMIT: Duration = Duration::from_secs(600);
 const RETRY_INTERVAL: Duration = Duration::from_millis(2);
 const QUOTED_LOG_LINES: usize = 5;
 
-/// Dropping it ends the process, and then removes its data.
-pub struct Server<'a, P: Peer> {
+/// Dropping it ends the processes, and then removes their data.
+pub struct Server<P: Peer> {
     pub queue: P::Queue,
     pub address: SocketAddr,
-    peer: &'a P,
-    child: RefCell<ProcessGroup>,
-    folder: TempDir,
+    pub postgres_url: Option<String>,
+    parts: RefCell<Vec<Box<dyn Part>>>,
 }
 
-impl<'a, P: Peer> Server<'a, P> {
+/// One program of a peer.
+pub trait Part {
+    fn daemon(&self) -> &Daemon;
+    fn kill(&mut self);
+    fn restart(&mut self) -> Result<()>;
+}
+
+impl<P: Peer> Server<P> {
     /// Lets the disk settle, starts the server, and waits until it serves.
-    pub async fn start(peer: &'a P, parent: &Path) -> Result<Self> {
-        machine::settle_disk(parent)?;
-        let folder = TempDir::with_prefix_in("run-", parent.canonicalize()?)?;
-        fs::create_dir(data(&folder))?;
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let child = RefCell::new(spawn(peer, address, &folder)?);
-        let server = Self { queue: peer.queue(address)?, peer, address, child, folder };
+    pub async fn start(peer: &P, folder: &Path) -> Result<Self> {
+        machine::settle_disk(folder)?;
+        let Started { queue, port, parts, postgres_url } = peer.start()?;
+        let address = (Ipv4Addr::LOCALHOST, port).into();
+        let server = Self { queue, address, postgres_url, parts: parts.into() };
         let ready = server.retry(async || server.queue.create("ready").await).await;
         ready.map_err(|error| server.explain(error))?;
         Ok(server)
     }
 
+    /// The one that clients talk to.
     pub fn process(&self) -> Process {
-        Process { id: self.child.borrow().0.id() }
+        self.processes().pop().expect("a peer has a process")
     }
 
-    /// Returns when the new process was started, which is before it serves.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        self.sum(Process::family_cpu_time)
+    }
+
+    /// A figure of all its programs together.
+    pub fn sum<T: Sum>(&self, figure: fn(&Process) -> Result<T>) -> Result<T> {
+        self.processes().iter().map(figure).sum()
+    }
+
+    /// As a crash of the machine would. Returns when the first new process was started.
     pub fn kill_and_restart(&self) -> Result<Instant> {
-        self.child.borrow_mut().kill();
+        let mut parts = self.parts.borrow_mut();
+        parts.iter_mut().for_each(|part| part.kill());
         let started = Instant::now();
-        self.child.replace(spawn(self.peer, self.address, &self.folder)?);
+        parts.iter_mut().try_for_each(|part| part.restart())?;
         Ok(started)
     }
 
@@ -61,9 +75,6 @@ impl<'a, P: Peer> Server<'a, P> {
     pub async fn retry<T>(&self, mut request: impl AsyncFnMut() -> Result<T>) -> Result<T> {
         let deadline = Instant::now() + START_LIMIT;
         loop {
-            if let Some(status) = self.child.borrow_mut().0.try_wait()? {
-                bail!("the server ended ({status})");
-            }
             match request().await {
                 Err(_) if Instant::now() < deadline => tokio::time::sleep(RETRY_INTERVAL).await,
                 answer => return answer.context("the server did not start serving"),
@@ -73,51 +84,69 @@ impl<'a, P: Peer> Server<'a, P> {
 
     /// The space that its files take.
     pub fn disk_bytes(&self) -> u64 {
-        allocated_bytes(&data(&self.folder))
+        self.parts.borrow().iter().map(|part| allocated_bytes(part.daemon().folder())).sum()
     }
 
-    /// Adds the end of the server's log, which goes with its folder.
+    /// Adds the end of each log, which goes with its folder.
     pub fn explain(&self, error: Error) -> Error {
-        let log = fs::read_to_string(log(&self.folder)).unwrap_or_default();
-        let lines: Vec<_> = log.lines().collect();
-        let last = lines[lines.len().saturating_sub(QUOTED_LOG_LINES)..].join("\n");
-        anyhow!("{error:#}\nThe server's log ends:\n{last}")
-    }
-}
-
-/// A server and whatever it has forked, which a crash of the machine would end too.
-struct ProcessGroup(Child);
-
-impl ProcessGroup {
-    fn kill(&mut self) {
-        // Once the leader has been waited for, its id may be another process's.
-        if let Ok(None) = self.0.try_wait() {
-            let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
-            let _ = self.0.wait();
+        let mut text = format!("{error:#}");
+        for log in self.parts.borrow().iter().map(|part| part.daemon().log()) {
+            let lines: Vec<_> = log.lines().collect();
+            let last = lines[lines.len().saturating_sub(QUOTED_LOG_LINES)..].join("\n");
+            text += &format!("\nA server's log ends:\n{last}");
         }
+        anyhow!(text)
+    }
+
+    fn processes(&self) -> Vec<Process> {
+        self.parts
+            .borrow()
+            .iter()
+            .filter_map(|it| Some(Process { id: it.daemon().pid()? }))
+            .collect()
     }
 }
 
-impl Drop for ProcessGroup {
-    fn drop(&mut self) {
-        self.kill();
+impl Part for Daemon {
+    fn daemon(&self) -> &Daemon {
+        self
+    }
+
+    fn kill(&mut self) {
+        Daemon::kill(self);
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        Daemon::restart(self)
     }
 }
 
-fn spawn(peer: &impl Peer, address: SocketAddr, folder: &TempDir) -> Result<ProcessGroup> {
-    let log = File::options().create(true).append(true).open(log(folder))?;
-    let mut command = peer.command(address, &data(folder));
-    command.process_group(0).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-    let child = command.spawn();
-    Ok(ProcessGroup(child.with_context(|| format!("cannot run {:?}", command.get_program()))?))
+impl Part for Laterq {
+    fn daemon(&self) -> &Daemon {
+        self
+    }
+
+    fn kill(&mut self) {
+        Daemon::kill(self);
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        Daemon::restart(self)
+    }
 }
 
-fn data(folder: &TempDir) -> PathBuf {
-    folder.path().join("data")
-}
+impl Part for Postgres {
+    fn daemon(&self) -> &Daemon {
+        Postgres::daemon(self)
+    }
 
-fn log(folder: &TempDir) -> PathBuf {
-    folder.path().join("server.log")
+    fn kill(&mut self) {
+        Postgres::kill(self);
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        Postgres::restart(self)
+    }
 }
 
 /// A file that the running server removes meanwhile counts as nothing.

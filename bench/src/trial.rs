@@ -11,6 +11,7 @@ use crate::figures::{Figures, Outcome};
 use crate::machine;
 use crate::overload::Overload;
 use crate::peers::{Peer, PeerName};
+use crate::process::Process;
 use crate::server::Server;
 
 /// How long a server is left alone before its resting state is read.
@@ -25,11 +26,18 @@ pub enum Trial {
     BlockedKey { behind: u64 },
     Idle { schedules: u64 },
     Overload { load: Overload, size: u64 },
+    OpenTransaction { seconds: u64 },
 }
 
 impl Trial {
     pub fn applies_to(&self, peer: PeerName) -> bool {
-        matches!(self, Self::Workload(_)) || peer == PeerName::Laterq
+        match self {
+            Self::Workload(_) => true,
+            Self::OpenTransaction { .. } => {
+                matches!(peer, PeerName::Postgres | PeerName::LaterqPostgres)
+            }
+            _ => peer == PeerName::Laterq,
+        }
     }
 }
 
@@ -47,6 +55,7 @@ impl fmt::Display for Trial {
                 }
                 Ok(())
             }
+            Self::OpenTransaction { seconds } => write!(f, "open transaction, {seconds} s"),
             Self::BlockedKey { behind } => write!(f, "blocked key, {}", abbreviate(*behind)),
             Self::Idle { schedules } => write!(f, "idle, {} schedules", abbreviate(*schedules)),
             Self::Overload { load, size } => f.write_str(&load.describe(&abbreviate(*size))),
@@ -62,8 +71,8 @@ pub async fn run_workload(peer: &impl Peer, plan: &Plan, folder: &Path) -> Resul
     measure(&server, plan).await.map(Outcome::Measured).map_err(|error| server.explain(error))
 }
 
-async fn measure(server: &Server<'_, impl Peer>, plan: &Plan) -> Result<Figures> {
-    let server_cpu = || server.process().cpu_time();
+async fn measure(server: &Server<impl Peer>, plan: &Plan) -> Result<Figures> {
+    let server_cpu = || server.cpu_time();
     let generator = Generator::new(&server.queue, plan.clone()).with_server_cpu(&server_cpu);
     let measured = generator.run().await?;
     let (mut figures, mut faults) = (Figures::default(), measured.faults);
@@ -77,15 +86,15 @@ async fn measure(server: &Server<'_, impl Peer>, plan: &Plan) -> Result<Figures>
 
     if plan.workload == Workload::Backlog {
         tokio::time::sleep(REST).await;
-        figures.add_bytes("peak memory", server.process().peak_memory()?);
-        figures.add_bytes("resting memory", server.process().memory()?);
+        figures.add_bytes("peak memory", server.sum(Process::peak_memory)?);
+        figures.add_bytes("resting memory", server.sum(Process::memory)?);
         figures.add_bytes("disk", server.disk_bytes());
         let restart = time_restart(server, &generator.topic()?, plan.messages, &mut faults).await?;
         figures.add_time("serving after kill -9", restart);
         for query in generator.time_queries().await? {
             figures.add_percentiles(query.query, query.latency);
         }
-        figures.add_bytes("peak memory after restart", server.process().peak_memory()?);
+        figures.add_bytes("peak memory after restart", server.sum(Process::peak_memory)?);
     }
     figures.faults = Some(faults);
     Ok(figures)
@@ -93,7 +102,7 @@ async fn measure(server: &Server<'_, impl Peer>, plan: &Plan) -> Result<Figures>
 
 /// From starting the new process until it gives the right count.
 async fn time_restart(
-    server: &Server<'_, impl Peer>,
+    server: &Server<impl Peer>,
     topic: &str,
     expected: u64,
     faults: &mut Faults,

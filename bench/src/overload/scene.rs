@@ -20,7 +20,7 @@ const MEMORY_LIMIT: u64 = 1 << 30;
 const ARRIVAL_GAP: Duration = Duration::from_micros(200);
 
 pub struct Scene<'a> {
-    pub server: &'a Server<'a, LaterqPeer>,
+    pub server: &'a Server<LaterqPeer>,
     figures: RefCell<Figures>,
     witnessed: RefCell<Figures>,
     tally: RefCell<Tally>,
@@ -29,7 +29,7 @@ pub struct Scene<'a> {
 }
 
 impl<'a> Scene<'a> {
-    pub fn new(server: &'a Server<'a, LaterqPeer>) -> Self {
+    pub fn new(server: &'a Server<LaterqPeer>) -> Self {
         let (figures, witnessed, tally, earlier_peak_memory) = Default::default();
         Self { server, figures, witnessed, tally, earlier_peak_memory }
     }

@@ -1,22 +1,32 @@
-//! laterq on its embedded store, with default settings.
+//! laterq with default settings, on each of its stores.
 
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 use laterq_workloads::Laterq;
 
-use super::{Peer, program_version};
+use super::postgres::PostgresPeer;
+use super::redis::RedisPeer;
+use super::{Peer, Started, absolute, program_version};
 use crate::options::Options;
+use crate::server::Part;
 
 pub struct LaterqPeer {
     program: PathBuf,
+    store: Store,
+}
+
+/// A server is set up exactly as for its hand-written queue.
+pub enum Store {
+    Embedded,
+    Redis(RedisPeer),
+    Postgres,
 }
 
 impl LaterqPeer {
-    pub fn new(options: &Options) -> Self {
-        Self { program: options.laterq.clone() }
+    pub fn new(options: &Options, store: Store) -> Self {
+        Self { program: options.laterq.clone(), store }
     }
 }
 
@@ -24,23 +34,43 @@ impl Peer for LaterqPeer {
     type Queue = Laterq;
 
     fn version(&self) -> Result<String> {
+        let store = match &self.store {
+            Store::Embedded => "embedded store".to_owned(),
+            Store::Redis(redis) => format!("one node on {}", redis.name()?),
+            Store::Postgres => format!("one node on {}", PostgresPeer::name()?),
+        };
         let version = program_version(&self.program, "--laterq")?;
-        Ok(format!("{version}: embedded store, default settings, HTTP"))
+        Ok(format!("{version}: {store}, default settings, HTTP"))
     }
 
-    fn command(&self, address: SocketAddr, data: &Path) -> Command {
-        let mut command = Command::new(&self.program);
-        command.args(["serve", "--listen", &address.to_string(), "--data"]).arg(data);
+    fn start(&self) -> Result<Started<Laterq>> {
+        let mut command = Command::new(absolute(&self.program)?);
         // Settings from the caller's environment could point it at real data.
         command.env_clear();
-        command
+        let (mut parts, mut postgres_url) = (Vec::<Box<dyn Part>>::new(), None);
+        match &self.store {
+            Store::Embedded => {}
+            Store::Redis(redis) => {
+                let (port, daemon) = redis.launch()?;
+                command.env("LATERQ_STORE", format!("redis://127.0.0.1:{port}"));
+                parts.push(Box::new(daemon));
+            }
+            Store::Postgres => {
+                let server = PostgresPeer::launch()?;
+                command.env("LATERQ_STORE", postgres_url.insert(server.url()));
+                parts.push(Box::new(server));
+            }
+        }
+        let node = laterq_services::Laterq::with_command(command, "", &[])?;
+        let (queue, port) = (Laterq::new(&node.url())?, node.port());
+        parts.push(Box::new(node));
+        Ok(Started { queue, port, parts, postgres_url })
     }
 
-    fn queue(&self, address: SocketAddr) -> Result<Laterq> {
-        Laterq::new(&format!("http://{address}"))
-    }
-
-    fn memory_per_message(&self, _body_bytes: u64) -> u64 {
-        0
+    fn memory_per_message(&self, body_bytes: u64) -> u64 {
+        match &self.store {
+            Store::Redis(redis) => 2 * redis.memory_per_message(body_bytes),
+            Store::Embedded | Store::Postgres => 0,
+        }
     }
 }

@@ -7,10 +7,7 @@ use laterq_workloads::{Connection, Key, LEASE_MS, Outgoing, Wire, unix_micros};
 
 use super::resp::{self, Reply, Token, write_number, write_word};
 use super::scripts;
-
-/// Nothing tells a consumer of a newly published earlier message, so it looks again this often.
-/// No workload's delay is nearly so short, so this adds no lateness.
-const LONGEST_SLEEP_US: i64 = 50_000;
+use crate::peers::polling::Polling;
 
 pub struct RedisConnection {
     wire: Wire,
@@ -18,7 +15,7 @@ pub struct RedisConnection {
     cancel: Script,
     receive: Script,
     ack: Script,
-    poll_ahead_us: i64,
+    polling: Polling,
 }
 
 /// The words of an `EVALSHA` that come before `ARGV`, ready to send.
@@ -28,14 +25,14 @@ struct Script {
 }
 
 impl RedisConnection {
-    pub async fn new(mut wire: Wire, topic: &str, poll_ahead_us: i64) -> Result<Self> {
+    pub async fn new(mut wire: Wire, topic: &str, polling: Polling) -> Result<Self> {
         Ok(Self {
             publish: Script::load(&mut wire, scripts::PUBLISH, topic).await?,
             cancel: Script::load(&mut wire, scripts::CANCEL, topic).await?,
             receive: Script::load(&mut wire, scripts::RECEIVE, topic).await?,
             ack: Script::load(&mut wire, scripts::ACK, topic).await?,
             wire,
-            poll_ahead_us,
+            polling,
         })
     }
 }
@@ -75,19 +72,9 @@ impl Connection for RedisConnection {
             let Token::Integer(next_due_ms) = reply.token()? else {
                 return deliver(reply, each);
             };
-            let now_us = unix_micros();
-            if now_us >= deadline_us {
+            let next_due_ms = (next_due_ms >= 0).then_some(next_due_ms);
+            if !self.polling.sleep(next_due_ms, deadline_us).await? {
                 return Ok(());
-            }
-            let ask_again_us = match next_due_ms {
-                ..0 => deadline_us,
-                _ => next_due_ms * 1000 - self.poll_ahead_us,
-            };
-            let sleep_us = (ask_again_us.min(deadline_us) - now_us).min(LONGEST_SLEEP_US);
-            if sleep_us > 0 {
-                // Tokio's sleep rounds up to a millisecond, which would count as Redis's lateness.
-                let sleep = Duration::from_micros(sleep_us as u64);
-                tokio::task::spawn_blocking(move || std::thread::sleep(sleep)).await?;
             }
         }
     }

@@ -5,15 +5,16 @@ mod connection;
 mod resp;
 mod scripts;
 
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use laterq_services::{Daemon, Launch, accepts, free_port, tools};
 use laterq_workloads::{Queue, Wire};
 
 use self::connection::RedisConnection;
-use super::{Peer, program_version};
+use super::polling::Polling;
+use super::{Peer, Started, program_version};
 use crate::options::Options;
 
 const SETTINGS: [[&str; 2]; 5] = [
@@ -30,20 +31,37 @@ const OVERHEAD_BYTES: u64 = 200;
 
 pub struct RedisPeer {
     program: PathBuf,
-    poll_ahead_us: i64,
+    polling: Polling,
 }
 
 pub struct RedisQueue {
     address: String,
-    poll_ahead_us: i64,
+    polling: Polling,
 }
 
 impl RedisPeer {
-    pub fn new(options: &Options) -> Self {
-        Self {
-            program: options.redis_server.clone(),
-            poll_ahead_us: options.redis_poll_ahead.into(),
-        }
+    pub fn new(options: &Options) -> Result<Self> {
+        let program = match &options.redis_server {
+            Some(program) => program.clone(),
+            None => tools::conda("redis", &["redis-server=8"])?.join("bin/redis-server"),
+        };
+        Ok(Self { program, polling: Polling::new(options) })
+    }
+
+    /// Such as `Redis 8.8.0`.
+    pub fn name(&self) -> Result<String> {
+        let printed = program_version(&self.program, "--redis-server")?;
+        let version = printed.split(' ').find_map(|word| word.strip_prefix("v="));
+        Ok(format!("Redis {}", version.context("--redis-server does not print a Redis version")?))
+    }
+
+    /// Gives its port.
+    pub fn launch(&self) -> Result<(u16, Daemon)> {
+        let (port, mut command) = (free_port(), Command::new(super::absolute(&self.program)?));
+        command
+            .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
+            .args(SETTINGS.as_flattened());
+        Ok((port, Launch::new("redis")?.start(command, move || accepts(port))?))
     }
 }
 
@@ -51,22 +69,13 @@ impl Peer for RedisPeer {
     type Queue = RedisQueue;
 
     fn version(&self) -> Result<String> {
-        let printed = program_version(&self.program, "--redis-server")?;
-        let version = printed.split(' ').find_map(|word| word.strip_prefix("v="));
-        let version = version.context("--redis-server does not print a Redis version")?;
-        let polling = format!("consumers poll from {} µs before a due time", self.poll_ahead_us);
-        Ok(format!("Redis {version}: ZSET, hash and Lua, `appendfsync always`; {polling}"))
+        Ok(format!("{}: ZSET, hash and Lua, `appendfsync always`; {}", self.name()?, self.polling))
     }
 
-    fn command(&self, address: SocketAddr, data: &Path) -> Command {
-        let mut command = Command::new(&self.program);
-        command.args(["--bind", &address.ip().to_string(), "--port", &address.port().to_string()]);
-        command.args(SETTINGS.as_flattened()).arg("--dir").arg(data);
-        command
-    }
-
-    fn queue(&self, address: SocketAddr) -> Result<RedisQueue> {
-        Ok(RedisQueue { address: address.to_string(), poll_ahead_us: self.poll_ahead_us })
+    fn start(&self) -> Result<Started<RedisQueue>> {
+        let (port, daemon) = self.launch()?;
+        let queue = RedisQueue { address: format!("127.0.0.1:{port}"), polling: self.polling };
+        Ok(Started { queue, port, parts: vec![Box::new(daemon)], postgres_url: None })
     }
 
     /// With half as much again for the pages that a rewrite's fork copies.
@@ -84,7 +93,7 @@ impl Queue for RedisQueue {
     }
 
     async fn connect(&self, topic: &str) -> Result<RedisConnection> {
-        RedisConnection::new(Wire::connect(&self.address).await?, topic, self.poll_ahead_us).await
+        RedisConnection::new(Wire::connect(&self.address).await?, topic, self.polling).await
     }
 
     async fn scheduled(&self, topic: &str) -> Result<u64> {
