@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use laterq_core::Store;
 use laterq_embedded::EmbeddedStore;
+use laterq_postgres::PostgresStore;
 
 use crate::{Config, SecretUrl};
 
@@ -12,11 +13,15 @@ pub(crate) async fn open(config: &Config) -> Result<Arc<dyn Store>> {
     let Some(SecretUrl(url)) = &config.store else { return embedded(config).await };
     let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
     // The scheme up to any `+`, such as `redis`, `rediss`, `postgres` or `postgresql`.
-    let _family = scheme.as_deref().and_then(|scheme| scheme.split('+').next());
-    bail!(
-        "store: not a URL that laterq knows; start it with redis://, redis+cluster://, \
-         redis+sentinel:// or postgres://, or give a folder with --data"
-    )
+    let family = scheme.as_deref().and_then(|scheme| scheme.split('+').next());
+    let options = laterq_remote::Options { test_clock: config.test_clock, quotas: config.quotas };
+    match family {
+        Some("postgres" | "postgresql") => Ok(Arc::new(PostgresStore::open(url, options).await?)),
+        _ => bail!(
+            "store: not a URL that laterq knows; start it with redis://, redis+cluster://, \
+             redis+sentinel:// or postgres://, or give a folder with --data"
+        ),
+    }
 }
 
 async fn embedded(config: &Config) -> Result<Arc<dyn Store>> {
