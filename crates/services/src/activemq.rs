@@ -1,6 +1,5 @@
 //! ActiveMQ Classic 6 from Maven Central. Its one port speaks both STOMP and OpenWire.
 
-use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
 use anyhow::Result;
@@ -27,7 +26,7 @@ pub(crate) const SERVICE: Service = Service {
 
 /// Its own scheduler is off, as it is by default.
 pub struct ActiveMq {
-    daemon: Daemon,
+    pub daemon: Daemon,
     port: u16,
 }
 
@@ -48,10 +47,6 @@ impl ActiveMq {
         Ok((broker, tls_port))
     }
 
-    pub fn port(&self) -> u16 {
-        self.port
-    }
-
     pub fn url(&self) -> String {
         format!("stomp://127.0.0.1:{}", self.port)
     }
@@ -62,19 +57,5 @@ impl ActiveMq {
         let port = free_port();
         java.arg(port.to_string()).args(security);
         Ok(Self { daemon: launch.start(java, move || accepts(port))?, port })
-    }
-}
-
-impl Deref for ActiveMq {
-    type Target = Daemon;
-
-    fn deref(&self) -> &Daemon {
-        &self.daemon
-    }
-}
-
-impl DerefMut for ActiveMq {
-    fn deref_mut(&mut self) -> &mut Daemon {
-        &mut self.daemon
     }
 }

@@ -1,7 +1,6 @@
 //! Kafka 4 from Maven Central, as one process that is both broker and controller.
 
 use std::fs;
-use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
 use anyhow::Result;
@@ -29,7 +28,7 @@ const CLUSTER_ID: &str = "bGF0ZXJxLXRlc3RzLTAwMQ";
 
 /// It creates a topic on first use, with three partitions.
 pub struct Kafka {
-    daemon: Daemon,
+    pub daemon: Daemon,
     port: u16,
 }
 
@@ -51,6 +50,7 @@ impl Kafka {
         Self::launch(Launch::new("kafka")?, java, &[], "")
     }
 
+    /// Like many a cluster in production, it creates no topic by itself.
     pub fn secured(certificates: &Certificates) -> Result<(Self, SecuredPorts)> {
         let launch = Launch::new("kafka")?;
         let identity = [fs::read(&certificates.key)?, fs::read(&certificates.cert)?].concat();
@@ -63,7 +63,8 @@ impl Kafka {
             )
         };
         let settings = [
-            "ssl.keystore.type=PEM\nssl.keystore.location=identity.pem\n\
+            "auto.create.topics.enable=false\n\
+             ssl.keystore.type=PEM\nssl.keystore.location=identity.pem\n\
              ssl.truststore.type=PEM\nssl.truststore.location=ca.pem\n\
              listener.name.ssl.ssl.client.auth=required\n\
              sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512\n",
@@ -74,10 +75,6 @@ impl Kafka {
         let ports = SecuredPorts { login: free_port(), certificate: free_port() };
         let listeners = [("SASL_SSL", ports.login), ("SSL", ports.certificate)];
         Ok((Self::launch(launch, tools::java(), &listeners, &settings.concat())?, ports))
-    }
-
-    pub fn port(&self) -> u16 {
-        self.port
     }
 
     pub fn url(&self) -> String {
@@ -109,20 +106,6 @@ impl Kafka {
     }
 }
 
-impl Deref for Kafka {
-    type Target = Daemon;
-
-    fn deref(&self) -> &Daemon {
-        &self.daemon
-    }
-}
-
-impl DerefMut for Kafka {
-    fn deref_mut(&mut self) -> &mut Daemon {
-        &mut self.daemon
-    }
-}
-
 /// A killed broker can register again only once its session has ended, so that is short.
 fn settings(listeners: &[(&str, u16)]) -> String {
     let listeners = listeners.iter().map(|(name, port)| format!("{name}://127.0.0.1:{port}"));
@@ -133,6 +116,8 @@ fn settings(listeners: &[(&str, u16)]) -> String {
          listeners={listeners},CONTROLLER://127.0.0.1:{controller}\n\
          advertised.listeners={listeners}\n\
          controller.listener.names=CONTROLLER\n\
+         listener.security.protocol.map=\
+         CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL\n\
          controller.quorum.voters=1@127.0.0.1:{controller}\n\
          log.dirs=data\n\
          log.cleaner.dedupe.buffer.size=2097152\n\

@@ -16,9 +16,11 @@ const TAG: &str = "etf1";
 /// From March 1973 to the year 5138. Epoch milliseconds lie above it, and delays below.
 const SECONDS: std::ops::Range<i64> = 100_000_000..100_000_000_000;
 
-/// A tombstone has none of the headers.
+/// A tombstone has none of the headers. One with a header of laterq's is a record to forward.
 pub fn is_schedule(record: &Record) -> bool {
-    let is_tombstone = record.value.is_none() && record.key.is_some();
+    let is_tombstone = record.value.is_none()
+        && record.key.is_some()
+        && !record.headers.iter().any(|(name, _)| header::is_own(name));
     is_tombstone || record.headers.iter().any(|(name, _)| name == EPOCH || name == TARGET_TOPIC)
 }
 

@@ -39,9 +39,11 @@ fn only_a_readable_kafka_key_becomes_the_laterq_key() {
 }
 
 #[test]
-fn with_a_laterq_delay_an_envelope_and_a_tombstone_are_plain_values() {
-    for value in [Some(ENVELOPE), None] {
-        let fetched = fetched(b"k", value, &[("laterq_delay", "1s")]);
+fn with_a_laterq_header_an_envelope_and_a_tombstone_are_plain_values() {
+    for (value, name) in
+        [(Some(ENVELOPE), "laterq_delay"), (None, "laterq_delay"), (None, "laterq_key")]
+    {
+        let fetched = fetched(b"k", value, &[(name, "1s")]);
         let arrival = arrival(&fetched).unwrap();
         assert_eq!((arrival.due, &arrival.target, arrival.cancels), (None, &None, false));
         assert_eq!(forwarded(&arrival), Record { headers: Vec::new(), ..fetched.record });
