@@ -125,6 +125,11 @@ impl Address {
         matches!(self.topology, Topology::Cluster)
     }
 
+    /// Whether a replica can take the place of a primary by itself.
+    pub fn can_fail_over(&self) -> bool {
+        !matches!(self.topology, Topology::Standalone)
+    }
+
     /// How long a command may take, with connecting and redirects.
     pub fn timeout(&self) -> Duration {
         self.timeout

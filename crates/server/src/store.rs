@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use laterq_core::Store;
 use laterq_embedded::EmbeddedStore;
 use laterq_postgres::PostgresStore;
+use laterq_redis::RedisStore;
 
 use crate::{Config, SecretUrl};
 
@@ -17,6 +18,7 @@ pub(crate) async fn open(config: &Config) -> Result<Arc<dyn Store>> {
     let options = laterq_remote::Options { test_clock: config.test_clock, quotas: config.quotas };
     match family {
         Some("postgres" | "postgresql") => Ok(Arc::new(PostgresStore::open(url, options).await?)),
+        Some("redis" | "rediss") => Ok(Arc::new(RedisStore::open(url, options).await?)),
         _ => bail!(
             "store: not a URL that laterq knows; start it with redis://, redis+cluster://, \
              redis+sentinel:// or postgres://, or give a folder with --data"

@@ -18,6 +18,7 @@ pub const SERVICES: &[Service] = &[
     crate::rabbitmq::SERVICE,
     crate::redis::STANDALONE,
     crate::redis::CLUSTER,
+    crate::redis::VALKEY,
 ];
 
 pub struct Service {

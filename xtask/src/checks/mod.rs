@@ -1,6 +1,8 @@
 //! What `cargo xtask test` runs. Each check installs the tools that it lacks.
 
+mod console;
 mod java;
+mod lua;
 mod python;
 mod rust;
 mod shell;
@@ -15,9 +17,12 @@ type Check = (&'static str, fn() -> Result<()>);
 const CHECKS: &[Check] = &[
     ("rust-lint", rust::lint),
     ("shell-lint", shell::lint),
+    ("lua-lint", lua::lint),
     ("java-lint", java::lint),
     ("python-lint", python::lint),
+    ("console-lint", console::lint),
     ("rust", rust::test),
+    ("console", console::test),
     ("python", python::test),
     ("java", java::test),
     ("order-service", java::order_service),

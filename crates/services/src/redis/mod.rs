@@ -23,6 +23,12 @@ pub(crate) const STANDALONE: Service = Service {
     start: || Server::start("").map(|server| (server.url(), vec![server.daemon])),
 };
 
+pub(crate) const VALKEY: Service = Service {
+    name: "valkey",
+    variable: "VALKEY_URL",
+    start: || Server::valkey("").map(|server| (server.url(), vec![server.daemon])),
+};
+
 pub(crate) const CLUSTER: Service = Service {
     name: "redis-cluster",
     variable: "REDIS_CLUSTER_URL",

@@ -1,0 +1,44 @@
+-- Gives the number of scheduled messages, and for the named group or else for each its name and its
+-- ready, leased, retrying and dead messages, and its lag.
+
+local catch_up = require('catch_up')
+local groups = require('group')
+local open = require('open')
+local place = require('place')
+local ready = require('ready')
+local record = require('record')
+local serve = require('serve')
+local shard = require('shard')
+
+local function ready_since(at)
+  if place.time(at) <= shard.now then return place.time(at) end
+  -- The clock was put back, so the place lies ahead of it.
+  local message = record.load(place.serial(at))
+  local due_at, created_at = struct.unpack('>i8i8', message.text, message.start)
+  return math.max(due_at, created_at)
+end
+
+local function count(group)
+  local now, queues, first = shard.now, shard.queues, ready.ahead(group, 1)[1]
+  local repeats = queues:size(open.queue(group, open.REPEAT))
+  local ready_again = repeats > 0 and queues:size(open.queue(group, open.REPEAT, now)) or 0
+  local ahead = first and shard.line:size(group.cursor, shard.frontier()) or 0
+  local oldest = math.min(
+    now,
+    first and ready_since(first) or now,
+    ready_again > 0 and open.first_time(group, open.REPEAT) or now
+  )
+  return {
+    group.name, ahead + ready_again + group.behind, group.leased, repeats - ready_again,
+    queues:size(open.queue(group, open.DEAD)), now - oldest,
+  }
+end
+
+return serve(function(name)
+  local chosen, counts = name and { groups.load(name) or nil } or groups.load_all(), {}
+  for index, group in ipairs(chosen) do
+    if not catch_up.group(group) then return nil, 'again' end
+    counts[index] = count(group)
+  end
+  return { shard.line:size(shard.frontier(), place.PAST_LAST), counts }
+end)

@@ -1,0 +1,98 @@
+-- One step of giving space back, after which the shard's agenda says when the next is needed.
+
+local catch_up = require('catch_up')
+local groups = require('group')
+local line = require('line')
+local open = require('open')
+local place = require('place')
+local record = require('record')
+local serve = require('serve')
+local shard = require('shard')
+
+local STEP = 500
+-- How often to look while every group starts in the future, and so skips what falls due.
+local SKIPPING_PAUSE_MS = 60000
+
+-- This and the next return false if there is more to do at once.
+local function clear(live, doomed)
+  for _, group in ipairs(doomed) do
+    if not catch_up.clear(group, true) then return false end
+    groups.erase(group)
+  end
+  for _, group in ipairs(live) do
+    if group.is_clearing and not catch_up.clear(group, false) then return false end
+  end
+  return true
+end
+
+local function note_skipped(slowest)
+  local meta, frontier = shard.meta, shard.frontier()
+  if not meta.skipped_from then return true end
+  local places = shard.line:range(meta.skipped_from, place.earlier(slowest, frontier), STEP)
+  for _, at in ipairs(places) do shard.note_finished(place.serial(at)) end
+  if #places > 0 then meta.skipped_from = place.after(places[#places]) end
+  if #places == STEP then return false end
+  if place.precedes(frontier, slowest) then
+    shard.need_upkeep(shard.now + SKIPPING_PAUSE_MS)
+  else
+    meta.skipped_from = nil
+  end
+  return true
+end
+
+local function is_held(live, serial)
+  for _, group in ipairs(live) do
+    if open.peek(group, serial) then return true end
+  end
+  return false
+end
+
+-- A message that a group still needs only loses its note: finishing it makes another.
+local function remove_outlived(live, slowest)
+  local limit = math.ceil(STEP / math.max(#live / 8, 1))
+  local serials = shard.finished:up_to(shard.now - shard.meta.retention_ms, limit)
+  local outlived, keys = {}, {}
+  shard.messages:prefetch(serials)
+  for _, group in ipairs(live) do open.prefetch(group, serials) end
+  for _, serial in ipairs(serials) do
+    local message = record.load(serial)
+    shard.finished:set(serial, false)
+    if message and (message.is_cancelled
+      or place.precedes(message.place, slowest) and not is_held(live, serial)) then
+      table.insert(outlived, message)
+      if message.key then table.insert(keys, message.key) end
+    end
+  end
+  shard.keys:prefetch(keys)
+  for _, message in ipairs(outlived) do line.remove(message) end
+end
+
+local function forget_dedup_ids()
+  for _, field in ipairs(shard.dedup_times:up_to(shard.now - shard.meta.dedup_window_ms, STEP)) do
+    shard.dedup:set(field, false)
+    shard.dedup_times:set(field, false)
+  end
+end
+
+local function plan(times, kept_ms)
+  local earliest = times:earliest()
+  if earliest then shard.need_upkeep(earliest + kept_ms) end
+end
+
+local reply = serve(function()
+  local live, doomed = groups.load_all()
+  -- Without a group nothing has been passed.
+  local slowest = live[1] and live[1].cursor or place.FIRST
+  for _, group in ipairs(live) do slowest = place.earlier(slowest, group.cursor) end
+  shard.forget_upkeep()
+  if clear(live, doomed) and note_skipped(slowest) then
+    remove_outlived(live, slowest)
+  else
+    shard.need_upkeep(shard.now)
+  end
+  forget_dedup_ids()
+  plan(shard.finished, shard.meta.retention_ms)
+  plan(shard.dedup_times, shard.meta.dedup_window_ms)
+end)
+if reply[1] == 'missing' then shard.leave_agenda() end
+return reply

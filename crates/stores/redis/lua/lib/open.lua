@@ -1,0 +1,179 @@
+-- The messages that a group has taken up and not finished, and the queues that list them.
+--
+-- Messages that were leased by one call share one timer, and on a first attempt one stored value,
+-- so that the usual receive and ack touch no sorted set for each message.
+
+local place = require('place')
+local record = require('record')
+local shard = require('shard')
+
+local open = {
+  -- Each stage names its queue. `DONE` is a dead letter that was finished ahead of a replay.
+  BEHIND_KEY = 'b', DEAD = 'd', DONE = 'f', LEASED = 'l', REPEAT = 'r',
+}
+
+local state, queues = shard.state, shard.queues
+local timers = {}
+local last_stored, last_decoded
+
+local function encode(self)
+  return cmsgpack.pack(self.stage, self.at, self.since, self.attempt, self.next_attempt,
+    self.receipt, self.timer, self.place, self.key, self.holds_key, self.is_ageless, self.reason,
+    self.error)
+end
+
+local function decode(stored)
+  local self = {}
+  self.stage, self.at, self.since, self.attempt, self.next_attempt, self.receipt, self.timer,
+    self.place, self.key, self.holds_key, self.is_ageless, self.reason, self.error =
+    cmsgpack.unpack(stored)
+  return self
+end
+
+local function queue_entry(group, self)
+  local stage = self.stage
+  local sort_by = stage == open.REPEAT and place.at(self.at)
+    or stage == open.BEHIND_KEY and place.of_key(self.key) or ''
+  return group.prefix .. stage .. sort_by .. self.place
+end
+
+local function timer_entry(group, until_at, id)
+  return group.prefix .. open.LEASED .. place.at(until_at) .. id
+end
+
+local function leave(group, self)
+  group.is_changed = true
+  if self.stage == open.LEASED then
+    local counter = 'n' .. self.timer
+    local left = state:get(counter) - 1
+    group.leased = group.leased - 1
+    state:set(counter, left > 0 and left)
+    if left == 0 then
+      state:set('l' .. self.timer, false)
+      queues:set(timer_entry(group, self.at, self.timer), false)
+    end
+  elseif self.stage then
+    if self.stage == open.BEHIND_KEY then group.behind = group.behind - 1 end
+    queues:set(queue_entry(group, self), false)
+  end
+end
+
+local function join(group, timer, serial)
+  local serials = timer.serials
+  serials[#serials + 1] = serial
+  state:set(timer.counter, (state.pending[timer.counter] or 0) + 1)
+  group.leased, group.is_changed = group.leased + 1, true
+end
+
+function open.new(message)
+  return { place = message.place, attempt = 0, next_attempt = 1 }
+end
+
+-- The result may be shared with other messages, and lack its `place`: it must not be changed.
+function open.peek(group, serial)
+  local stored = state:get(group.open_prefix .. serial)
+  if not stored then return nil end
+  if stored ~= last_stored then last_stored, last_decoded = stored, decode(stored) end
+  return last_decoded
+end
+
+function open.load(group, serial)
+  local stored = state:get(group.open_prefix .. serial)
+  if not stored then return nil end
+  local self = decode(stored)
+  self.place = self.place or record.load(serial).place
+  shard.spend(1)
+  return self
+end
+
+function open.prefetch(group, serials)
+  local fields = {}
+  for index = 1, #serials do fields[index] = group.open_prefix .. serials[index] end
+  state:prefetch(fields)
+end
+
+-- For any stage but `LEASED`.
+function open.enter(group, serial, self, stage, at)
+  leave(group, self)
+  self.stage, self.at, self.since, self.timer = stage, at, shard.now, nil
+  if stage == open.BEHIND_KEY then group.behind = group.behind + 1 end
+  queues:add(queue_entry(group, self))
+  state:set(group.open_prefix .. serial, encode(self))
+end
+
+function open.remove(group, serial, self)
+  leave(group, self)
+  state:set(group.open_prefix .. serial, false)
+end
+
+function open.start_timer(group, until_at)
+  local id = shard.next_serial()
+  local timer = { group = group, id = id, counter = 'n' .. id, until_at = until_at, serials = {} }
+  timers[#timers + 1] = timer
+  return timer
+end
+
+function open.lease(group, serial, self, timer)
+  leave(group, self)
+  self.stage, self.at, self.since, self.timer = open.LEASED, timer.until_at, shard.now, timer.id
+  join(group, timer, serial)
+  state:set(group.open_prefix .. serial, encode(self))
+end
+
+-- Leases a message that was not open and holds no key.
+function open.lease_plain(group, serial, timer)
+  timer.plain = timer.plain or encode({
+    stage = open.LEASED, at = timer.until_at, since = shard.now, attempt = 1, next_attempt = 1,
+    receipt = timer.id, timer = timer.id,
+  })
+  join(group, timer, serial)
+  state:set(group.open_prefix .. serial, timer.plain)
+end
+
+-- The bounds of the entries of one stage, or of those among them whose time has come by `time`.
+function open.queue(group, stage, time)
+  local start = group.prefix .. stage
+  return start, start .. (time and place.at(time + 1) or place.PAST_LAST)
+end
+
+function open.list(group, stage, limit, time)
+  local from, to = open.queue(group, stage, time)
+  return queues:range(from, to, limit)
+end
+
+-- The time of the first entry of `LEASED` or `REPEAT`.
+function open.first_time(group, stage)
+  local entry = open.list(group, stage, 1)[1]
+  return entry and place.time(entry, #group.prefix + #stage)
+end
+
+-- Calls `visit(serial, open)` for each message that a queue entry stands for.
+function open.visit(group, entry, visit)
+  local last = place.serial(entry)
+  if entry:sub(#group.prefix + 1, #group.prefix + 1) ~= open.LEASED then
+    return visit(last, open.load(group, last))
+  end
+  local listed, serials, held = state:get('l' .. last), {}, {}
+  for start = 1, #listed, place.SERIAL_BYTES do
+    serials[#serials + 1] = listed:sub(start, start + place.SERIAL_BYTES - 1)
+  end
+  shard.spend(#serials / 4)
+  open.prefetch(group, serials)
+  for _, serial in ipairs(serials) do
+    local self = open.peek(group, serial)
+    if self and self.timer == last then held[#held + 1] = serial end
+  end
+  shard.messages:prefetch(held)
+  for _, serial in ipairs(held) do visit(serial, open.load(group, serial)) end
+end
+
+table.insert(shard.savers, function()
+  for _, timer in ipairs(timers) do
+    if state.pending[timer.counter] then
+      state:set('l' .. timer.id, table.concat(timer.serials))
+      queues:add(timer_entry(timer.group, timer.until_at, timer.id))
+    end
+  end
+end)
+
+return open

@@ -1,0 +1,62 @@
+-- Reading stored messages. `record.rs` describes their bytes.
+
+local place = require('place')
+local shard = require('shard')
+
+local HAS_KEY, HAS_TAG, EXPIRES = 1, 2, 4
+local INLINE_BODY_BYTES = 4096
+
+local record = {}
+local messages = shard.messages
+
+local function has(flags, flag)
+  return flags % (flag + flag) >= flag
+end
+
+-- Reads what a node sent, which a stored record has from `start` on.
+function record.parse(text, start)
+  local due_at, _, expires_ms, size, body_bytes, flags, key, tag, payload_start =
+    struct.unpack('>i8i8i8I4I4BI4c0I4c0', text, start)
+  return {
+    text = text, start = start, payload_start = payload_start, place = false, serial = false,
+    due_at = due_at, size = size, body_bytes = body_bytes,
+    expires_ms = has(flags, EXPIRES) and expires_ms,
+    key = has(flags, HAS_KEY) and key,
+    tag = has(flags, HAS_TAG) and tag,
+    is_cancelled = false,
+  }
+end
+
+function record.load(serial)
+  local text = messages:get(serial)
+  if not text then return nil end
+  local cancelled, at, start = struct.unpack('>BBc0', text)
+  local message = record.parse(text, start)
+  message.place, message.serial, message.is_cancelled = at, serial, cancelled == 1
+  shard.work = shard.work + 1 + #text / INLINE_BODY_BYTES
+  return message
+end
+
+-- Gives the serials at the ends of `members`, and reads their records in one command.
+function record.prefetch(members)
+  local serials = {}
+  for index = 1, #members do serials[index] = place.serial(members[index]) end
+  messages:prefetch(serials)
+  return serials
+end
+
+-- A long body has a field of its own, so that a batch of records stays small.
+function record.has_body_apart(message)
+  return message.body_bytes > INLINE_BODY_BYTES
+end
+
+function record.body_field(message)
+  return record.has_body_apart(message) and message.serial .. '+'
+end
+
+function record.body(message)
+  local field = record.body_field(message)
+  return field and messages:get(field)
+end
+
+return record

@@ -1,0 +1,157 @@
+-- One shard of one topic: its keys, its time, and what a call leaves behind.
+
+local buffer = require('buffer')
+local place = require('place')
+
+-- About the number of messages that one script may touch.
+local WORK_LIMIT = 2500
+-- A node's reading of the store's clock is used if it is this close to this server's own.
+local CLOCK_TOLERANCE_MS = 1000
+local UPKEEP_STEP_MS = 1000
+local META = 'm'
+
+local topic, channel = ARGV[1], ARGV[2]
+local reading, micros, offset_micros, is_stand_in, is_change, serial_hint, least_version =
+  struct.unpack('>i8I2i8BBI7I7', ARGV[3])
+
+local shard = {
+  FIRST_ARGUMENT = 4,
+  is_stand_in = is_stand_in == 1,
+  least_version = least_version,
+  work = 0,
+  savers = {},
+  state = buffer.hash(KEYS[2]),
+  groups = buffer.hash(KEYS[3]),
+  queues = buffer.sorted(KEYS[4]),
+  line = buffer.sorted(KEYS[5]),
+  messages = buffer.hash(KEYS[6]),
+  keys = buffer.hash(KEYS[7]),
+  crowds = buffer.sorted(KEYS[8]),
+  finished = buffer.timed(KEYS[9]),
+  dedup = buffer.hash(KEYS[10]),
+  dedup_times = buffer.timed(KEYS[11]),
+}
+
+local wakes = {}
+
+local function tell_time(watermark)
+  if shard.is_stand_in then return reading, micros end
+  local time = redis.call('TIME')
+  local own = time[1] * 1000 + (time[2] + offset_micros) / 1000
+  local own_ms = math.floor(own)
+  if math.abs(own_ms - reading) <= CLOCK_TOLERANCE_MS then
+    -- Calls overtake each other on their way here, which is not the clock being put back.
+    local shown = math.min(watermark, own_ms)
+    if shown > reading then return shown, 0 end
+    return reading, micros
+  end
+  return own_ms, math.floor((own - own_ms) * 1000)
+end
+
+function shard.adopt(meta)
+  shard.meta = meta
+  shard.now, shard.micros = tell_time(meta.watermark)
+  shard.now_text = string.format('%d', shard.now)
+  shard.must_save = is_change == 1 or shard.is_stand_in
+end
+
+-- Gives nothing if the topic was never here. That of a deleted topic has no `born`.
+function shard.read_meta()
+  local stored = shard.state:get(META)
+  return stored and cmsgpack.unpack(stored)
+end
+
+function shard.is_tired()
+  return shard.work >= WORK_LIMIT
+end
+
+function shard.spend(work)
+  shard.work = shard.work + work
+end
+
+-- The first millisecond that is at least `delay` away.
+function shard.after(delay)
+  if delay <= 0 then return shard.now end
+  return shard.now + delay + (shard.micros > 0 and 1 or 0)
+end
+
+-- When a node's clock will show that this server's has reached `at`.
+function shard.for_nodes(at)
+  return at + math.max(reading - shard.now, 0)
+end
+
+-- Hints come from the clock, so no serial returns after a failover or a deletion, and ties between
+-- shards mostly keep the order of publishing.
+function shard.next_serial(hint)
+  local meta = shard.meta
+  meta.serial = math.max(meta.serial + 1, hint or serial_hint)
+  return struct.pack('>I7', meta.serial)
+end
+
+-- Every place before this is due, and no other.
+function shard.frontier()
+  return place.aside(shard.meta.watermark)
+end
+
+function shard.is_due(at)
+  local time, watermark = place.time(at), shard.meta.watermark
+  return time < watermark or time == watermark and not place.is_aside(at)
+end
+
+function shard.wake(at, group)
+  wakes[#wakes + 1] = string.format('r %d %s', at, topic) .. (group and ' ' .. group or '')
+end
+
+function shard.need_upkeep(at)
+  if at > shard.now then at = math.ceil(shard.for_nodes(at) / UPKEEP_STEP_MS) * UPKEEP_STEP_MS end
+  if at < (shard.meta.upkeep_at or math.huge) then
+    shard.meta.upkeep_at, shard.replans = at, true
+  end
+end
+
+function shard.forget_upkeep()
+  shard.meta.upkeep_at, shard.replans = nil, true
+end
+
+-- Starts a message's retention. Whether every group has finished it is checked when that ends.
+function shard.note_finished(serial)
+  shard.finished:set(serial, shard.now_text)
+  shard.has_finished = true
+end
+
+-- Has upkeep note what a group left behind from `from` on without passing each message.
+function shard.note_skipped(from)
+  local meta = shard.meta
+  meta.skipped_from = meta.skipped_from and place.earlier(meta.skipped_from, from) or from
+  shard.need_upkeep(shard.now)
+end
+
+function shard.leave_agenda()
+  redis.call('ZREM', KEYS[1], topic)
+end
+
+function shard.erase()
+  redis.call('UNLINK', unpack(KEYS, 2))
+  shard.leave_agenda()
+end
+
+function shard.commit()
+  local meta = shard.meta
+  for _, save in ipairs(shard.savers) do save() end
+  if shard.has_finished then shard.need_upkeep(shard.now + meta.retention_ms) end
+  buffer.flush_all()
+  if shard.replans and meta.upkeep_at then
+    redis.call('ZADD', KEYS[1], meta.upkeep_at, topic)
+    wakes[#wakes + 1] = string.format('u %d', meta.upkeep_at)
+  elseif shard.replans then
+    shard.leave_agenda()
+  end
+  -- A call that only looks writes nothing, and so waits for no sync. A change always writes, or
+  -- else WAIT would pass on a repeat whose first try no replica has.
+  if shard.must_save or shard.replans or buffer.has_written then
+    redis.call('HSET', KEYS[2], META, cmsgpack.pack(meta))
+  end
+  if #wakes > 0 then redis.call('PUBLISH', channel, table.concat(wakes, '\n')) end
+end
+
+return shard

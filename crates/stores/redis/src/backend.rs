@@ -1,0 +1,147 @@
+//! What all of a store's calls share, and opening it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::time::Instant;
+
+use laterq_core::{Clock, ClockMove, Error, Millis, Now, Result, Wake};
+use laterq_remote::{Options, StoreClock, Watcher, check_test_clock};
+
+use crate::config::Config;
+use crate::gather::Lanes;
+use crate::layout::{FORMAT, Layout, MOST_SHARDS, Shard};
+use crate::scripts::TOPICS;
+use crate::servers::{Effect, Servers, to_error};
+
+/// After this long, other nodes finish what one has begun.
+const TAKE_OVER_MS: i64 = 5_000;
+/// Leaves the serials room to count on below 2^53, where Lua's numbers end.
+const HIGHEST_HINT: u64 = 1 << 52;
+/// Staying with one shard for a while lets single publishes be gathered, and received, together.
+const MESSAGES_PER_TURN: usize = 100;
+
+pub struct Backend {
+    pub servers: Servers,
+    pub layout: Layout,
+    pub options: Options,
+    pub clock: StoreClock,
+    pub has_stand_in: bool,
+    pub watcher: Watcher,
+    pub lanes: Lanes,
+    /// One for each shard, held while its outbox is emptied.
+    pub outbox_turns: Vec<tokio::sync::Mutex<()>>,
+    terms: Terms,
+    hints: AtomicU64,
+    published: AtomicUsize,
+}
+
+/// What was fixed when the data was created.
+#[derive(Clone, Copy)]
+struct Terms {
+    shards: usize,
+    test_clock: bool,
+}
+
+impl Backend {
+    pub async fn open(
+        servers: Servers,
+        config: &Config,
+        options: Options,
+        stand_in: Option<Arc<dyn Clock>>,
+    ) -> Result<Self> {
+        let usual_shards = match config.address.is_cluster() {
+            true => 2 * servers.link.primaries().await.map_err(to_error)?.len().max(3),
+            false => 1,
+        };
+        let shards = config.shards.unwrap_or(usual_shards.min(MOST_SHARDS));
+        let (terms, ..) = greet(&servers, Terms { shards, test_clock: options.test_clock }).await?;
+        check_test_clock(terms.test_clock, options.test_clock)?;
+        if config.shards.is_some_and(|asked| asked != terms.shards) {
+            return Err(Error::invalid(format!(
+                "store: this data was created with shards={}, which cannot change; leave the \
+                 option out, or use another prefix",
+                terms.shards
+            )));
+        }
+        let layout = Layout::new(&config.prefix, terms.shards);
+        let backend = Self {
+            outbox_turns: layout.shards().map(|_| Default::default()).collect(),
+            has_stand_in: stand_in.is_some(),
+            clock: StoreClock::new(stand_in),
+            watcher: Watcher::default(),
+            lanes: Lanes::default(),
+            hints: AtomicU64::new(0),
+            published: AtomicUsize::new(0),
+            servers,
+            layout,
+            options,
+            terms,
+        };
+        // The quickest of a few replies sets the clock best.
+        for _ in 0..3 {
+            backend.follow_clock().await?;
+        }
+        Ok(backend)
+    }
+
+    /// Also creates the data again if Redis has lost it. Returns whether the time jumped.
+    pub async fn follow_clock(&self) -> Result<bool> {
+        let sent = Instant::now();
+        let (terms, server_now, offset_micros) = greet(&self.servers, self.terms).await?;
+        let has_jumped = self.clock.observe(sent, server_now, offset_micros);
+        let micros = server_now.micros.unsigned_abs();
+        self.hints.fetch_max(micros.min(HIGHEST_HINT), Ordering::Relaxed);
+        if terms.shards != self.terms.shards {
+            // Going on would put messages where the other nodes do not look.
+            tracing::error!("the store was created anew with other shards; restart this node");
+            self.servers.close();
+        }
+        Ok(has_jumped)
+    }
+
+    pub async fn move_clock(&self, change: ClockMove) -> Result<Now> {
+        if !self.options.test_clock {
+            return Err(Error::no_test_clock());
+        }
+        self.follow_clock().await?;
+        let now = self.clock.now();
+        let mut call = self.servers.catalog_call(&TOPICS, "move_clock");
+        call.arg(StoreClock::step_micros(change, now)?);
+        self.clock.set_offset(self.servers.run(Effect::Changes, &call).await?);
+        self.watcher.wake(Wake::Everything);
+        Ok(change.target(now))
+    }
+
+    /// The first of `count` numbers that this node has not given out, near the time in microseconds.
+    pub fn reserve_hints(&self, count: usize) -> u64 {
+        self.hints.fetch_add(count as u64, Ordering::Relaxed)
+    }
+
+    /// The shard for the messages of a publish that have no key.
+    pub fn shard_in_turn(&self, messages: usize) -> Shard {
+        self.layout.nth(self.published.fetch_add(messages, Ordering::Relaxed) / MESSAGES_PER_TURN)
+    }
+
+    pub fn take_over_at(&self) -> Millis {
+        self.clock.now().after(TAKE_OVER_MS)
+    }
+}
+
+/// Gives the stored terms, the server's time and the test clock's offset.
+async fn greet(servers: &Servers, if_new: Terms) -> Result<(Terms, Now, i64)> {
+    let mut call = servers.catalog_call(&TOPICS, "greet");
+    call.arg(FORMAT).arg(if_new.shards).arg(if_new.test_clock);
+    let ((format, shards, test_clock, offset_micros), (seconds, micros)): Greeting =
+        servers.run(Effect::Looks, &call).await?;
+    let shards = shards.filter(|shards| format == FORMAT && (1..=MOST_SHARDS).contains(shards));
+    let shards = shards.ok_or_else(|| {
+        Error::unavailable(format!(
+            "store: the data under this prefix has format {format}, and this laterq reads format \
+             {FORMAT}; upgrade laterq, or use another prefix"
+        ))
+    })?;
+    let now = Now { micros: seconds * 1_000_000 + micros };
+    Ok((Terms { shards, test_clock }, now, offset_micros.unwrap_or(0)))
+}
+
+type Greeting = ((u32, Option<usize>, bool, Option<i64>), (i64, i64));

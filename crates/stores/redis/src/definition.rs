@@ -1,0 +1,117 @@
+//! What users have said about a topic and its groups.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::{Buf, Bytes};
+use laterq_core::{Error, GroupSettings, HOUR_MS, Quotas, Result, Start, TopicSettings};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::record::SERIAL_BYTES;
+use crate::servers::damaged;
+
+/// Memory is dearer than disk, so finished messages go sooner than on other stores.
+pub const TOPIC_DEFAULTS: TopicSettings =
+    TopicSettings { retention_ms: HOUR_MS, dedup_window_ms: HOUR_MS };
+
+/// A topic's entry in the catalog. The default stands for no entry.
+#[derive(Default)]
+pub struct Entry {
+    pub version: u64,
+    /// The version at which a topic of this name was last deleted.
+    pub cleared: u64,
+    pub definition: Option<Definition>,
+}
+
+/// Stored as JSON.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Definition {
+    pub settings: TopicSettings,
+    pub groups: BTreeMap<String, Group>,
+    /// A receive does not create these.
+    pub deleted_groups: BTreeSet<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Group {
+    pub settings: GroupSettings,
+    pub paused: bool,
+    /// Tells it from an earlier group of its name.
+    pub born: u64,
+    /// Differs after each seek, so that a shard makes each once.
+    pub seek: u64,
+    /// Where it started, or last sought to.
+    pub start: Start,
+}
+
+impl Entry {
+    pub fn decode(mut stored: Bytes) -> Result<Self> {
+        let unreadable = || damaged("a topic");
+        let mut number = || stored.try_get_uint(SERIAL_BYTES).map_err(|_| unreadable());
+        let (version, cleared) = (number()?, number()?);
+        let definition = (!stored.is_empty()).then(|| serde_json::from_slice(&stored)).transpose();
+        Ok(Self { version, cleared, definition: definition.map_err(|_| unreadable())? })
+    }
+
+    pub fn existing(&self, topic: &str) -> Result<&Definition> {
+        self.definition.as_ref().ok_or_else(|| Error::no_topic(topic))
+    }
+}
+
+impl Default for Definition {
+    fn default() -> Self {
+        Self { settings: TOPIC_DEFAULTS, groups: BTreeMap::new(), deleted_groups: BTreeSet::new() }
+    }
+}
+
+impl Definition {
+    /// `born` is a number that no earlier group of this name had.
+    pub fn put_group(
+        &mut self,
+        name: &str,
+        settings: GroupSettings,
+        born: u64,
+        quotas: &Quotas,
+    ) -> Result<()> {
+        if let Some(group) = self.groups.get_mut(name) {
+            group.settings = GroupSettings { start: group.settings.start, ..settings };
+            return Ok(());
+        }
+        quotas.admit_group(self.groups.len())?;
+        self.deleted_groups.remove(name);
+        let group = Group { start: settings.start, settings, paused: false, born, seek: 0 };
+        self.groups.insert(name.to_owned(), group);
+        Ok(())
+    }
+
+    /// What a shard needs of it, as `lua/calls/define.lua` reads it.
+    pub fn orders(&self) -> String {
+        let orders = |Group { settings, paused, born, seek, start }: &Group| {
+            let rules = rules(settings);
+            json!({ "born": born, "seek": seek, "start": start, "paused": paused, "rules": rules })
+        };
+        let groups: BTreeMap<_, _> =
+            self.groups.iter().map(|(name, group)| (name, orders(group))).collect();
+        let TopicSettings { retention_ms, dedup_window_ms } = self.settings;
+        json!({ "retention_ms": retention_ms, "dedup_window_ms": dedup_window_ms, "groups": groups })
+            .to_string()
+    }
+}
+
+/// The settings that scripts act on. Lua would take a `null` for a value, so there is none.
+fn rules(settings: &GroupSettings) -> String {
+    let mut rules = json!({
+        "lease_ms": settings.lease_ms,
+        "max_attempts": settings.max_attempts,
+        "backoff_ms": settings.backoff_ms,
+        "jitter": settings.jitter,
+        "ordered": settings.ordered,
+    });
+    if let Some(rate) = settings.rate {
+        rules["rate"] = json!(rate);
+    }
+    if let Some(tags) = &settings.tags {
+        rules["tags"] = json!(tags);
+    }
+    rules.to_string()
+}

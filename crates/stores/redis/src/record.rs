@@ -1,0 +1,167 @@
+//! A stored message, and its id.
+//!
+//! | Bytes | |
+//! |---|---|
+//! | 1 | 1 if it is cancelled |
+//! | 1 + n | Its place in the line, after the length: see `lua/lib/place.lua` |
+//! | 8, 8, 8 | `due_at`, `created_at`, `expires_after_ms`. A node sends the record from here on. |
+//! | 4, 4 | The size that counts towards a reply, and that of the body |
+//! | 1 | Flags: 1 has a key, 2 has a tag, 4 expires |
+//! | 4 + n, 4 + n | The key and the tag, each after its length |
+//! | the rest | The content as `laterq_remote` encodes it, without key, tag and a long body |
+//!
+//! Numbers are big-endian.
+
+use bytes::{Buf, BufMut, Bytes};
+use data_encoding::HEXLOWER;
+use laterq_core::{Body, Message, MessageState, Millis, NewMessage, Result};
+use laterq_remote::{decode_content, encode_payload};
+
+use crate::layout::Shard;
+use crate::servers::damaged;
+
+pub const SERIAL_BYTES: usize = 7;
+
+/// A longer body has a field of its own.
+const INLINE_BODY_BYTES: usize = 4096;
+const HAS_KEY: u8 = 1;
+const HAS_TAG: u8 = 2;
+const EXPIRES: u8 = 4;
+
+/// Numbers a message or a lease within its shard.
+pub type Serial = [u8; SERIAL_BYTES];
+
+/// As text, 16 hexadecimal digits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Id {
+    pub shard: Shard,
+    pub serial: Serial,
+}
+
+impl Id {
+    pub fn parse(text: &str) -> Option<Self> {
+        let [shard, serial @ ..] = from_hex::<{ 1 + SERIAL_BYTES }>(text)?;
+        Some(Self { shard, serial })
+    }
+
+    pub fn text(self) -> String {
+        let mut bytes = [self.shard; 1 + SERIAL_BYTES];
+        bytes[1..].copy_from_slice(&self.serial);
+        HEXLOWER.encode(&bytes)
+    }
+}
+
+pub struct Record {
+    pub id: Id,
+    pub place: Bytes,
+    pub due_at: Millis,
+    pub size: usize,
+    pub key: Option<String>,
+    pub tag: Option<String>,
+    is_cancelled: bool,
+    created_at: Millis,
+    expires_after_ms: Option<i64>,
+    body_bytes: usize,
+    payload: Bytes,
+}
+
+impl Record {
+    /// Gives what a node sends of the record, and the body if that is kept apart.
+    pub fn encode(mut message: NewMessage) -> (Vec<u8>, Option<Bytes>) {
+        let content = &mut message.content;
+        let (size, body_bytes) = (content.size(), content.body.bytes.len());
+        let apart =
+            (body_bytes > INLINE_BODY_BYTES).then(|| std::mem::take(&mut content.body.bytes));
+        let payload = encode_payload(content);
+        let mut record = Vec::with_capacity(payload.len() + 96);
+        record.put_i64(message.due_at);
+        record.put_i64(message.created_at);
+        record.put_i64(message.expires_after_ms.unwrap_or(0));
+        record.put_u32(size as u32);
+        record.put_u32(body_bytes as u32);
+        record.put_u8(
+            content.key.as_ref().map_or(0, |_| HAS_KEY)
+                | content.tag.as_ref().map_or(0, |_| HAS_TAG)
+                | message.expires_after_ms.map_or(0, |_| EXPIRES),
+        );
+        put_sized(&mut record, content.key.as_deref().unwrap_or_default());
+        put_sized(&mut record, content.tag.as_deref().unwrap_or_default());
+        record.put_slice(&payload);
+        (record, apart)
+    }
+
+    pub fn decode(shard: Shard, stored: Bytes) -> Result<Self> {
+        Self::read(shard, stored).ok_or_else(|| damaged("a message"))
+    }
+
+    pub fn has_body_apart(&self) -> bool {
+        self.body_bytes > INLINE_BODY_BYTES
+    }
+
+    pub fn state(&self, is_due: bool) -> MessageState {
+        match (self.is_cancelled, is_due) {
+            (true, _) => MessageState::Cancelled,
+            (false, true) => MessageState::Due,
+            (false, false) => MessageState::Scheduled,
+        }
+    }
+
+    /// Without `body_apart`, a long body is left empty.
+    pub fn into_message(self, body_apart: Option<Bytes>) -> Result<Message> {
+        let mut content = decode_content(self.payload)?;
+        (content.key, content.tag) = (self.key, self.tag);
+        if self.is_cancelled {
+            content.body = Body::default();
+        } else if let Some(body) = body_apart {
+            content.body.bytes = body;
+        }
+        let Self { id, created_at, due_at, expires_after_ms, .. } = self;
+        Ok(Message { id: id.text(), content, created_at, due_at, expires_after_ms })
+    }
+
+    fn read(shard: Shard, mut stored: Bytes) -> Option<Self> {
+        let is_cancelled = stored.try_get_u8().ok()? == 1;
+        let place_bytes = stored.try_get_u8().ok()?.into();
+        let place = take(&mut stored, place_bytes)?;
+        let mut number = || stored.try_get_i64().ok();
+        let (due_at, created_at, expires_after_ms) = (number()?, number()?, number()?);
+        let size = stored.try_get_u32().ok()? as usize;
+        let body_bytes = stored.try_get_u32().ok()? as usize;
+        let flags = stored.try_get_u8().ok()?;
+        let (key, tag) = (take_sized(&mut stored)?, take_sized(&mut stored)?);
+        Some(Self {
+            id: Id { shard, serial: *place.last_chunk()? },
+            key: (flags & HAS_KEY != 0).then_some(key),
+            tag: (flags & HAS_TAG != 0).then_some(tag),
+            expires_after_ms: (flags & EXPIRES != 0).then_some(expires_after_ms),
+            payload: stored,
+            place,
+            due_at,
+            size,
+            is_cancelled,
+            created_at,
+            body_bytes,
+        })
+    }
+}
+
+pub fn from_hex<const BYTES: usize>(text: &str) -> Option<[u8; BYTES]> {
+    let mut bytes = [0; BYTES];
+    let is_read =
+        text.len() == 2 * BYTES && HEXLOWER.decode_mut(text.as_bytes(), &mut bytes).is_ok();
+    is_read.then_some(bytes)
+}
+
+pub fn put_sized(bytes: &mut Vec<u8>, field: impl AsRef<[u8]>) {
+    bytes.put_u32(field.as_ref().len() as u32);
+    bytes.put_slice(field.as_ref());
+}
+
+pub fn take_sized(bytes: &mut Bytes) -> Option<String> {
+    let length = bytes.try_get_u32().ok()? as usize;
+    Some(std::str::from_utf8(&take(bytes, length)?).ok()?.to_owned())
+}
+
+pub fn take(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
+    (length <= bytes.len()).then(|| bytes.split_to(length))
+}

@@ -1,0 +1,54 @@
+//! Giving space back, and finishing what a node that died had begun.
+
+use bytes::Bytes;
+use futures_util::future::{join_all, try_join_all};
+use laterq_core::{Millis, Result};
+use laterq_remote::OwnedWake;
+
+use crate::backend::Backend;
+use crate::definition::Entry;
+use crate::layout::Shard;
+use crate::scripts::{TOPICS, UPKEEP};
+use crate::servers::{Effect, to_error};
+use crate::shard::Target;
+
+const TOPICS_PER_PASS: usize = 16;
+
+impl Backend {
+    pub async fn upkeep(&self) -> Result<Option<Millis>> {
+        self.servers.check_open()?;
+        // One shard that is away must not hold up the others.
+        let shards = join_all(self.layout.shards().map(|shard| self.keep_up(shard)));
+        let (leftovers, shards) = tokio::join!(self.finish_leftovers(), shards);
+        let times = shards.into_iter().chain([leftovers]).collect::<Result<Vec<_>>>()?;
+        Ok(times.into_iter().flatten().min())
+    }
+
+    async fn keep_up(&self, shard: Shard) -> Result<Option<Millis>> {
+        let (agenda, now) = (self.layout.agenda(shard), self.clock.now().millis());
+        let mut first = redis::cmd("ZRANGE");
+        first.arg(&agenda).arg(0).arg(TOPICS_PER_PASS - 1).arg("WITHSCORES");
+        let topics: Vec<(String, f64)> =
+            self.servers.link.query(&agenda, &first).await.map_err(to_error)?;
+        // One after another, so that requests get in between.
+        for (topic, _) in topics.iter().take_while(|(_, at)| *at as Millis <= now) {
+            self.try_call(&UPKEEP, Target::topic(topic, Effect::Looks).on(shard), |_| ()).await?;
+        }
+        Ok(topics.first().map(|(_, at)| *at as Millis))
+    }
+
+    /// It may do again what another call is still doing, which does no harm.
+    async fn finish_leftovers(&self) -> Result<Option<Millis>> {
+        let mut call = self.servers.catalog_call(&TOPICS, "leftovers");
+        let (topics, has_ticks): (Vec<(String, Bytes)>, bool) =
+            self.servers.run(Effect::Looks, call.arg(TOPICS_PER_PASS)).await?;
+        let has_more = topics.len() == TOPICS_PER_PASS;
+        for (topic, stored) in topics {
+            self.spread(&topic, &Entry::decode(stored)?, Some(&OwnedWake::Everything)).await?;
+        }
+        if has_ticks {
+            try_join_all(self.layout.shards().map(|shard| self.empty_outbox(shard))).await?;
+        }
+        Ok(has_more.then(|| self.clock.now().millis()))
+    }
+}
