@@ -6,6 +6,7 @@
 mod delivery;
 mod group;
 mod ledger;
+mod place;
 mod pull;
 mod registry;
 mod retry;
@@ -18,7 +19,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use laterq_engine::{Caller, Engine, Role, Scope};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -27,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 #[cfg(test)]
 pub(crate) use delivery::to_record;
 use group::{Group, Needs};
+use place::{Lock, Place};
 use pull::{MAX_WAIT, Pull, nothing_new};
 pub(crate) use registry::Registry;
 pub(crate) use subscription::{Heartbeat, check_subscription};
@@ -36,7 +37,6 @@ use window::Window;
 use crate::names;
 use crate::outgoing::PLACES;
 use crate::refusal::{Refusal, Result};
-use crate::routes::QUEUES;
 use crate::session::Answer;
 use crate::wire::{Reply, Request, status};
 
@@ -239,49 +239,4 @@ impl Consumers {
         self.windows.insert(place, window.clone());
         Ok(window)
     }
-}
-
-/// A queue of a group, under laterq's names.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Place {
-    topic: String,
-    group: String,
-    queue: u8,
-}
-
-impl Place {
-    fn of(caller: &Caller, request: &Request) -> Result<Option<Self>> {
-        let (group, topic) = (request.text("consumerGroup")?, request.text("topic")?);
-        Self::new(caller, group, topic, request.number("queueId")?)
-    }
-
-    /// Refuses a caller who may not consume there. `None` for a retry topic.
-    fn new(caller: &Caller, group: &str, topic: &str, queue: u8) -> Result<Option<Self>> {
-        if names::retry_group(topic).is_some() {
-            return Ok(caller.require(Role::Consume, Scope::SomeTopic).map(|()| None)?);
-        }
-        let (topic, group) = (names::topic(topic)?, names::group(group)?);
-        caller.require(Role::Consume, Scope::Topic(&topic))?;
-        if queue >= QUEUES {
-            return Err(Refusal::invalid(format!(
-                "queueId: is {queue}; a topic has {QUEUES} queues"
-            )));
-        }
-        Ok(Some(Self { topic, group, queue }))
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Lock {
-    consumer_group: String,
-    mq_set: Vec<Queue>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Queue {
-    topic: String,
-    broker_name: String,
-    queue_id: u8,
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use laterq_core::Settlement;
 use laterq_engine::{Caller, Role, Scope};
 
+use super::Consumers;
 use super::group::{DEFAULT_ATTEMPTS, FIRST_RETRY_LEVEL};
 use super::ledger::Found;
+use super::place::Place;
 use super::window::{Lease, Window};
-use super::{Consumers, Place};
 use crate::names;
 use crate::refusal::{Refusal, Result};
 use crate::session::Answer;

@@ -1,0 +1,80 @@
+package shop;
+
+import java.util.HashSet;
+import java.util.List;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import org.apache.rocketmq.spring.annotation.ConsumeMode;
+import org.apache.rocketmq.spring.annotation.RocketMQMessageListener;
+import org.apache.rocketmq.spring.core.RocketMQListener;
+import org.apache.rocketmq.spring.core.RocketMQTemplate;
+import org.springframework.boot.SpringApplication;
+import org.springframework.boot.autoconfigure.SpringBootApplication;
+import org.springframework.messaging.support.MessageBuilder;
+import org.springframework.stereotype.Component;
+
+/** A Spring Boot application that knows only RocketMQ. It prints what its listeners get. */
+@SpringBootApplication
+public class Shop {
+  private static final BlockingQueue<String> SEEN = new LinkedBlockingQueue<>();
+
+  /** The payload, which travels as JSON. */
+  public static class Order {
+    public String number;
+  }
+
+  public static void main(String[] args) throws InterruptedException {
+    var context = SpringApplication.run(Shop.class, args);
+    var template = context.getBean(RocketMQTemplate.class);
+    template.convertAndSend("orders:other", order("filtered"));
+    template.syncSend(
+        "orders:timeout", MessageBuilder.withPayload(order("level")).build(), 60_000, 1);
+    template.syncSendDelayTimeMills("orders:timeout", order("millis"), 300);
+    template.syncSend(
+        "orders:timeout", List.of(MessageBuilder.withPayload(order("batch")).build()));
+    for (int step = 0; step < 20; step++) {
+      template.syncSendOrderly("steps", "step " + step, "A-1001");
+    }
+    var seen = new HashSet<String>();
+    while (seen.size() < 23) {
+      String line = SEEN.poll(2, TimeUnit.MINUTES);
+      if (line == null) {
+        break;
+      }
+      seen.add(line);
+      System.out.println("seen: " + line);
+    }
+    System.exit(SpringApplication.exit(context));
+  }
+
+  private static Order order(String number) {
+    var order = new Order();
+    order.number = number;
+    return order;
+  }
+
+  @Component
+  @RocketMQMessageListener(
+      topic = "orders",
+      consumerGroup = "closer",
+      selectorExpression = "timeout")
+  static class Closer implements RocketMQListener<Order> {
+    @Override
+    public void onMessage(Order order) {
+      SEEN.add("order " + order.number);
+    }
+  }
+
+  @Component
+  @RocketMQMessageListener(
+      topic = "steps",
+      consumerGroup = "stepper",
+      consumeMode = ConsumeMode.ORDERLY)
+  static class Stepper implements RocketMQListener<String> {
+    @Override
+    public void onMessage(String step) {
+      SEEN.add(step);
+    }
+  }
+}
