@@ -1,5 +1,7 @@
 //! What a run yields, and the table of all runs.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use crate::Comparison;
@@ -14,6 +16,8 @@ pub struct Figures {
     pub lost: u64,
     pub early: u64,
     pub repeated: u64,
+    /// Per message, by process.
+    pub cpu_us: BTreeMap<String, f64>,
 }
 
 impl Figures {
@@ -26,7 +30,7 @@ impl Figures {
 pub fn table(comparison: &Comparison, runs: &[Vec<Figures>]) -> String {
     let mut table = format!(
         "| {} | Messages/s | Slowest to fastest | The bridge is | Late p50, ms | Late p99, ms \
-         | Lost | Early | Repeated |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|\n",
+         | Lost | Early | Repeated | CPU, µs per message |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|---|\n",
         comparison.name
     );
     let bridge_rate = median(&runs[0], |it| it.per_second);
@@ -34,7 +38,7 @@ pub fn table(comparison: &Comparison, runs: &[Vec<Figures>]) -> String {
         let (rate, rates) = (median(runs, |it| it.per_second), sorted(runs, |it| it.per_second));
         let sum = |figure: fn(&Figures) -> u64| runs.iter().map(figure).sum::<u64>();
         table += &format!(
-            "| {contender} | {rate} | {} to {} | {:.2} × | {} | {} | {} | {} | {} |\n",
+            "| {contender} | {rate} | {} to {} | {:.2} × | {} | {} | {} | {} | {} | {} |\n",
             rates[0],
             rates[rates.len() - 1],
             bridge_rate as f64 / rate as f64,
@@ -43,9 +47,17 @@ pub fn table(comparison: &Comparison, runs: &[Vec<Figures>]) -> String {
             sum(|it| it.lost),
             sum(|it| it.early),
             sum(|it| it.repeated),
+            cpu(runs, rate),
         );
     }
     table
+}
+
+/// Of the median run.
+fn cpu(runs: &[Figures], rate: u64) -> String {
+    let processes =
+        runs.iter().find(|it| it.per_second == rate).into_iter().flat_map(|it| &it.cpu_us);
+    processes.map(|(name, micros)| format!("{name} {micros:.1}")).collect::<Vec<_>>().join(", ")
 }
 
 fn median(runs: &[Figures], figure: fn(&Figures) -> u64) -> u64 {

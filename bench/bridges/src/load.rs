@@ -27,6 +27,12 @@ pub fn java(program: &JavaProgram, main_class: &str) -> Command {
     java
 }
 
+/// Has a program that calls `Load.run` count the CPU time of these processes beside its own.
+pub fn count_cpu(java: &mut Command, processes: &[(&str, Option<u32>)]) {
+    let named = processes.iter().filter_map(|(name, pid)| Some(format!("{name}={}", (*pid)?)));
+    java.env("LOAD_PROCESSES", named.collect::<Vec<_>>().join(" "));
+}
+
 /// Runs a program that calls `Load.run`.
 pub fn measure(mut java: Command, options: &Options) -> Result<Figures> {
     java.envs([

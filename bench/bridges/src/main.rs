@@ -1,6 +1,7 @@
 //! Runs each bridge beside what it replaces, in turns, with the broker's Java client at both ends.
 
 mod figures;
+mod kafka;
 mod load;
 mod rabbitmq;
 
@@ -13,7 +14,7 @@ use laterq_services::{Laterq, tools};
 
 use crate::figures::Figures;
 
-const COMPARISONS: &[Comparison] = &[rabbitmq::COMPARISON];
+const COMPARISONS: &[Comparison] = &[kafka::COMPARISON, rabbitmq::COMPARISON];
 
 pub struct Comparison {
     pub name: &'static str,
@@ -24,7 +25,7 @@ pub struct Comparison {
 }
 
 /// Compares the bridges with what they replace
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 pub struct Options {
     /// Such as rabbitmq [default: all]
     comparisons: Vec<String>,

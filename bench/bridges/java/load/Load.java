@@ -48,10 +48,12 @@ final class Load {
       var load = new Load();
       ends.listen(load::receive);
       load.exchange(ends, 0, WARM_UP);
+      var cpu = new Cpu();
       long began = System.currentTimeMillis();
       load.exchange(ends, WARM_UP, WARM_UP + MESSAGES);
+      String cpuFigures = cpu.microsPer(MESSAGES);
       Thread.sleep(LINGER_MS);
-      System.out.println(load.figures(began));
+      System.out.println(load.figures(began, cpuFigures));
       Runtime.getRuntime().halt(0);
     } catch (Exception failure) {
       failure.printStackTrace();
@@ -89,19 +91,20 @@ final class Load {
     early += lateness[number] < 0 ? 1 : 0;
   }
 
-  private synchronized String figures(long began) {
+  private synchronized String figures(long began, String cpu) {
     long[] late = Arrays.copyOfRange(lateness, WARM_UP, lateness.length);
     Arrays.sort(late);
     long busyMs = Math.max(1, lastArrival - began - DELAY_MS - SPREAD_MS);
     return String.format(
         "{\"per_second\": %d, \"late_p50_ms\": %d, \"late_p99_ms\": %d,"
-            + " \"lost\": %d, \"early\": %d, \"repeated\": %d}",
+            + " \"lost\": %d, \"early\": %d, \"repeated\": %d, \"cpu_us\": %s}",
         Math.max(0, count - WARM_UP) * 1000L / busyMs,
         Math.max(0, late[late.length / 2]),
         Math.max(0, late[(int) (late.length * 0.99)]),
         lateness.length - count,
         early,
-        repeated);
+        repeated,
+        cpu);
   }
 
   private static int setting(String name) {
