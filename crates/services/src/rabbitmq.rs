@@ -44,6 +44,8 @@ impl RabbitMq {
             ("ERL_EPMD_PORT", free_port().to_string()),
             ("RABBITMQ_DIST_PORT", free_port().to_string()),
             ("RABBITMQ_NODENAME", format!("laterq{port}@localhost")),
+            // The start script then gives way to the node, so that it is what a kill waits for.
+            ("RUNNING_UNDER_SYSTEMD", "true".to_owned()),
             ("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", ERLANG_FLAGS.to_owned()),
         ]);
         command.envs([

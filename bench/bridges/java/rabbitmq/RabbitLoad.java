@@ -29,10 +29,14 @@ final class RabbitLoad implements Load.Ends {
       declare(
           INTAKE,
           Map.of(
-              "x-queue-type", "quorum",
-              "x-overflow", "reject-publish",
-              "x-dead-letter-exchange", TARGET,
-              "x-dead-letter-strategy", strategy));
+              "x-queue-type",
+              "quorum",
+              "x-overflow",
+              "reject-publish",
+              "x-dead-letter-exchange",
+              TARGET,
+              "x-dead-letter-strategy",
+              strategy));
     } else {
       awaitBridge();
     }

@@ -16,8 +16,8 @@ interface Broker {
   void send(String intake, List<Message> messages) throws Exception;
 
   /**
-   * Passes on, in order and from another thread, what this or an earlier instance has not yet passed
-   * on. A message is acknowledged only afterwards.
+   * Passes on, in order and from another thread, what this or an earlier instance has not yet
+   * passed on. A message is acknowledged only afterwards.
    */
   void listen(String name, Consumer<Message> receiver) throws Exception;
 

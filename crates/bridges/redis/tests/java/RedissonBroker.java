@@ -57,7 +57,8 @@ final class RedissonBroker implements Broker {
   @Override
   public void listen(String name, Consumer<Message> receiver) {
     String[] place = name.split(":", 2);
-    Consumer<String> ofText = it -> receiver.accept(new Message(it.getBytes(UTF_8), Map.of(), null));
+    Consumer<String> ofText =
+        it -> receiver.accept(new Message(it.getBytes(UTF_8), Map.of(), null));
     switch (place[0]) {
       case "stream" -> repeat(() -> read(place[1], receiver));
       case "channel" ->
