@@ -2,9 +2,10 @@
 //!
 //! The console is a page of plain JavaScript modules that calls the public HTTP API, so it can do
 //! nothing that its viewer's token cannot. A release build holds the files; a debug build reads
-//! them from `assets`.
+//! them from `assets` at the first request.
 
-use std::borrow::Cow;
+mod join;
+
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
@@ -16,24 +17,12 @@ pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'
 pub struct File {
     pub content_type: &'static str,
     pub cache_control: &'static str,
-    pub bytes: Cow<'static, [u8]>,
+    pub bytes: &'static [u8],
 }
 
-/// The document for `/`. It names every file, so that a browser asks for them all at once.
+/// The document for `/`.
 pub fn page() -> File {
-    let tags = Assets::iter().filter_map(|name| {
-        let url = format!("console/{}/{name}", *VERSION);
-        Some(match name.rsplit_once('.')? {
-            ("main", "js") => format!(r#"<script type="module" src="{url}"></script>"#),
-            (_, "js") => format!(r#"<link rel="modulepreload" href="{url}">"#),
-            (_, "css") => format!(r#"<link rel="stylesheet" href="{url}">"#),
-            ("icon", "svg") => format!(r#"<link rel="icon" href="{url}">"#),
-            _ => return None,
-        })
-    });
-    let tags = tags.collect::<Vec<_>>().join("\n    ");
-    let html = include_str!("page.html").replace("<!-- files -->", &tags);
-    let bytes = html.into_bytes().into();
+    let bytes = SITE.page.as_bytes();
     File { content_type: "text/html; charset=utf-8", cache_control: "no-cache", bytes }
 }
 
@@ -42,28 +31,42 @@ pub fn page() -> File {
 /// During an upgrade, the page may have come from a node of another version. The answer must then
 /// not be kept under that version's name.
 pub fn file(version: &str, name: &str) -> Option<File> {
-    // A debug build would otherwise hand the name to the file system.
-    let name = Assets::iter().find(|known| known == name)?;
-    let content_type = match name.rsplit_once('.')?.1 {
-        "js" => "text/javascript; charset=utf-8",
-        "css" => "text/css; charset=utf-8",
-        "svg" => "image/svg+xml",
+    let (content_type, text) = match name {
+        "console.js" => ("text/javascript; charset=utf-8", &SITE.script),
+        "console.css" => ("text/css; charset=utf-8", &SITE.styles),
+        "icon.svg" => ("image/svg+xml", &SITE.icon),
         _ => return None,
     };
-    let is_ours = version == *VERSION;
+    let is_ours = version == SITE.version;
     let cache_control = if is_ours { "max-age=31536000, immutable" } else { "no-store" };
-    Some(File { content_type, cache_control, bytes: Assets::get(&name)?.data })
+    Some(File { content_type, cache_control, bytes: text.as_bytes() })
 }
 
 #[derive(rust_embed::Embed)]
 #[folder = "assets"]
 struct Assets;
 
-/// Changes whenever a file does.
-static VERSION: LazyLock<String> = LazyLock::new(|| {
+struct Site {
+    /// Changes whenever a file does.
+    version: String,
+    page: String,
+    script: String,
+    styles: String,
+    icon: String,
+}
+
+static SITE: LazyLock<Site> = LazyLock::new(|| {
+    let script = join::modules("main.js", &read);
+    let sheets = Assets::iter().filter(|name| name.ends_with(".css"));
+    let styles: String = sheets.map(|name| read(&name)).collect();
+    let icon = read("icon.svg");
     let mut hasher = DefaultHasher::new();
-    for name in Assets::iter() {
-        (&name, Assets::get(&name).map(|file| file.metadata.sha256_hash())).hash(&mut hasher);
-    }
-    format!("{:016x}", hasher.finish())
+    (&script, &styles, &icon).hash(&mut hasher);
+    let version = format!("{:016x}", hasher.finish());
+    let page = include_str!("page.html").replace("VERSION", &version);
+    Site { version, page, script, styles, icon }
 });
+
+fn read(name: &str) -> String {
+    Assets::get(name).map(|file| String::from_utf8_lossy(&file.data).into()).unwrap_or_default()
+}

@@ -15,10 +15,10 @@ async fn the_page_and_its_files_need_no_token_and_come_with_the_policy() {
     assert!(policy.contains("frame-ancestors 'none'"), "{policy}");
 
     let files: Vec<_> = page.text.split('"').filter(|part| part.starts_with("console/")).collect();
-    assert!(files.iter().any(|file| file.ends_with("/main.js")), "{}", page.text);
+    assert_eq!(files.len(), 3, "{}", page.text);
     for file in files {
         let reply = broker.get(&format!("/{file}")).await;
-        assert_eq!(reply.status, 200, "{file}");
+        assert!(reply.status == 200 && !reply.text.is_empty(), "{file}");
         assert_eq!(reply.headers["cache-control"], "max-age=31536000, immutable");
         assert_eq!(reply.headers["x-content-type-options"], "nosniff");
         assert_eq!(reply.headers["content-security-policy"], policy);
@@ -28,7 +28,7 @@ async fn the_page_and_its_files_need_no_token_and_come_with_the_policy() {
 #[tokio::test]
 async fn a_file_that_another_version_named_is_served_but_not_kept() {
     let broker = Broker::start().await;
-    let reply = broker.get("/console/older/lib/dom.js").await;
+    let reply = broker.get("/console/older/console.js").await;
     assert_eq!(reply.status, 200);
     assert_eq!(reply.headers["cache-control"], "no-store");
 }
@@ -37,6 +37,5 @@ async fn a_file_that_another_version_named_is_served_but_not_kept() {
 async fn only_the_consoles_own_files_are_served() {
     let broker = Broker::start().await;
     broker.get("/console/v/absent.js").await.refused(404, "the console has no file");
-    broker.get("/console/v/lib").await.refused(404, "the console has no file");
-    broker.get("/console/v/..%2Ftools%2Fscreenshots.js").await.refused(404, "has no file");
+    broker.get("/console/v/..%2Fpackage.json").await.refused(404, "the console has no file");
 }

@@ -6,6 +6,7 @@ use crate::{GROUP, MESSAGES, TOPIC};
 
 const ROUTES: &str = "
     /healthz GET
+    /metrics GET
     /readyz GET
     /v1/activity GET
     /v1/backup GET

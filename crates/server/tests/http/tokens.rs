@@ -29,7 +29,7 @@ impl Broker {
 fn tokens_for(method: &str, template: &str) -> Option<Vec<&'static str>> {
     Some(match (method, template.rsplit('/').next().unwrap()) {
         (_, "healthz" | "readyz") => return None,
-        (_, "backup") | ("POST", "clock") => vec!["root"],
+        (_, "backup" | "metrics") | ("POST", "clock") => vec!["root"],
         (_, "roles") => vec!["publish", "consume", "read", "admin", "root"],
         ("GET", _) => vec!["read", "admin", "root"],
         ("POST", "messages" | "cancel" | "reschedule") => vec!["publish", "admin", "root"],
@@ -55,7 +55,11 @@ async fn every_route_in_the_document_needs_its_role_on_its_topic() {
                 continue;
             };
             bare.refused(401, "Authorization: is missing");
-            let role = (path != "/v1/roles").then(|| allowed[0].replace("root", "admin"));
+            let role = match path.as_str() {
+                "/v1/roles" => None,
+                "/metrics" => Some("read".to_owned()),
+                _ => Some(allowed[0].replace("root", "admin")),
+            };
             let security = json!([{"token": role.as_slice()}]);
             assert_eq!(operation["security"], security, "{method} {path}");
             for token in ["publish", "consume", "read", "admin", "root"] {

@@ -52,12 +52,12 @@ const PAUSE_MS = 2000;
 const PAUSES_PER_LOAD = 10;
 const LONGEST_PAUSE_MS = 15_000;
 
-let timer = 0;
+let updateTimer = 0;
 let updates = 0;
 
 /** @param {Visit} current */
 async function update(current) {
-  clearTimeout(timer);
+  clearTimeout(updateTimer);
   const turn = ++updates;
   const started = performance.now();
   const error = await load(current).catch((error) => error);
@@ -70,7 +70,7 @@ async function update(current) {
   redraw();
   if (codeOf(error) === "unauthorized") return;
   const pause = error ? 0 : (performance.now() - started) * PAUSES_PER_LOAD;
-  timer = window.setTimeout(
+  updateTimer = window.setTimeout(
     () => document.hidden || update(current),
     Math.min(Math.max(pause, PAUSE_MS), LONGEST_PAUSE_MS),
   );

@@ -32,7 +32,7 @@ export function groupPage(topic, name, { key, tag, reason }, closed) {
       await dead.follow(group.dead, hasChanged);
     },
     view: () => [
-      heading(t().group.title, name, groupPill(group), may("admin", topic) && actions(group)),
+      heading(t().group.title, name, groupPill(group), may("admin", topic) && groupActions(group)),
       group.paused && h("p.notice.idle", icon("pause"), t().pause.notice),
       groupTiles(group),
       dead.view(),
@@ -42,7 +42,7 @@ export function groupPage(topic, name, { key, tag, reason }, closed) {
 }
 
 /** @param {Group} group */
-function actions(group) {
+function groupActions(group) {
   return [
     iconButton("trash", t().group.delete, () => deleteGroup(group)),
     button(t().common.settings, () => editGroup(group.topic, group), { icon: "edit" }),

@@ -49,7 +49,7 @@ export function messagePage(name, id) {
         words.title,
         h("bdi", messageName(message)),
         [statePill(message), tagView(message.tag)],
-        actions(message),
+        messageActions(message),
       ),
       verdict(message, topic),
       h(
@@ -88,7 +88,7 @@ async function loadDeaths({ topic, key, id, groups = [] }) {
 }
 
 /** @param {Message} message */
-function actions(message) {
+function messageActions(message) {
   if (message.state === "due" && may("admin", message.topic)) {
     return button(t().remove.verb, () => remove(message), { icon: "trash", kind: "risky" });
   }

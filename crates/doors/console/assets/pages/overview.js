@@ -114,7 +114,7 @@ function topicList() {
     return card(
       { title: words.topics, tools: topics.length > 8 && h("input", box) },
       table(found.slice(0, rows), [
-        { label: t().topic.title, kind: "lead", cell: nameCell },
+        { label: t().topic.title, kind: "lead", cell: topicCell },
         { label: words.comingDay, kind: "spark", cell: dayCell },
         { label: t().counts.scheduled, kind: "number", cell: (topic) => count(topic.scheduled) },
         ...countColumns((/** @type {Topic} */ topic) => total(topic.groups)),
@@ -127,7 +127,7 @@ function topicList() {
 }
 
 /** @param {Topic} topic */
-function nameCell({ name, groups }) {
+function topicCell({ name, groups }) {
   return [
     h("div.subject", h("a", { href: links.topic(name) }, name)),
     h("span.excerpt", groups.map((group) => group.name).join(" · ") || t().overview.noGroup),

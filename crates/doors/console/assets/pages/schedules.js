@@ -12,7 +12,7 @@ import { button, card, empty, facts, iconButton, pill, tagView } from "../parts/
 import { t, word } from "../words/index.js";
 import { loadTopic, topicFrame, trailFrom } from "./topic-frame.js";
 
-const PAGE_ITEMS = 20;
+const SCHEDULES_PER_PAGE = 20;
 
 /** @param {string} name @returns {import("../app/live.js").Page} */
 export function schedulesPage(name) {
@@ -47,7 +47,7 @@ export function schedulesPage(name) {
   return {
     trail: () => trailFrom(name, t().topic.tabs.schedules),
     async load() {
-      const query = { limit: PAGE_ITEMS, cursor: cursors.at(-1) };
+      const query = { limit: SCHEDULES_PER_PAGE, cursor: cursors.at(-1) };
       [topic, page] = await Promise.all([
         loadTopic(name),
         get(`${topicPath(name)}/schedules`, query),

@@ -54,7 +54,7 @@ function groupsCard({ name, groups }) {
     groups.length === 0
       ? empty(words.none, words.noneText, `laterq recv ${name}`)
       : table(groups, [
-          { label: words.title, kind: "lead", cell: nameCell },
+          { label: words.title, kind: "lead", cell: groupCell },
           { label: t().message.state, cell: groupPill },
           ...countColumns((/** @type {Group} */ group) => group),
         ]),
@@ -62,7 +62,7 @@ function groupsCard({ name, groups }) {
 }
 
 /** @param {Group} group */
-function nameCell({ topic, name, tags, webhook }) {
+function groupCell({ topic, name, tags, webhook }) {
   return h(
     "div.subject",
     h("a", { href: links.group(topic, name) }, name),

@@ -14,7 +14,7 @@ export function bridgesCard(bridges) {
   return card(
     { title: words.title, note: words.note },
     table(bridges, [
-      { label: words.bridge, kind: "lead", cell: nameCell },
+      { label: words.bridge, kind: "lead", cell: bridgeCell },
       { label: t().topic.title, kind: "name", cell: topicLink },
       { label: words.intake, kind: "wide", cell: ({ intake }) => sideCell(intake, words.taken) },
       {
@@ -34,7 +34,7 @@ export function isDown({ intake, target }) {
 const KINDS = { activemq: "ActiveMQ", kafka: "Kafka", rabbitmq: "RabbitMQ", redis: "Redis" };
 
 /** @param {Bridge} bridge */
-function nameCell({ name, kind }) {
+function bridgeCell({ name, kind }) {
   return [h("div.subject", h("bdi", excerpt(name))), h("span.excerpt", word(KINDS, kind))];
 }
 

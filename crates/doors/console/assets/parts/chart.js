@@ -56,7 +56,11 @@ export function drawing(kind, series, top) {
     if (kind === "bars") return h("path.bars", { class: tone, d: barsPath(heights) });
     return [
       index === 0 && h("path.area", { class: tone, d: areaPath(heights) }),
-      h("path.line", { class: tone, d: linePath(heights) }),
+      h("path.line", { class: tone, d: linePath(runs(heights)) }),
+      h("path.line.dots", {
+        class: tone,
+        d: linePath(runs(heights).filter((run) => run.length === 1)),
+      }),
     ];
   });
   const viewBox = `0 -100 ${series[0].values.length} 100`;
@@ -192,11 +196,9 @@ function barsPath(heights) {
   return heights.map((height, x) => (height ? bar(x, height) : "")).join("");
 }
 
-/** A value between two gaps is drawn as a dot. @param {(number | null)[]} heights */
-function linePath(heights) {
-  return runs(heights)
-    .map((run) => `M${run.join("L")}h0`)
-    .join("");
+/** A run of one point gives a dot. @param {ReturnType<typeof runs>} points */
+function linePath(points) {
+  return points.map((run) => `M${run.join("L")}h0`).join("");
 }
 
 /** @param {(number | null)[]} heights */

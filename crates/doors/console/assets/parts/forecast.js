@@ -16,31 +16,34 @@ import { card } from "./widgets.js";
  * start at a round time.
  */
 const SPANS = {
-  "1h": { fine: MINUTE, bar: MINUTE },
-  "6h": { fine: MINUTE, bar: 5 * MINUTE },
-  "24h": { fine: MINUTE, bar: 15 * MINUTE },
-  "7d": { fine: 2 * HOUR, bar: 2 * HOUR },
-  "30d": { fine: DAY / 2, bar: DAY / 2 },
+  "1h": { length: HOUR, fine: MINUTE, bar: MINUTE },
+  "6h": { length: 6 * HOUR, fine: MINUTE, bar: 5 * MINUTE },
+  "24h": { length: DAY, fine: MINUTE, bar: 15 * MINUTE },
+  "7d": { length: 7 * DAY, fine: 2 * HOUR, bar: 2 * HOUR },
+  "30d": { length: 30 * DAY, fine: DAY / 2, bar: DAY / 2 },
 };
 const FRESH_MS = 10_000;
 
 /** @typedef {keyof typeof SPANS} Span */
 
-/** The choice outlasts the page. @type {Span} */
-let chosenSpan = "24h";
+/** The viewer's choice outlasts the page. @type {Span | undefined} */
+let chosenSpan;
 
 /** @param {string} topic */
 export function forecastCard(topic) {
+  let span = chosenSpan;
   let bars = { from: 0, step: MINUTE, values: [0] };
   let loadedAt = 0;
 
   /** @param {boolean} hasChanged */
   async function load(hasChanged) {
     if (!hasChanged && Date.now() - loadedAt < FRESH_MS) return;
-    const span = chosenSpan;
-    const { fine, bar } = SPANS[span];
-    const { buckets } = await get(`${topicPath(topic)}/forecast`, { span, step: `${fine}ms` });
-    if (span === chosenSpan) [bars, loadedAt] = [addUp(buckets, fine, bar), Date.now()];
+    const asked = span;
+    const query = { span: asked ?? "24h", step: `${SPANS[asked ?? "24h"].fine}ms` };
+    const { buckets } = await get(`${topicPath(topic)}/forecast`, query);
+    if (asked !== span) return;
+    span ??= fittingSpan(buckets);
+    [bars, loadedAt] = [addUp(buckets, SPANS[span]), Date.now()];
   }
 
   function view() {
@@ -55,8 +58,8 @@ export function forecastCard(topic) {
         from: new Date(startOf(index)).toJSON(),
         until: new Date(startOf(index + 1)).toJSON(),
       });
-    const choose = (/** @type {string} */ span) => {
-      chosenSpan = /** @type {Span} */ (span);
+    const choose = (/** @type {string} */ choice) => {
+      span = chosenSpan = /** @type {Span} */ (choice);
       refresh();
     };
     const busiest = h(
@@ -72,7 +75,7 @@ export function forecastCard(topic) {
       {
         title: words.title,
         note: sum ? [words.total(sum), " ", busiest] : words.nothing,
-        tools: segments("span", words.span, words.spans, chosenSpan, choose),
+        tools: segments("span", words.span, words.spans, span, choose),
       },
       chartView({
         label: words.title,
@@ -105,13 +108,20 @@ export function sparkline(values) {
 
 /** @typedef {{ from: string, count: number }} Bucket */
 
-/** @param {Bucket[]} buckets @param {number} fine @param {number} step */
-function addUp(buckets, fine, step) {
+/** The shortest span that shows all of a day's messages. @param {Bucket[]} minutes @returns {Span} */
+function fittingSpan(minutes) {
+  const last = minutes.findLastIndex((bucket) => bucket.count > 0) * MINUTE;
+  if (last < 0 || last >= 6 * HOUR) return "24h";
+  return last < HOUR ? "1h" : "6h";
+}
+
+/** @param {Bucket[]} buckets @param {(typeof SPANS)[Span]} span */
+function addUp(buckets, { length, fine, bar: step }) {
   const start = Date.parse(buckets[0].from);
   const from = fine === step ? start : start - ((start + zoneOffset(start)) % step);
   /** @type {number[]} */
   const values = [];
-  buckets.forEach(({ count }, index) => {
+  buckets.slice(0, length / fine).forEach(({ count }, index) => {
     const bar = Math.floor((start + index * fine - from) / step);
     values[bar] = (values[bar] ?? 0) + count;
   });

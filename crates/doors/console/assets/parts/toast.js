@@ -8,8 +8,8 @@ import { icon } from "./icons.js";
 /** @param {Report} report */
 export function toast(report) {
   shown = report;
-  clearTimeout(timer);
-  timer = window.setTimeout(hide, report.isWarning ? 2 * SHOWN_MS : SHOWN_MS);
+  clearTimeout(hideTimer);
+  hideTimer = window.setTimeout(hide, report.isWarning ? 2 * SHOWN_MS : SHOWN_MS);
   redraw();
 }
 
@@ -30,7 +30,7 @@ export function toastView() {
 const SHOWN_MS = 7000;
 /** @type {Report | undefined} */
 let shown;
-let timer = 0;
+let hideTimer = 0;
 
 function hide() {
   shown = undefined;

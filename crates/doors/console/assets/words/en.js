@@ -107,7 +107,7 @@ export const en = {
       leased: "being worked on",
       retrying: "failed, to be tried again",
       dead: "given up on",
-      lag: "of the oldest ready message",
+      lag: "longest current wait",
     },
   },
   overview: {
@@ -366,7 +366,7 @@ export const en = {
     backoff: "Backoff",
     backoffHint: "The wait after each failure, such as 1s, 30s, 5m; the last one repeats",
     jitter: "Jitter",
-    jitterHint: "Lengthens waits by up to this share, 0 to 1",
+    jitterHint: "Random share added to a wait, 0 to 1",
     rate: "Rate limit",
     rateHint: "Messages per second",
     noRate: "None",
@@ -395,7 +395,7 @@ export const en = {
   },
   seek: {
     verb: "Seek",
-    title: (/** @type {string} */ name) => `Move ${name} to another place`,
+    title: (/** @type {string} */ name) => `Move ${name} in its topic`,
     text: "Its leases and retries are dropped. Dead letters stay.",
     to: "Move to",
     places: { earliest: "Earliest", now: "Now", time: "A time" },

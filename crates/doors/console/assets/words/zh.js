@@ -98,7 +98,7 @@ export const zh = {
       leased: "消费者持有租约",
       retrying: "处理失败，稍后重试",
       dead: "已停止投递",
-      lag: "最早的待消费消息",
+      lag: "待消费消息的最长等待",
     },
   },
   overview: {

@@ -73,7 +73,7 @@ pub(crate) fn find(method: &str, segments: &[&str]) -> Option<Route> {
         ("GET", ["docs"] | ["docs", ""]) => to(anyone, |_| Box::pin(pages::docs())),
         ("GET", ["docs", _]) => to(anyone, |call| Box::pin(pages::docs_file(call.segments()[1]))),
         ("GET", [""]) => to(anyone, |_| Box::pin(pages::console())),
-        ("GET", ["console", _, _, ..]) => to(anyone, |call| Box::pin(pages::console_file(call))),
+        ("GET", ["console", _, _]) => to(anyone, |call| Box::pin(pages::console_file(call))),
         _ => None,
     }
 }

@@ -20,11 +20,11 @@ pub async fn console() -> Result<Response> {
     Ok(console_reply(laterq_console::page()))
 }
 
-/// From `/console/{version}/{name}`, where the name may have folders.
+/// From `/console/{version}/{name}`.
 pub async fn console_file(call: &Call<'_>) -> Result<Response> {
-    let name = call.segments()[2..].join("/");
-    let file = laterq_console::file(call.segments()[1], &name);
-    let missing = || Error::not_found(format!("path: the console has no file {}", excerpt(&name)));
+    let (version, name) = (call.segments()[1], call.segments()[2]);
+    let file = laterq_console::file(version, name);
+    let missing = || Error::not_found(format!("path: the console has no file {}", excerpt(name)));
     file.map(console_reply).ok_or_else(missing)
 }
 
