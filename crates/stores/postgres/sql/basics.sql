@@ -148,6 +148,7 @@ $$;
 CREATE FUNCTION laterq.dead_after(p_group_id bigint, p_joined_at bigint, p_seq bigint)
 RETURNS SETOF laterq.deliveries LANGUAGE sql STABLE AS $$
     SELECT * FROM laterq.deliveries d
-    WHERE d.group_id = p_group_id AND d.stage = 'dead' AND (d.joined_at, d.seq) > (p_joined_at, p_seq)
+    WHERE d.group_id = p_group_id AND d.stage = 'dead'
+        AND (d.joined_at, d.seq) > (p_joined_at, p_seq)
     ORDER BY d.joined_at, d.seq
 $$;

@@ -11,7 +11,8 @@ BEGIN
             ('text', '0', $$convert_to(body, 'UTF8')$$),
             ('bytea', '2', 'body'),
             ('json', $$(json_typeof(body) <> 'string')::integer$$, 'laterq.json_bytes(body)'),
-            ('jsonb', $$(jsonb_typeof(body) <> 'string')::integer$$, 'laterq.json_bytes(body::json)')
+            ('jsonb', $$(jsonb_typeof(body) <> 'string')::integer$$,
+                'laterq.json_bytes(body::json)')
         ) t (name, kind, bytes)
     LOOP
         EXECUTE format($$
@@ -71,13 +72,14 @@ BEGIN
         now_ms := laterq.now_us(laterq.server_us()) / 1000;
         ids := ARRAY(
             SELECT unnest(ids) EXCEPT SELECT (x.m).id FROM laterq.messages_by_id(ids) x
-            WHERE laterq.state((x.m).joined_at, (x.m).seq, (x.m).cancelled_at, line.watermark, now_ms)
-                <> 'scheduled');
+            WHERE 'scheduled' <> laterq.state(
+                (x.m).joined_at, (x.m).seq, (x.m).cancelled_at, line.watermark, now_ms));
     END IF;
     -- What this or a committed transaction has cancelled already does not count again.
     ids := ARRAY(
         SELECT unnest(ids) EXCEPT
-        SELECT unnest(i.cancels) FROM laterq.inbox i WHERE i.key_hash = laterq.key_hash(0, wanted_key));
+        SELECT unnest(i.cancels) FROM laterq.inbox i
+        WHERE i.key_hash = laterq.key_hash(0, wanted_key));
     IF ids <> '{}' THEN
         INSERT INTO laterq.inbox (id, key_hash, topic, cancels)
         VALUES (nextval('laterq.serials'), laterq.key_hash(0, wanted_key), topic_name, ids);
@@ -95,16 +97,17 @@ DECLARE
     now_us bigint := laterq.now_us(laterq.server_us());
     d laterq.draft := ROW(nextval('laterq.serials'), now_us / 1000,
         laterq.after(now_us, coalesce(laterq.checked_ms('delay', p_delay), 0)),
-        laterq.checked_ms('expires_after', p_expires_after), laterq.checked_label('key', p_key, 512),
-        laterq.checked_label('tag', p_tag, 128), p_content, nullif(p_if_exists, 'add'),
-        laterq.checked_label('dedup_id', p_dedup_id, 512));
+        laterq.checked_ms('expires_after', p_expires_after),
+        laterq.checked_label('key', p_key, 512), laterq.checked_label('tag', p_tag, 128),
+        p_content, nullif(p_if_exists, 'add'), laterq.checked_label('dedup_id', p_dedup_id, 512));
 BEGIN
     IF p_due_at IS NOT NULL AND p_delay IS NOT NULL THEN
         PERFORM laterq.refuse('due_at: cannot stand beside `delay`; give one of them');
     ELSIF p_due_at < 'epoch' OR p_due_at > to_timestamp(now_us / 1e6 + 3653 * 86400) THEN
         PERFORM laterq.refuse('due_at: is out of range; give a time from 1970 to 3653 days ahead');
     ELSIF d.expires_after_ms <= 0 THEN
-        PERFORM laterq.refuse('expires_after: is not positive; give at least 1 ms, or leave it out');
+        PERFORM laterq.refuse(
+            'expires_after: is not positive; give at least 1 ms, or leave it out');
     ELSIF d.if_exists NOT IN ('keep', 'replace') THEN
         PERFORM laterq.refuse('if_exists: is not known; write add, keep or replace');
     ELSIF d.if_exists IS NOT NULL AND d.key IS NULL THEN

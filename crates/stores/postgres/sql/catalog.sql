@@ -12,15 +12,16 @@ BEGIN
 END $$;
 
 -- Begins a call on a topic, which must see what callers have committed.
-CREATE PROCEDURE laterq.enter(p_now_us bigint, p_topic text, OUT topic_id bigint)
-LANGUAGE plpgsql AS $$
+CREATE PROCEDURE laterq.enter(
+    p_now_us bigint, p_topic text, p_is_durable boolean, OUT topic_id bigint
+) LANGUAGE plpgsql AS $$
 BEGIN
-    CALL laterq.apply_inbox(p_now_us, false);
-    topic_id := laterq.find_topic(p_topic);
-    -- The clock has been put back: what waited aside and is due goes ahead of this call's messages.
-    IF (laterq.read_line(topic_id)).watermark > p_now_us / 1000 + 1000 THEN
-        CALL laterq.advance_line(topic_id, p_now_us / 1000, false);
+    CALL laterq.begin_step(p_is_durable);
+    IF EXISTS (SELECT FROM laterq.inbox_rows()) THEN
+        CALL laterq.apply_inbox(p_now_us);
+        CALL laterq.begin_step(p_is_durable);
     END IF;
+    topic_id := laterq.find_topic(p_topic);
 END $$;
 
 -- It holds the catalog's lock from here on, so the topic stays. A NULL quota is none.
@@ -59,10 +60,8 @@ CREATE PROCEDURE laterq.delete_topic(p_now_us bigint, p_topic text) LANGUAGE plp
 DECLARE
     doomed bigint;
 BEGIN
-    CALL laterq.apply_inbox(p_now_us, false);
-    CALL laterq.begin_step(true);
+    CALL laterq.enter(p_now_us, p_topic, true, doomed);
     PERFORM laterq.take_lock('catalog', 0);
-    doomed := laterq.find_topic(p_topic);
     PERFORM laterq.lock_line(doomed, NULL);
     PERFORM laterq.take_lock('ledger', doomed);
     UPDATE laterq.topics t SET name = NULL WHERE t.id = doomed;
@@ -85,13 +84,14 @@ DECLARE
     owner_id bigint;
     siblings bigint;
 BEGIN
-    CALL laterq.enter(p_now_us, p_topic, owner_id);
+    CALL laterq.enter(p_now_us, p_topic, false, owner_id);
     rules.topic_id := owner_id;
     CALL laterq.advance_line(rules.topic_id, now_ms, true);
     CALL laterq.begin_step(true);
     PERFORM laterq.lock_ledger(rules.topic_id);
     PERFORM laterq.take_lock('group ' || p_group, rules.topic_id);
-    SELECT * INTO stored FROM laterq.groups r WHERE r.topic_id = rules.topic_id AND r.name = p_group;
+    SELECT * INTO stored FROM laterq.groups r
+    WHERE r.topic_id = rules.topic_id AND r.name = p_group;
     IF FOUND AND NOT p_is_put THEN
         COMMIT;
         RETURN;
@@ -132,7 +132,7 @@ DECLARE
     rules laterq.groups;
     g laterq.cursors;
 BEGIN
-    CALL laterq.enter(p_now_us, p_topic, owner_id);
+    CALL laterq.enter(p_now_us, p_topic, false, owner_id);
     CALL laterq.advance_line(owner_id, now_ms, true);
     CALL laterq.begin_step(true);
     PERFORM laterq.lock_ledger(owner_id);
@@ -205,8 +205,7 @@ DECLARE
     owner_id bigint;
     line laterq.lines;
 BEGIN
-    CALL laterq.enter(p_now_us, p_topic, owner_id);
-    CALL laterq.begin_step(true);
+    CALL laterq.enter(p_now_us, p_topic, true, owner_id);
     line := laterq.lock_line(owner_id, laterq.contested_keys(p_ticks));
     IF p_revision = 0 THEN
         PERFORM laterq.take_lock('schedules', 0);

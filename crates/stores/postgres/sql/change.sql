@@ -14,8 +14,7 @@ DECLARE
     in_time bigint[];
     late bigint[];
 BEGIN
-    CALL laterq.enter(p_now_us, p_topic, topic_id);
-    CALL laterq.begin_step(true);
+    CALL laterq.enter(p_now_us, p_topic, true, topic_id);
     line := laterq.lock_line(topic_id, CASE WHEN NOT p_is_forced THEN coalesce(p_keys, ARRAY(
         SELECT coalesce(m.key, int8send(m.id))
         FROM unnest(p_ids) i, laterq.message_by_public_id(topic_id, i) m)) END);
@@ -81,10 +80,12 @@ BEGIN
     FOR rules IN SELECT * FROM laterq.lock_groups(p_topic_id) LOOP
         g := laterq.catch_up(rules, laterq.read_cursor(rules.id), p_now_us / 1000);
         g.passed := g.passed - (
-            SELECT count(*) FROM unnest(removed) r WHERE (r.joined_at, r.seq) <= (g.joined_at, g.seq));
+            SELECT count(*) FROM unnest(removed) r
+            WHERE (r.joined_at, r.seq) <= (g.joined_at, g.seq));
         ended := '{}';
         FOR d IN
-            SELECT (x.d).* FROM unnest(removed) r, laterq.delivery_at(rules.id, r.joined_at, r.seq) x
+            SELECT (x.d).*
+            FROM unnest(removed) r, laterq.delivery_at(rules.id, r.joined_at, r.seq) x
         LOOP
             d.key_digest := CASE WHEN d.stage <> 'behind' THEN d.key_digest END;
             d.stage := 'done';

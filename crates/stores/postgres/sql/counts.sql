@@ -6,7 +6,8 @@
 CREATE FUNCTION laterq.read_ledger(p_topic_id bigint) RETURNS laterq.ledgers LANGUAGE plpgsql AS $$
 DECLARE
     ledger laterq.ledgers := (
-        SELECT l FROM laterq.ledgers l WHERE l.topic_id = p_topic_id ORDER BY l.version DESC LIMIT 1);
+        SELECT l FROM laterq.ledgers l WHERE l.topic_id = p_topic_id
+        ORDER BY l.version DESC LIMIT 1);
 BEGIN
     IF ledger.version IS NULL THEN
         RAISE 'no such topic' USING ERRCODE = 'LQ001';
@@ -74,7 +75,7 @@ DECLARE
     group_name text;
     groups json[] := '{}'::json[];
 BEGIN
-    CALL laterq.enter(p_now_us, p_topic, owner_id);
+    CALL laterq.enter(p_now_us, p_topic, false, owner_id);
     CALL laterq.advance_line(owner_id, now_ms, true);
     CALL laterq.count_due(owner_id);
     ledger := laterq.read_ledger(owner_id);
@@ -82,7 +83,8 @@ BEGIN
     FROM laterq.tallies t WHERE t.topic_id = owner_id AND t.serial > ledger.folded_to;
     FOREACH group_name IN ARRAY laterq.group_names(owner_id, p_group) LOOP
         CALL laterq.begin_step(false);
-        groups := groups || ARRAY(SELECT * FROM laterq.describe_group(owner_id, group_name, now_ms));
+        groups := groups || ARRAY(
+            SELECT * FROM laterq.describe_group(owner_id, group_name, now_ms));
     END LOOP;
     SELECT json_build_object('retention_ms', t.retention_ms, 'dedup_window_ms', t.dedup_window_ms,
         'scheduled', scheduled, 'groups', groups)::text
@@ -139,7 +141,8 @@ BEGIN
             greatest(least(g.ripe_to, p_now) + 1, g.repeats_from), greatest(g.ripe_to, p_now)));
     g.ripe_to := p_now;
     ready_since := least(g.repeats_from, (
-        SELECT CASE WHEN m.joined_at > p_now THEN greatest(m.due_at, m.created_at) ELSE m.joined_at END
+        SELECT CASE WHEN m.joined_at > p_now THEN greatest(m.due_at, m.created_at)
+            ELSE m.joined_at END
         FROM laterq.line_between(
             p_topic_id, g.joined_at, g.seq, ledger.counted_at, ledger.counted_seq) m LIMIT 1));
     PERFORM laterq.save_cursor(g);
@@ -160,7 +163,7 @@ DECLARE
     owner_id bigint;
     ledger laterq.ledgers;
 BEGIN
-    CALL laterq.enter(p_now_us, p_topic, owner_id);
+    CALL laterq.enter(p_now_us, p_topic, false, owner_id);
     CALL laterq.advance_line(owner_id, p_now_us / 1000, false);
     CALL laterq.count_due(owner_id);
     ledger := laterq.read_ledger(owner_id);

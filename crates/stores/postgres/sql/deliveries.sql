@@ -31,7 +31,8 @@ END $$;
 CREATE FUNCTION laterq.read_cursor(p_group_id bigint) RETURNS laterq.cursors LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
-        SELECT c FROM laterq.cursors c WHERE c.group_id = p_group_id ORDER BY c.version DESC LIMIT 1);
+        SELECT c FROM laterq.cursors c WHERE c.group_id = p_group_id
+        ORDER BY c.version DESC LIMIT 1);
 END $$;
 
 CREATE FUNCTION laterq.save_cursor(g laterq.cursors) RETURNS void LANGUAGE plpgsql AS $$
@@ -193,7 +194,7 @@ END $$;
 
 CREATE FUNCTION laterq.is_key_held(p_key_digest bytea) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    -- Whoever waits for a key has a holder ahead, and the newest row is the least likely to be gone.
+    -- Whoever waits for a key has a holder ahead. The newest row is the least likely to be dead.
     PERFORM FROM laterq.deliveries d WHERE d.key_digest = p_key_digest
     ORDER BY d.joined_at DESC LIMIT 1;
     RETURN FOUND;

@@ -13,7 +13,7 @@ DECLARE
     topic_id bigint;
     group_name text;
 BEGIN
-    CALL laterq.enter(p_now_us, p_topic, topic_id);
+    CALL laterq.enter(p_now_us, p_topic, false, topic_id);
     CALL laterq.advance_line(topic_id, p_now_us / 1000, false);
     IF p_with_groups THEN
         FOREACH group_name IN ARRAY laterq.group_names(topic_id, p_group) LOOP
@@ -59,8 +59,8 @@ BEGIN
         m, laterq.state(m.joined_at, m.seq, m.cancelled_at, line.watermark, now_ms), NULL);
     RETURN NEXT entry;
     RETURN QUERY
-    SELECT NULL::bigint[], r.name COLLATE "default", 0::bigint, 0::bigint, NULL::bigint, NULL::bytea,
-        NULL::bytea, NULL::bytea, CASE
+    SELECT NULL::bigint[], r.name COLLATE "default", 0::bigint, 0::bigint, NULL::bigint,
+        NULL::bytea, NULL::bytea, NULL::bytea, CASE
             WHEN (x.d).stage IN ('leased', 'dead', 'done') THEN (x.d).stage::text
             WHEN (x.d).stage = 'repeat' AND (x.d).at > now_ms THEN 'retrying'
             WHEN x.row_id IS NULL AND entry.state = 'due'
@@ -80,7 +80,8 @@ CREATE FUNCTION laterq.list_messages(
 ) RETURNS SETOF laterq.entry LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := p_now_us / 1000;
-    most_looks bigint := p_limit + CASE WHEN num_nonnulls(p_tag, p_from, p_until) > 0 THEN 5000 ELSE 1 END;
+    most_looks bigint :=
+        p_limit + CASE WHEN num_nonnulls(p_tag, p_from, p_until) > 0 THEN 5000 ELSE 1 END;
     bytes_left bigint := 16 << 20;
     line laterq.lines;
     last_at bigint := laterq.aside();
@@ -103,7 +104,8 @@ BEGIN
             WHERE p_key IS NOT NULL AND ARRAY[k.joined_at, k.seq, k.id] > p_after
             ORDER BY k.joined_at FETCH FIRST (most_looks) ROWS WITH TIES)
             UNION ALL
-            (SELECT * FROM laterq.line_between(line.topic_id, p_after[1], p_after[2] - 1, last_at, 0) b
+            (SELECT *
+            FROM laterq.line_between(line.topic_id, p_after[1], p_after[2] - 1, last_at, 0) b
             WHERE p_key IS NULL AND ARRAY[b.joined_at, b.seq, b.id] > p_after
             ORDER BY b.joined_at, b.seq FETCH FIRST (most_looks) ROWS WITH TIES)
         ) near ORDER BY near.joined_at, near.seq, near.id

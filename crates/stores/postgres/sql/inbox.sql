@@ -12,26 +12,25 @@ CREATE FUNCTION laterq.inbox_rows() RETURNS SETOF laterq.inbox LANGUAGE sql STAB
                 ORDER BY r.id OFFSET 0) i
             UNION ALL
             (SELECT * FROM laterq.inbox r
-            WHERE r.xid >= pg_snapshot_xmax(mark.seen) AND r.xid < pg_snapshot_xmax(pg_current_snapshot())
+            WHERE r.xid >= pg_snapshot_xmax(mark.seen)
+                AND r.xid < pg_snapshot_xmax(pg_current_snapshot())
             ORDER BY r.xid, r.id OFFSET 0)
         ) arrived
 $$;
 
--- Applies a bounded number of rows, and leaves a new transaction open. p_must_mark moves the mark
--- even if there are none, so that later calls skip the rows of transactions that are still open.
-CREATE PROCEDURE laterq.apply_inbox(p_now_us bigint, p_must_mark boolean) LANGUAGE plpgsql AS $$
+-- Applies a bounded number of rows, and leaves a new transaction open. If none is left it moves the
+-- mark, so that later calls also skip the rows of transactions that are still open.
+CREATE PROCEDURE laterq.apply_inbox(p_now_us bigint) LANGUAGE plpgsql AS $$
 DECLARE
     seen_now pg_snapshot;
 BEGIN
     CALL laterq.begin_step(false);
-    IF p_must_mark OR EXISTS (SELECT FROM laterq.inbox_rows()) THEN
-        PERFORM laterq.take_lock('inbox', 0);
-        PERFORM laterq.apply_rows(laterq.take_rows(), p_now_us / 1000);
-        SELECT pg_current_snapshot() INTO seen_now WHERE NOT EXISTS (SELECT FROM laterq.inbox_rows());
-        UPDATE laterq.inbox_marks k SET version = k.version + 1, seen = seen_now
-        WHERE seen_now IS NOT NULL AND k.version = (SELECT max(v.version) FROM laterq.inbox_marks v);
-        CALL laterq.begin_step(false);
-    END IF;
+    PERFORM laterq.take_lock('inbox', 0);
+    PERFORM laterq.apply_rows(laterq.take_rows(), p_now_us / 1000);
+    SELECT pg_current_snapshot() INTO seen_now WHERE NOT EXISTS (SELECT FROM laterq.inbox_rows());
+    UPDATE laterq.inbox_marks k SET version = k.version + 1, seen = seen_now
+    WHERE seen_now IS NOT NULL AND k.version = (SELECT max(v.version) FROM laterq.inbox_marks v);
+    CALL laterq.begin_step(false);
 END $$;
 
 -- One step of the background work. Rows that a caller has claimed do not count as more.
@@ -41,7 +40,7 @@ DECLARE
 BEGIN
     CALL laterq.begin_step(false);
     first_id := (SELECT i.id FROM laterq.inbox_rows() i LIMIT 1);
-    CALL laterq.apply_inbox(p_now_us, false);
+    CALL laterq.apply_inbox(p_now_us);
     has_more := coalesce(
         (SELECT i.id <> first_id AND i.cancels IS NULL FROM laterq.inbox_rows() i LIMIT 1), false);
     COMMIT;
@@ -80,16 +79,21 @@ DECLARE
     run record;
     line laterq.lines;
 BEGIN
+    -- A caller reads the server's clock, which this node's reading may be just behind.
+    p_now := greatest(p_now, (
+        SELECT max((r.draft).created_at) FROM unnest(p_rows) r
+        WHERE (r.draft).created_at < p_now + 1000));
     -- A run is a topic's publishes up to a cancel.
     FOR run IN
         SELECT r.topic, min((r.draft).due_at) AS first_due_at, max(r.cancels) AS cancels,
             array_agg(r.draft ORDER BY r.id) FILTER (WHERE r.cancels IS NULL) AS drafts
         FROM (
-            SELECT u.*, count(u.cancels) OVER (PARTITION BY u.topic ORDER BY u.id DESC) AS cancels_left
+            SELECT u.*, count(u.cancels) OVER (PARTITION BY u.topic ORDER BY u.id DESC)
+                AS cancels_left
             FROM unnest(p_rows) u
         ) r GROUP BY r.topic, r.cancels_left ORDER BY r.topic, r.cancels_left DESC
     LOOP
-        -- A message that a second caller has claimed too is still here, so its cancel stays with it.
+        -- A message that a second caller has claimed is still here, so its cancel stays too.
         INSERT INTO laterq.inbox (id, topic, cancels)
         SELECT nextval('laterq.serials'), run.topic, array_agg(i.id) FROM laterq.inbox i
         WHERE i.id = any(run.cancels) HAVING count(*) > 0;
@@ -106,6 +110,9 @@ BEGIN
             SELECT (x.m).id FROM laterq.messages_by_id(run.cancels) x
             WHERE laterq.is_beyond_frontier(x.m, line)), p_now);
     END LOOP;
+    -- What is due must be so for a call that has waited for this, and whose time is earlier.
+    PERFORM laterq.move_frontier(laterq.find_topic(due.topic), p_now)
+    FROM (SELECT DISTINCT r.topic FROM unnest(p_rows) r WHERE (r.draft).due_at <= p_now) due;
 END $$;
 
 -- Transaction ids mean nothing after a dump and restore, so a node that starts looks at every row.

@@ -100,7 +100,6 @@ CREATE PROCEDURE laterq.advance_line(p_topic_id bigint, p_now bigint, p_is_force
 LANGUAGE plpgsql AS $$
 DECLARE
     line laterq.lines := laterq.read_line(p_topic_id);
-    ids bigint[];
 BEGIN
     IF NOT p_is_forced THEN
         PERFORM FROM laterq.line_between(p_topic_id, line.watermark, line.frontier,
@@ -110,7 +109,17 @@ BEGIN
         END IF;
     END IF;
     CALL laterq.begin_step(false);
-    line := laterq.lock_line(p_topic_id, NULL);
+    PERFORM laterq.move_frontier(p_topic_id, p_now);
+    CALL laterq.begin_step(false);
+END $$;
+
+CREATE FUNCTION laterq.move_frontier(p_topic_id bigint, p_now bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    line laterq.lines := laterq.lock_line(p_topic_id, NULL);
+    ids bigint[];
+BEGIN
+    -- Those that waited aside join the end of the due ones.
     ids := ARRAY(
         SELECT m.id FROM laterq.line_between(p_topic_id, line.watermark, laterq.aside(),
             line.watermark, laterq.aside() + p_now) m ORDER BY m.seq, m.id);
@@ -125,7 +134,6 @@ BEGIN
     UPDATE laterq.lines l
     SET version = line.version + 1, watermark = line.watermark, frontier = nextval('laterq.serials')
     WHERE l.topic_id = p_topic_id AND l.version = line.version;
-    CALL laterq.begin_step(false);
 END $$;
 
 -- The messages about to fall due that a caller has been told are cancelled. They are put off until

@@ -30,7 +30,7 @@ DECLARE
     batch laterq.batch;
     room bigint;
 BEGIN
-    CALL laterq.enter(p_now_us, p_topic, topic_id);
+    CALL laterq.enter(p_now_us, p_topic, false, topic_id);
     CALL laterq.advance_line(topic_id, now_ms, false);
     rules := laterq.lock_group(topic_id, p_group);
     IF rules.is_paused THEN

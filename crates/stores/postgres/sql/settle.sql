@@ -22,7 +22,8 @@ BEGIN
         -- Without the group's lock, so that no receive waits for this sync.
         WITH acked AS (
             DELETE FROM laterq.deliveries stored
-            USING unnest(p_joined_ats, p_seqs, p_tokens) WITH ORDINALITY r (joined_at, seq, token, n),
+            USING unnest(p_joined_ats, p_seqs, p_tokens)
+                WITH ORDINALITY r (joined_at, seq, token, n),
                 LATERAL (
                     SELECT w.ctid FROM laterq.deliveries w
                     WHERE w.group_id = rules.id AND w.joined_at = r.joined_at AND w.seq = r.seq

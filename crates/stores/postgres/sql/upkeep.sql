@@ -9,7 +9,10 @@ DECLARE
     must_fold boolean;
     swept record;
 BEGIN
-    CALL laterq.apply_inbox(p_now_us, p_from = 0);
+    IF p_from = 0 THEN
+        CALL laterq.apply_inbox(p_now_us);
+    END IF;
+    CALL laterq.begin_step(false);
     SELECT * INTO topic FROM laterq.topics t WHERE t.id >= p_from ORDER BY t.id LIMIT 1;
     IF topic.name IS NULL THEN
         p_from := topic.id + laterq.purge_topic(topic.id)::integer;
@@ -51,7 +54,8 @@ BEGIN
     WITH gone AS (
         DELETE FROM laterq.messages m WHERE m.ctid = any(ARRAY(
             SELECT r.ctid FROM laterq.messages r
-            WHERE r.topic_id = p_topic.id AND r.cancelled_at BETWEEN ledger.records_from AND outlived_at
+            WHERE r.topic_id = p_topic.id
+                AND r.cancelled_at BETWEEN ledger.records_from AND outlived_at
             ORDER BY r.cancelled_at LIMIT step FOR UPDATE SKIP LOCKED))
         RETURNING m.cancelled_at
     )
@@ -84,7 +88,8 @@ BEGIN
             ORDER BY r.at LIMIT step))
         RETURNING f.message_id, f.at
     )
-    SELECT count(*), greatest(ledger.finishes_from, max(gone.at)), array_agg(DISTINCT gone.message_id)
+    SELECT count(*), greatest(ledger.finishes_from, max(gone.at)),
+        array_agg(DISTINCT gone.message_id)
     INTO removed, ledger.finishes_from, ids FROM gone;
     is_done := is_done AND removed < step;
     PERFORM laterq.purge_unheld(ledger, ids);
@@ -132,7 +137,8 @@ BEGIN
         EXIT WHEN mark.at > p_outlived_at OR p_step = 0;
         SELECT coalesce(array_agg(m.id), '{}'), max(ARRAY[m.joined_at, m.seq]) INTO ids, last_place
         FROM (
-            SELECT b.id, b.joined_at, b.seq FROM laterq.line_between(ledger.topic_id, ledger.swept_at,
+            SELECT b.id, b.joined_at, b.seq
+            FROM laterq.line_between(ledger.topic_id, ledger.swept_at,
                 ledger.swept_seq, mark.joined_at, mark.seq) b LIMIT p_step
         ) m;
         p_step := p_step - cardinality(ids);
@@ -169,7 +175,8 @@ DECLARE
     part record;
     removed bigint;
 BEGIN
-    IF p_topic_id IS NULL OR NOT pg_try_advisory_xact_lock(laterq.lock_id('ledger', p_topic_id)) THEN
+    IF p_topic_id IS NULL
+        OR NOT pg_try_advisory_xact_lock(laterq.lock_id('ledger', p_topic_id)) THEN
         RETURN true;
     END IF;
     -- A settlement that began before the deletion may still be writing.
@@ -184,8 +191,8 @@ BEGIN
         ) parts (name, condition)
     LOOP
         EXECUTE format(
-            'DELETE FROM laterq.%1$I WHERE ctid = any(ARRAY(SELECT ctid FROM laterq.%1$I WHERE %2$s '
-            'LIMIT $3 FOR UPDATE SKIP LOCKED))', part.name, part.condition)
+            'DELETE FROM laterq.%1$I WHERE ctid = any(ARRAY(SELECT ctid FROM laterq.%1$I '
+            'WHERE %2$s LIMIT $3 FOR UPDATE SKIP LOCKED))', part.name, part.condition)
         USING p_topic_id, group_ids, step;
         GET DIAGNOSTICS removed = ROW_COUNT;
         IF removed = step THEN

@@ -25,7 +25,8 @@ BEGIN
         PERFORM laterq.refuse(p_field || ': is empty; give a value, or leave it out');
     ELSIF length(bytes) > p_most_bytes THEN
         PERFORM laterq.refuse(format(
-            '%s: is %s bytes long; shorten it to %s at most', p_field, length(bytes), p_most_bytes));
+            '%s: is %s bytes long; shorten it to %s at most', p_field, length(bytes),
+                p_most_bytes));
     END IF;
     RETURN bytes;
 END $$;
@@ -73,9 +74,11 @@ BEGIN
         headers := headers + 1;
         bytes := bytes + length(header.name) + length(header.value);
         IF NOT header.is_text OR length(header.name) = 0 THEN
-            PERFORM laterq.refuse('headers: one lacks a name or a string value; write {"name": "value"}');
+            PERFORM laterq.refuse(
+                'headers: one lacks a name or a string value; write {"name": "value"}');
         ELSIF headers > 64 OR bytes > 32768 THEN
-            PERFORM laterq.refuse('headers: are more than 64, or 32768 bytes; move some into the body');
+            PERFORM laterq.refuse(
+                'headers: are more than 64, or 32768 bytes; move some into the body');
         END IF;
         head := head || laterq.field('n', header.name) || laterq.field('v', header.value);
     END LOOP;

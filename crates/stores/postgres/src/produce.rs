@@ -17,25 +17,25 @@ pub(crate) enum Amendment {
 
 impl Node {
     pub async fn publish(&self, topic: &str, messages: &[NewMessage]) -> Result<Vec<Published>> {
-        let sql = "CALL laterq.publish_drafts($now, $10, $drafts, NULL, NULL, NULL)";
+        let sql = "CALL laterq.publish_drafts($now, $10, $drafts, NULL, NULL, NULL, NULL)";
         let row = self.call_with_drafts(topic, messages, sql, &[]).await?;
-        let mut ids = Column::of(&row, "ids")?;
-        // Both are empty if every message was simply created.
-        let mut due_ats = Column::of(&row, "due_ats")?.entries();
-        let mut outcomes = Column::of(&row, "outcomes")?.entries();
-        let answer = |message: &NewMessage| {
-            let outcome = match outcomes.next() {
-                None | Some("created") => PublishOutcome::Created,
-                Some("kept") => PublishOutcome::Kept,
-                Some("replaced") => PublishOutcome::Replaced,
-                Some("duplicate") => PublishOutcome::Duplicate,
-                Some(_) => return Err(unexpected("outcomes")),
+        let mut serials = Column::<i64>::of(&row, "serials")?.entries();
+        let (mut ids, mut due_ats) = (Column::of(&row, "ids")?, Column::of(&row, "due_ats")?);
+        let mut outcomes = Column::of(&row, "outcomes")?;
+        let answer = |new: &NewMessage| {
+            if let Some(serial) = serials.next() {
+                // As `laterq.public_id` writes it. Doing it here spares the server.
+                let id = format!("{serial}-{:x}", new.created_at & 0xFF_FFFF);
+                return Ok(Published { id, due_at: new.due_at, outcome: PublishOutcome::Created });
+            }
+            let outcome = match outcomes.take()? {
+                "created" => PublishOutcome::Created,
+                "kept" => PublishOutcome::Kept,
+                "replaced" => PublishOutcome::Replaced,
+                "duplicate" => PublishOutcome::Duplicate,
+                _ => return Err(unexpected("outcomes")),
             };
-            Ok(Published {
-                id: ids.take()?,
-                due_at: due_ats.next().unwrap_or(message.due_at),
-                outcome,
-            })
+            Ok(Published { id: ids.take()?, due_at: due_ats.take()?, outcome })
         };
         messages.iter().map(answer).collect()
     }

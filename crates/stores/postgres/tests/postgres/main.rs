@@ -1,4 +1,10 @@
 //! The PostgreSQL store against real servers.
 
+mod callers;
 mod conformance;
+mod faults;
+mod nodes;
+mod schema;
+mod servers;
 mod support;
+mod transfer;

@@ -73,7 +73,7 @@ pub async fn connect(url: &str) -> Client {
     client
 }
 
-/// A store with a test clock, and the group `workers` of [`TOPIC`].
+/// A store with a test clock. Its shorthand is for the group `workers` of [`TOPIC`].
 pub struct Node {
     pub store: PostgresStore,
     /// Each wake as its debug text.

@@ -1,0 +1,110 @@
+//! Creating the schema, what it refuses, and the work that its routines do.
+
+use futures_util::future::join_all;
+use laterq_core::*;
+use laterq_postgres::PostgresStore;
+use laterq_remote::Options;
+use laterq_services::{Postgres, tools};
+
+use crate::support::*;
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn nodes_that_start_together_share_one_schema_even_with_a_keyword_for_a_name() {
+    let url = format!("{}?schema=order", *DATABASE_URL);
+    let nodes = join_all([(); 4].map(|()| Node::open(&url))).await;
+    for node in &nodes {
+        node.publish("a", HOUR).await.unwrap();
+    }
+    assert_eq!(nodes[0].store.topic(TOPIC).await.unwrap().scheduled, 4);
+    let measures = nodes[0].store.measures().await.unwrap();
+    assert!(measures.iter().any(|measure| measure.name == "used_bytes" && measure.value > 0.0));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_role_that_owns_only_the_schema_runs_a_node_and_unfit_data_is_refused() {
+    let (name, admin) = (unused_name(), connect(&DATABASE_URL).await);
+    let run = async |sql: String| admin.batch_execute(&sql).await.unwrap();
+    run(format!("CREATE ROLE {name} LOGIN PASSWORD 'secret'; CREATE SCHEMA AUTHORIZATION {name}"))
+        .await;
+    let server = DATABASE_URL.rsplit_once('@').unwrap().1;
+    let open = async |password, test_clock| {
+        let url = format!("postgres://{name}:{password}@{server}?schema={name}");
+        PostgresStore::open(&url, Options { test_clock, ..Options::default() }).await
+    };
+    let refusal =
+        async |password, test_clock| open(password, test_clock).await.err().unwrap().detail;
+    let store = open("secret", false).await.unwrap();
+    store.publish(TOPIC, vec![NewMessage::default()], true).await.unwrap();
+    store.close().await.unwrap();
+
+    assert!(refusal("secret", true).await.starts_with("--test-clock: "));
+    let detail = refusal("mistyped", false).await;
+    assert!(detail.contains("password authentication failed") && !detail.contains("mistyped"));
+    run(format!("UPDATE {name}.format SET version = 2")).await;
+    assert!(refusal("secret", false).await.contains("format version 2"));
+    run(format!("ALTER ROLE {name} SET default_transaction_isolation = serializable")).await;
+    assert!(refusal("secret", false).await.contains("READ COMMITTED"));
+}
+
+/// Steps over dead rows show as index entries read, which unlike time do not depend on the machine.
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_open_snapshot_does_not_make_the_work_per_round_grow() {
+    const ROUNDS: i64 = 100;
+    let (name, bystander) = (unused_name(), connect(&DATABASE_URL).await);
+    let node = Node::open(&format!("{}?schema={name}&pool_size=1", *DATABASE_URL)).await;
+    let app = connect(&DATABASE_URL).await;
+    bystander
+        .batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT txid_current()")
+        .await
+        .unwrap();
+    let brief = TopicSettings { retention_ms: 5_000, ..TopicSettings::default() };
+    node.store.put_topic(TOPIC, brief).await.unwrap();
+    for _ in 0..ROUNDS {
+        app.batch_execute(&format!("SELECT {name}.publish('orders', 'by SQL')")).await.unwrap();
+        node.publish("by a node", 0).await.unwrap();
+        let receipts = node.receive().await.deliveries.into_iter().map(|it| it.receipt).take(1);
+        let nack = Settlement::Nack { error: None, delay_ms: Some(0), dead: false };
+        node.store.settle(TOPIC, "workers", receipts.collect(), &nack).await.unwrap();
+        for _ in 0..2 {
+            node.drain().await;
+            node.advance(1_000).await;
+        }
+        node.advance(1_000).await;
+        assert_eq!(
+            node.store.group(TOPIC, "workers").await.unwrap().counts,
+            GroupCounts::default()
+        );
+        node.store.upkeep().await.unwrap();
+    }
+    drop(node);
+
+    // A backend reports its work when it ends.
+    let ask = async |sql: String| app.query_one_scalar::<i64, _>(&sql, &[]).await.unwrap();
+    let tables = format!("FROM pg_stat_user_tables WHERE schemaname = '{name}'");
+    eventually(async || {
+        ask(format!("SELECT n_tup_upd {tables} AND relname = 'clock'")).await == 3 * ROUNDS
+    })
+    .await;
+    let sql = "SELECT indexrelname || ' ' || idx_tup_read FROM pg_stat_user_indexes
+        WHERE schemaname = $1 AND idx_tup_read > 8 * greatest(idx_scan, 100)";
+    assert_eq!(app.query_scalar::<String, _>(sql, &[&name]).await.unwrap(), [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn plpgsql_check_finds_nothing() {
+    tools::debian(&["postgresql-15-plpgsql-check"]).unwrap();
+    let schema = Schema::new();
+    Node::open(&schema.url().await).await;
+    let sql = format!(
+        "CREATE EXTENSION plpgsql_check;
+        SELECT p.proname || ': ' || finding FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang,
+            plpgsql_check_function(p.oid, fatal_errors => false, extra_warnings => false) finding
+        WHERE p.pronamespace = '{}'::regnamespace AND l.lanname = 'plpgsql'",
+        schema.name
+    );
+    assert_eq!(Postgres::sql(&DATABASE_URL, &sql).unwrap(), "");
+}
