@@ -19,7 +19,7 @@ fn run(contender: &str, options: &Options) -> Result<Figures> {
     let broker = RabbitMq::start("")?;
     let mut java = load::java(&program, "RabbitLoad");
     java.arg(broker.url());
-    let _laterq = match contender.strip_prefix("TTL ") {
+    let laterq = match contender.strip_prefix("TTL ") {
         Some(strategy) => {
             java.arg(strategy);
             None
@@ -30,5 +30,7 @@ fn run(contender: &str, options: &Options) -> Result<Figures> {
             broker.url()
         ))?),
     };
+    let relay = laterq.as_ref().and_then(|laterq| laterq.pid());
+    load::count_cpu(&mut java, &[("broker", broker.daemon.pid()), ("relay", relay)]);
     load::measure(java, options)
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use futures_util::future::maybe_done;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, poll};
+use lapin::message::BasicReturnMessage;
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
 use lapin::types::ShortString;
@@ -29,8 +30,8 @@ pub(crate) struct Publisher {
 
 /// A message that is ready to be published.
 pub(crate) struct Letter<'a> {
-    /// Differs within a batch, and finds the message again if it is returned.
-    id: &'a str,
+    /// Finds the message again if it is returned. A return fails all with the same one, or none.
+    id: Option<String>,
     routing_key: ShortString,
     properties: BasicProperties,
     body: &'a [u8],
@@ -46,14 +47,8 @@ impl Publisher {
     }
 
     /// `Err` says why it cannot be sent. The broker would close the connection over it.
-    pub fn letter<'a>(
-        &self,
-        id: &'a str,
-        mut envelope: Envelope,
-        body: &'a [u8],
-    ) -> Result<Letter<'a>, String> {
+    pub fn letter<'a>(&self, mut envelope: Envelope, body: &'a [u8]) -> Result<Letter<'a>, String> {
         envelope.fit_login(&self.username);
-        envelope.set(header::ID, id);
         let (routing_key, mut properties) = envelope.into_parts();
         if properties.delivery_mode().is_none() {
             properties = properties.with_delivery_mode(PERSISTENT);
@@ -65,7 +60,9 @@ impl Publisher {
             Some(bytes) if bytes.len() + HEADER_FRAME_BYTES > most => {
                 Err(format!("the headers are over the broker's frame_max of {most} bytes"))
             }
-            Some(_) => Ok(Letter { id, routing_key, properties, body, outcome: None }),
+            Some(_) => {
+                Ok(Letter { id: id_of(&properties), routing_key, properties, body, outcome: None })
+            }
         }
     }
 
@@ -157,7 +154,8 @@ fn record(
     letters: &mut [Letter<'_>],
 ) -> Option<lapin::Error> {
     // The client hands a return to whichever confirm comes next, so only its id tells whose it is.
-    let returned: HashSet<String> = answers.iter().flatten().filter_map(returned_id).collect();
+    let returns = answers.iter().flatten().filter_map(returned);
+    let returned: HashSet<_> = returns.map(|message| id_of(&message.properties)).collect();
     let errors = answers.iter().filter_map(|answer| answer.as_ref().err());
     // Those sent after the channel closed know only that it is closed.
     let error = errors.min_by_key(|error| !error.is_amqp_error()).cloned();
@@ -165,7 +163,7 @@ fn record(
     let is_uncertain = error.is_some() && !returned.is_empty();
     for (letter, answer) in letters.iter_mut().zip(answers) {
         letter.outcome = match answer {
-            _ if returned.contains(letter.id) => Some(Outcome::retry(format!(
+            _ if returned.contains(&letter.id) => Some(Outcome::retry(format!(
                 "unroutable: the exchange {} has no queue bound for the routing key {}",
                 excerpt(exchange),
                 excerpt(letter.routing_key.as_str())
@@ -178,11 +176,15 @@ fn record(
     error
 }
 
-fn returned_id(confirmation: &Confirmation) -> Option<String> {
-    let (Confirmation::Ack(returned) | Confirmation::Nack(returned)) = confirmation else {
-        return None;
-    };
-    as_text(returned.as_ref()?.properties.headers().as_ref()?.inner().get(header::ID)?)
+fn returned(confirmation: &Confirmation) -> Option<&BasicReturnMessage> {
+    match confirmation {
+        Confirmation::Ack(message) | Confirmation::Nack(message) => message.as_ref(),
+        Confirmation::NotRequested => None,
+    }
+}
+
+fn id_of(properties: &BasicProperties) -> Option<String> {
+    as_text(properties.headers().as_ref()?.inner().get(header::ID)?)
 }
 
 /// A missing exchange or right can be mended; a message that breaks a rule stays as it is.

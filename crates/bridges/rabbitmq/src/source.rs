@@ -56,9 +56,8 @@ impl QueueSource {
             Some(publisher) if publisher.is_connected() => publisher,
             place => place.insert(Publisher::open(&self.dialer, "dead letters").await?),
         };
-        let ids: Vec<_> = refusals.iter().map(|refusal| refusal.index.to_string()).collect();
         let mut letters = Vec::new();
-        for (Refusal { index, reason }, id) in refusals.iter().zip(&ids) {
+        for Refusal { index, reason } in refusals {
             let Delivery { routing_key, properties, data, .. } = &self.batch[*index];
             let letter = |mut envelope: Envelope| {
                 envelope.set(header::ERROR, reason);
@@ -66,7 +65,7 @@ impl QueueSource {
                 if let Some(expiration) = envelope.expiration.take() {
                     envelope.set("x-original-expiration", expiration.as_str());
                 }
-                publisher.letter(id, envelope, data)
+                publisher.letter(envelope, data)
             };
             // Properties that cannot be sent must not keep the body from its dead-letter queue.
             let whole = letter(Envelope::new(routing_key.clone(), properties));

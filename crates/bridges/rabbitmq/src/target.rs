@@ -47,8 +47,8 @@ impl Target for ExchangeTarget {
             let (mut letters, mut outcomes) = (Vec::new(), Vec::new());
             for outgoing in outgoings {
                 let envelope = self.envelope(outgoing);
-                let Outgoing { message: Message { id, content, .. }, outcome, .. } = outgoing;
-                match envelope.and_then(|it| self.publisher.letter(id, it, &content.body.bytes)) {
+                let Outgoing { message: Message { content, .. }, outcome, .. } = outgoing;
+                match envelope.and_then(|it| self.publisher.letter(it, &content.body.bytes)) {
                     Ok(letter) => {
                         letters.push(letter);
                         outcomes.push(outcome);

@@ -65,7 +65,14 @@ impl BridgeSettings {
     pub fn options<T: DeserializeOwned>(&self) -> Result<T> {
         self.options.clone().try_into().map_err(|error: toml::de::Error| {
             let cause = error.to_string().trim().replace('\n', " ");
-            Error::invalid(format!("{cause}; docs/bridges.md lists the keys of each kind"))
+            // The keys that serde would list leave out the common ones.
+            Error::invalid(match cause.split_once("`, ") {
+                Some((unknown, _)) if cause.starts_with("unknown field") => format!(
+                    "{unknown}`; docs/bridges.md lists a bridge's keys, and other settings go \
+                     above the first [[bridge]]"
+                ),
+                _ => cause,
+            })
         })
     }
 

@@ -48,7 +48,8 @@ async fn a_message_that_closes_the_channel_fails_alone() {
     let (mut inbox, node) = (rig.declare_target(table([])).await, rig.start().await);
     // The broker wants an array in `CC`, and AMQP has no name of 300 bytes.
     let long_name = "n".repeat(300);
-    for headers in [json!({"CC": "text"}), json!({long_name: ""}), json!({})] {
+    let good = std::iter::repeat_n(json!({}), 200);
+    for headers in [json!({"CC": "text"}), json!({long_name: ""})].into_iter().chain(good) {
         let body = if headers == json!({}) { "good" } else { "bad" };
         let (tag, key, delay) = (ROUTING_KEY, "all", "1h");
         node.publish(
@@ -58,7 +59,9 @@ async fn a_message_that_closes_the_channel_fails_alone() {
     }
     node.hasten("all").await;
 
-    inbox.expect("good").await;
+    for _ in 0..200 {
+        inbox.expect("good").await;
+    }
     let dead = node.dead_letters(2).await;
     assert!(dead[0].error.as_ref().unwrap().contains("PRECONDITION"), "{dead:?}");
     assert!(dead[1].error.as_ref().unwrap().contains("does not fit AMQP"), "{dead:?}");

@@ -1,10 +1,13 @@
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use laterq_api::ScheduleSettings;
 use laterq_core::*;
+use laterq_embedded::EmbeddedStore;
+use laterq_engine::telemetry::LinkState;
 use laterq_relay::{Arrival, Due, Recurring, Repeat};
 
-use crate::rig::{Rig, TOPIC, arrival};
+use crate::rig::{PATIENCE, Rig, TOPIC, arrival};
 
 const IN_AN_HOUR: [(&str, &str); 2] = [("laterq_key", "k"), ("laterq_delay", "1h")];
 
@@ -20,6 +23,28 @@ async fn a_cancel_that_comes_again_spares_the_message_after_it() {
 
     rig.take([arrival("4", &[("laterq_cancel", "true"), ("laterq_key", "k")])]).await;
     assert_eq!(rig.scheduled().await, []);
+}
+
+#[tokio::test]
+async fn a_batch_waits_until_the_store_has_room() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut options = laterq_embedded::Options::new(folder.path());
+    options.quotas.topics = 1;
+    let store = Arc::new(EmbeddedStore::open(options).unwrap());
+    store.put_topic("in-the-way", TopicSettings::default()).await.unwrap();
+    let mut rig = Rig::on(store);
+    let engine = rig.engine.clone();
+    let state = || engine.telemetry().bridges().remove(0).intake.unwrap();
+    let make_room = tokio::time::timeout(PATIENCE, async {
+        while !matches!(state(), LinkState::Down(_)) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        engine.delete_topic("in-the-way").await.unwrap();
+    });
+
+    let (refusals, made_room) = tokio::join!(rig.take([arrival("a", &[])]), make_room);
+    assert_eq!((refusals, made_room, state()), (Vec::new(), Ok(()), LinkState::Up));
+    assert_eq!(rig.sent().await.0.len(), 1);
 }
 
 #[tokio::test]

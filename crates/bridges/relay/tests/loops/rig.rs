@@ -30,6 +30,10 @@ impl Rig {
     pub fn start() -> Self {
         let clock = Arc::new(ManualClock::new(1_800_000_000_000));
         let store = Arc::new(ModelStore::open(&ModelData::default(), clock, true));
+        Self::on(store)
+    }
+
+    pub fn on(store: Arc<dyn Store>) -> Self {
         let engine = Engine::start(store, Settings { auto_create: false, ..Settings::default() });
         let engine = engine.unwrap();
         let (arrivals, to_fetch) = mpsc::unbounded_channel();
