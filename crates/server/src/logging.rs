@@ -2,6 +2,8 @@
 
 use anyhow::{Context, Result, bail};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Logging {
@@ -24,7 +26,12 @@ impl Logging {
     pub fn start(self) {
         let log = tracing_subscriber::fmt().with_max_level(self.level).with_target(false);
         let log = log.with_writer(std::io::stderr).log_internal_errors(false);
+        // lapin logs an error for each try to reconnect, and the bridge reports the cause once.
+        let quiet = Targets::new().with_default(self.level).with_target("lapin", LevelFilter::OFF);
         // A program that embeds the broker may have set up logging already.
-        _ = if self.is_json { log.json().flatten_event(true).try_init() } else { log.try_init() };
+        _ = match self.is_json {
+            true => log.json().flatten_event(true).finish().with(quiet).try_init(),
+            false => log.finish().with(quiet).try_init(),
+        };
     }
 }
