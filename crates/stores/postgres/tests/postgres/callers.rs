@@ -113,10 +113,10 @@ async fn nodes_change_claimed_messages_without_waiting() {
     node.advance(2 * HOUR).await;
     assert_eq!(node.drain_texts().await, ["replaced"]);
     node.store.delete_topic(TOPIC).await.unwrap();
-    while node.store.upkeep().await.unwrap() <= Some(node.store.now().millis()) {}
+    node.keep_up().await;
     app.run("COMMIT").await;
     assert_eq!(node.store.topic(TOPIC).await.unwrap_err().kind, ErrorKind::NotFound);
-    while node.store.upkeep().await.unwrap() <= Some(node.store.now().millis()) {}
+    node.keep_up().await;
     assert_eq!(app.ask::<i64>("SELECT count(*) FROM messages").await, 0);
 }
 

@@ -2,6 +2,7 @@
 
 mod callers;
 mod conformance;
+mod contention;
 mod faults;
 mod nodes;
 mod schema;

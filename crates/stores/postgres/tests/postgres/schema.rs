@@ -48,6 +48,26 @@ async fn a_role_that_owns_only_the_schema_runs_a_node_and_unfit_data_is_refused(
     assert!(refusal("secret", false).await.contains("READ COMMITTED"));
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn upkeep_removes_more_than_one_step_takes() {
+    let schema = Schema::new();
+    let node = Node::open(&schema.url().await).await;
+    let draft = |n: i32| NewMessage { dedup_id: Some(n.to_string()), ..node.draft("", 0) };
+    node.store.publish(TOPIC, (0..6_000).map(draft).collect(), true).await.unwrap();
+    node.store.publish("deleted", vec![node.draft("", HOUR); 21_000], true).await.unwrap();
+    node.store.delete_topic("deleted").await.unwrap();
+    while !node.drain().await.is_empty() {}
+    for _ in 0..3 {
+        node.advance(25 * HOUR).await;
+        node.keep_up().await;
+    }
+    let tables = ["messages", "first_answers", "minutes", "tallies", "marks", "topics"];
+    let counts = tables.map(|table| format!("SELECT count(*) FROM {}.{table}", schema.name));
+    let counts = Postgres::sql(&DATABASE_URL, &counts.join(" UNION ALL ")).unwrap();
+    assert_eq!(Vec::from_iter(counts.lines()), ["0", "0", "0", "0", "0", "1"]);
+}
+
 /// Steps over dead rows show as index entries read, which unlike time do not depend on the machine.
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
@@ -65,7 +85,7 @@ async fn an_open_snapshot_does_not_make_the_work_per_round_grow() {
     for _ in 0..ROUNDS {
         app.batch_execute(&format!("SELECT {name}.publish('orders', 'by SQL')")).await.unwrap();
         node.publish("by a node", 0).await.unwrap();
-        let receipts = node.receive().await.deliveries.into_iter().map(|it| it.receipt).take(1);
+        let receipts = node.receive().await.deliveries.into_iter().map(|it| it.receipt);
         let nack = Settlement::Nack { error: None, delay_ms: Some(0), dead: false };
         node.store.settle(TOPIC, "workers", receipts.collect(), &nack).await.unwrap();
         for _ in 0..2 {

@@ -127,6 +127,11 @@ impl Node {
         self.store.move_clock(ClockMove::Advance { by_ms }).await.unwrap();
     }
 
+    /// Runs upkeep until it has visited every topic.
+    pub async fn keep_up(&self) {
+        while self.store.upkeep().await.unwrap() <= Some(self.store.now().millis()) {}
+    }
+
     /// An idle receive sleeps for long only while wakes arrive.
     pub async fn wait_until_listening(&self) {
         eventually(async || {

@@ -39,7 +39,8 @@ fn travel(stops: [Laterq; 3]) {
     let original = exported(&stops[0]);
     assert!(original.len() == 1_200 && original.iter().all(|line| line.contains("\"due_at\"")));
     for [from, to] in stops.array_windows() {
-        let mut export = command(from, "export").stdout(Stdio::piped()).spawn().unwrap();
+        let mut export =
+            command(from, "export").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let import = command(to, "import").arg("-").stdin(export.stdout.take().unwrap()).output();
         assert!(export.wait().unwrap().success() && import.unwrap().status.success());
         assert!(exported(to) == original, "the messages differ");
