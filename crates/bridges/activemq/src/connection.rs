@@ -14,6 +14,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::options::Setup;
 use crate::stomp::{self, Command, Decoder, Frame};
+use crate::text::Spelling;
 
 /// ActiveMQ allows no grace, so the bridge promises a beat only every 20 s, and asks for one every 5.
 const HEART_BEAT: &str = "20000,5000";
@@ -23,6 +24,7 @@ const LIMIT_PER_HOST: Duration = Duration::from_secs(8);
 const READ_BYTES: usize = 64 << 10;
 
 pub struct Connection {
+    pub spelling: Spelling,
     reader: Box<dyn AsyncRead + Send + Unpin>,
     input: BytesMut,
     decoder: Decoder,
@@ -108,8 +110,10 @@ impl Connection {
         }
         connection.command("CONNECT", &headers);
         let connected = connection.expect(Command::Connected).await?;
+        let server = connected.header("server").unwrap_or_default();
+        connection.spelling = Spelling::of_server(server);
         // It would take a queue for a topic, and confirm messages that it drops.
-        if connected.header("server").is_some_and(|server| server.contains("Artemis")) {
+        if server.contains("Artemis") {
             return Err(Outage::new("this is Artemis, and the bridge is for ActiveMQ Classic"));
         }
         Ok(connection)
@@ -121,6 +125,7 @@ impl Connection {
         let mut task = JoinSet::new();
         task.spawn(write_all(Box::pin(writer), queued));
         Self {
+            spelling: Spelling::Utf8,
             reader: Box::new(reader),
             input: BytesMut::new(),
             decoder: Decoder::new(setup.max_frame_bytes),

@@ -10,8 +10,10 @@ mod message;
 mod options;
 mod publisher;
 mod source;
-mod stomp;
+#[doc(hidden)]
+pub mod stomp;
 mod target;
+mod text;
 
 use std::sync::Arc;
 

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use laterq_core::{Body, BodyKind, Millis, excerpt};
 
 use crate::stomp::{self, Frame, MAX_HEADERS, is_writable};
+use crate::text::{self, Spelling};
 
 /// In milliseconds. It stands in for `expires`, so that the time starts again at delivery.
 const TIME_TO_LIVE: &str = "time-to-live";
@@ -46,15 +47,16 @@ impl Letter {
         frame_size(&self.headers, &self.body) + self.destination.len()
     }
 
-    pub fn write(&self, output: &mut BytesMut, commands: [(&str, &str); 2]) {
+    pub fn write(&self, output: &mut BytesMut, commands: [(&str, &str); 2], spelling: Spelling) {
         let Self { destination, headers, body } = self;
         let time_to_live = headers.iter().find(|(name, _)| name == TIME_TO_LIVE);
         let time_to_live = time_to_live.and_then(|(_, millis)| millis.parse().ok());
         let expires =
             time_to_live.map(|it| Timestamp::now().as_millisecond().saturating_add(it).to_string());
-        // A length makes it a bytes message, but text with a NUL cannot do without one.
         let is_text = body.kind != BodyKind::Binary;
-        let length = (!is_text || body.bytes.contains(&0)).then(|| body.bytes.len().to_string());
+        let bytes = if is_text { spelling.encode(&body.bytes) } else { body.bytes[..].into() };
+        // A length makes it a bytes message, but text with a NUL cannot do without one.
+        let length = (!is_text || bytes.contains(&0)).then(|| bytes.len().to_string());
         let own = [
             ("destination", Some(destination.as_str())),
             ("persistent", Some("true")),
@@ -65,7 +67,7 @@ impl Letter {
         let own = own.into_iter().filter_map(|(name, value)| Some((name, value?)));
         let given = headers.iter().filter(|(name, _)| name != TIME_TO_LIVE);
         let given = given.map(|(name, value)| (name.as_str(), value.as_str()));
-        stomp::write(output, "SEND", commands.into_iter().chain(own).chain(given), &body.bytes);
+        stomp::write(output, "SEND", commands.into_iter().chain(own).chain(given), &bytes);
     }
 }
 
@@ -74,10 +76,9 @@ pub fn body(frame: &Frame) -> Body {
     let has_length = frame.header("content-length").is_some();
     let is_text =
         frame.header("amq-msg-type").map_or(!has_length, |it| it.eq_ignore_ascii_case("text"));
-    let is_text = is_text && str::from_utf8(&frame.body).is_ok();
-    Body {
-        kind: if is_text { BodyKind::Text } else { BodyKind::Binary },
-        bytes: frame.body.clone(),
+    match is_text.then(|| text::decode(&frame.body)).flatten() {
+        Some(bytes) => Body { kind: BodyKind::Text, bytes },
+        None => Body { kind: BodyKind::Binary, bytes: frame.body.clone() },
     }
 }
 

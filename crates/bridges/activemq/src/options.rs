@@ -128,7 +128,7 @@ pub mod tests {
             ("intake = 'a'\ndead_letter = '/queue/a'", "dead_letter: "),
             ("intake = 'a'\ntarget = '/queue/a'", "target: "),
             ("intake = 'a'\ntime_zone = 'Mars'", "time_zone: "),
-            ("intake = 'a'\nzone = 'UTC'", "time_zone"),
+            ("intake = 'a'\nzone = 'UTC'", "`zone`"),
         ] {
             let refusal = crate::bridge(settings(keys)).err().unwrap().detail;
             assert!(refusal.contains(named), "{refusal}");

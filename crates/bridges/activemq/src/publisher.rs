@@ -59,9 +59,11 @@ fn begin(connection: &Connection, letters: &[Letter]) -> Vec<Option<Answer>> {
         if !open.is_empty() && frames.len() + letter.size() > TRANSACTION_BYTES {
             break;
         }
+        let receipt = open.len().to_string();
         letter.write(
             &mut frames,
-            [("transaction", TRANSACTION), ("receipt", &open.len().to_string())],
+            [("transaction", TRANSACTION), ("receipt", &receipt)],
+            connection.spelling,
         );
         open.push(None);
     }
