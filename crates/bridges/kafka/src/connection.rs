@@ -65,7 +65,9 @@ impl ClientContext for Reports {
         if code == Some(RDKafkaErrorCode::AllBrokersDown) {
             return self.replace(Health::Good, Health::Doubtful);
         }
-        *self.last_cause.lock() = Some(reason.to_owned());
+        // Its timings would make each try look like a new cause.
+        let cause = reason.rsplit_once(" (after ").map_or(reason, |(cause, _)| cause);
+        *self.last_cause.lock() = Some(cause.to_owned());
         if code == Some(RDKafkaErrorCode::Fatal) {
             self.health.send_replace(Health::Fatal);
         }

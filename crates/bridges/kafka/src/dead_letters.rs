@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use laterq_relay::{Outage, header};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::error::RDKafkaErrorCode::{MessageBatchTooLarge, MessageSizeTooLarge};
+use rdkafka::error::RDKafkaErrorCode::{self, MessageBatchTooLarge, MessageSizeTooLarge};
 
 use crate::connection::{Detached, Reports};
 use crate::options::Setup;
-use crate::producer::Producer;
+use crate::producer::{Answer, Pending, Producer};
 use crate::record::{Fetched, Record};
 
 const CREATE_LIMIT: Duration = Duration::from_secs(5);
@@ -38,30 +38,49 @@ impl DeadLetters {
             self.create_topic().await?;
             self.has_tried_to_create = true;
         }
-        let Setup { intake, dead_letter, .. } = &*self.setup;
-        let send = |mut record: Record, reason: String| {
-            record.set_header(header::ERROR, reason);
-            self.producer.send(dead_letter, &record)
-        };
-        let sent = letters.iter().map(|&(fetched, why)| send(fetched.record.clone(), why.into()));
-        for (pending, &(fetched, reason)) in sent.collect::<Vec<_>>().into_iter().zip(letters) {
-            let mut answer = self.producer.answer(pending).await?;
-            if matches!(answer, Err(MessageSizeTooLarge | MessageBatchTooLarge)) {
-                let Fetched { partition, offset, .. } = fetched;
+        let queue = |&(fetched, reason): &(&Fetched, &str)| self.queue(&fetched.record, reason);
+        let queued: Vec<_> = letters.iter().map(queue).collect();
+        for (pending, &(fetched, reason)) in queued.into_iter().zip(letters) {
+            let mut written = self.confirm(pending, &fetched.record, reason).await?;
+            if matches!(written, Err(MessageSizeTooLarge | MessageBatchTooLarge)) {
+                let (empty, Fetched { partition, offset, .. }) = (Record::default(), fetched);
                 let pointer = format!(
                     "{reason}. The record is too large to copy; \
-                     it is in `{intake}`, partition {partition}, offset {offset}"
+                     it is in `{}`, partition {partition}, offset {offset}",
+                    self.setup.intake
                 );
-                answer = self.producer.answer(send(Record::default(), pointer)).await?;
+                written = self.confirm(self.queue(&empty, &pointer), &empty, &pointer).await?;
             }
-            answer.map_err(|code| {
+            written.map_err(|code| {
                 Outage(format!(
-                    "dead_letter: `{dead_letter}` does not take a refused record: {code}; \
-                     create the topic, and let the bridge write to it"
+                    "dead_letter: `{}` does not take a refused record: {code}; \
+                     create the topic, and let the bridge write to it",
+                    self.setup.dead_letter
                 ))
             })?;
         }
         Ok(())
+    }
+
+    fn queue(&self, record: &Record, reason: &str) -> Pending {
+        let mut record = record.clone();
+        record.set_header(header::ERROR, reason.to_owned());
+        self.producer.send(&self.setup.dead_letter, &record)
+    }
+
+    async fn confirm(
+        &self,
+        mut pending: Pending,
+        record: &Record,
+        reason: &str,
+    ) -> Result<Result<(), RDKafkaErrorCode>, Outage> {
+        loop {
+            match self.producer.answer(pending).await? {
+                Answer::Written => return Ok(Ok(())),
+                Answer::Unsure => pending = self.queue(record, reason),
+                Answer::Failed(code) => return Ok(Err(code)),
+            }
+        }
     }
 
     /// Many clusters create no topic on first use, and a bad record would then block its partition.

@@ -232,7 +232,7 @@ mod tests {
             ("intake = 'in'\ndead_letter = 'a b'", "dead_letter"),
             ("intake = 'in'\nsasl = 'PLAIN'", "sasl"),
             ("intake = 'in'\nsasl = 'GSSAPI'", "SCRAM-SHA-256"),
-            ("intake = 'in'\ngroup = 'g'", "consumer_group"),
+            ("intake = 'in'\ngroup = 'g'", "`group`"),
             ("intake = 'in'\nmax_record_bytes = 9", "max_record_bytes"),
             ("intake = 'in'\netf1_fired_until = 'noon'", "etf1_fired_until"),
             ("intake = 'in'\nca_file = 'absent.pem'", "ca_file"),

@@ -7,17 +7,26 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::{ClientConfig, ClientContext, Message};
 use tokio::sync::oneshot;
 
 use crate::connection::{Detached, Health, Reports};
 use crate::record::Record;
 
-const FIRST_ANSWER_LIMIT: Duration = Duration::from_secs(20);
+/// A question cannot be withdrawn, and keeps its client alive. So the first ones are brief.
+const FIRST_ANSWER_LIMITS_MS: [u64; 4] = [300, 1_500, 6_000, 15_000];
 const LATER_ANSWER_LIMIT: Duration = Duration::from_secs(3);
 
 /// What became of a record.
-pub type Answer = Result<(), RDKafkaErrorCode>;
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Answer {
+    Written,
+    /// It must be sent again. When a request fails and the next for its partition succeeds,
+    /// librdkafka reports both as delivered, the first without an offset. But a broker that has not
+    /// seen the producer before takes any sequence number, so the first may be missing.
+    Unsure,
+    Failed(RDKafkaErrorCode),
+}
 
 pub struct Producer {
     client: Detached<ThreadedProducer<Context>>,
@@ -33,7 +42,7 @@ impl Producer {
         let client = Detached::new(config.create_with_context(Context(reports.clone()))?);
         let producer = Self { client, reports, topic: topic.map(str::to_owned) };
         tokio::select! {
-            answer = producer.ask(FIRST_ANSWER_LIMIT) => drop(answer?),
+            answer = producer.first_answer() => answer?,
             _ = producer.reports.trouble() => return Err(producer.reports.outage()),
         }
         Ok(producer)
@@ -58,7 +67,7 @@ impl Producer {
             headers = headers.insert(Header { key: name, value: value.as_deref() });
         }
         if let Err((error, native)) = self.client.send(native.headers(headers)) {
-            _ = native.delivery_opaque.send(Err(code(&error)));
+            _ = native.delivery_opaque.send(failed(&error));
         }
         Pending(receiver)
     }
@@ -73,7 +82,7 @@ impl Producer {
             },
         };
         match answer {
-            Err(
+            Answer::Failed(
                 code @ (RDKafkaErrorCode::Fatal
                 | RDKafkaErrorCode::PurgeQueue
                 | RDKafkaErrorCode::PurgeInflight
@@ -92,6 +101,15 @@ impl Producer {
             }
         }
         self.reports.outage()
+    }
+
+    async fn first_answer(&self) -> Result<(), Outage> {
+        for limit_ms in FIRST_ANSWER_LIMITS_MS {
+            if self.ask(Duration::from_millis(limit_ms)).await.is_ok() {
+                return Ok(());
+            }
+        }
+        Err(self.reports.outage())
     }
 
     async fn ask(&self, limit: Duration) -> Result<Option<RDKafkaErrorCode>, Outage> {
@@ -122,10 +140,14 @@ impl ProducerContext for Context {
     type DeliveryOpaque = Box<oneshot::Sender<Answer>>;
 
     fn delivery(&self, result: &DeliveryResult<'_>, sender: Self::DeliveryOpaque) {
-        _ = sender.send(result.as_ref().map(drop).map_err(|(error, _)| code(error)));
+        _ = sender.send(match result {
+            Ok(record) if record.offset() >= 0 => Answer::Written,
+            Ok(_) => Answer::Unsure,
+            Err((error, _)) => failed(error),
+        });
     }
 }
 
-fn code(error: &KafkaError) -> RDKafkaErrorCode {
-    error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail)
+fn failed(error: &KafkaError) -> Answer {
+    Answer::Failed(error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail))
 }

@@ -7,7 +7,7 @@ use rdkafka::error::RDKafkaErrorCode;
 
 use crate::envelope;
 use crate::options::Setup;
-use crate::producer::{Pending, Producer};
+use crate::producer::{Answer, Pending, Producer};
 use crate::record::Record;
 
 pub struct Topics {
@@ -46,14 +46,17 @@ impl Target for Topics {
                 }
             };
             // A timeout spends an attempt only if the cluster is there, and its partition is not.
-            if answer == Err(RDKafkaErrorCode::MessageTimedOut) && !has_answered {
+            if answer == Answer::Failed(RDKafkaErrorCode::MessageTimedOut) && !has_answered {
                 self.producer.topic_error().await?;
                 has_answered = true;
             }
-            outgoing.outcome = Some(match answer {
-                Ok(()) => Outcome::Delivered,
-                Err(code) => Outcome::retry(format!("Kafka topic `{}`: {code}", outgoing.target)),
-            });
+            outgoing.outcome = match answer {
+                Answer::Written => Some(Outcome::Delivered),
+                Answer::Unsure => None,
+                Answer::Failed(code) => {
+                    Some(Outcome::retry(format!("Kafka topic `{}`: {code}", outgoing.target)))
+                }
+            };
         }
         Ok(())
     }

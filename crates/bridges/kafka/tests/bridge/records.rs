@@ -2,10 +2,13 @@
 
 use std::cell::Cell;
 
-use laterq_bridge_conformance::{Config, Node, eventually, unique};
+use laterq_bridge_conformance::{Config, Fixture, Node, eventually, unique};
 use laterq_relay::header;
 use rdkafka::Message;
 use rdkafka::message::{Headers, OwnedMessage};
+use rdkafka::mocking::MockCluster;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+use serde_json::json;
 
 use crate::raw::{Field, PARTITIONS, Raw};
 use crate::{Block, Kafka, config};
@@ -85,6 +88,31 @@ async fn a_record_too_large_even_for_the_dead_letters_leaves_its_place_there() {
         reason.contains("max_record_bytes") && reason.ends_with("partition 1, offset 0"),
         "{reason}"
     );
+    node.stop().await;
+}
+
+/// A real broker does this only by chance, to a new producer as a partition gets its leader.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_record_that_is_reported_delivered_without_an_offset_is_sent_again() {
+    let cluster = MockCluster::new(1).unwrap();
+    for topic in ["in", "in.DLT", "out"] {
+        cluster.create_topic(topic, PARTITIONS, 1).unwrap();
+    }
+    let pretend_once = || {
+        let error = RDKafkaRespErr::RD_KAFKA_RESP_ERR_DUPLICATE_SEQUENCE_NUMBER;
+        cluster.request_errors(RDKafkaApiKey::Produce, &[error]);
+    };
+    let raw = Raw::new(&cluster.bootstrap_servers(), "none");
+    raw.send(("in", 0), None, Some(b"bad"), &[(b"laterq_delay", Some(b"soon"))]).await;
+
+    pretend_once();
+    let config = Config::from_page(Kafka::PAGE, Block::Headers as usize)
+        .with("url", cluster.bootstrap_servers());
+    let mut node = Node::start::<Kafka>(&config.with("intake", "in").with("target", "out")).await;
+    assert_eq!(raw.read("in.DLT", 1).await[0].payload(), Some(&b"bad"[..]));
+    pretend_once();
+    node.publish(json!({"body": "good"})).await;
+    assert_eq!(raw.read("out", 1).await[0].payload(), Some(&b"good"[..]));
     node.stop().await;
 }
 
