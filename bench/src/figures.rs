@@ -19,6 +19,8 @@ pub struct Figures {
     pub faults: Option<Faults>,
     /// What the server should have done and did not. Each fails the run, but keeps its figures.
     pub broken: Vec<String>,
+    /// The size of the run, if the peer was too slow for the one asked for.
+    pub reduced: Option<String>,
 }
 
 impl Figures {

@@ -1,5 +1,6 @@
 //! Runs the workloads against laterq and its peers, side by side. It needs Linux, for `/proc`.
 
+mod bare_sleep;
 mod checks;
 mod figures;
 mod machine;
@@ -10,10 +11,12 @@ mod peers;
 mod process;
 mod results;
 mod server;
+mod steady;
 mod trial;
 
 use std::fs;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -33,7 +36,7 @@ async fn run(options: Options) -> Result<()> {
     let folder = &options.folder;
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     tempfile::env::override_temp_dir(&folder.canonicalize()?).ok().context("it is set twice")?;
-    let versions = options.peers.iter().map(|&peer| Ok((peer, peer.version(&options)?)));
+    let versions = options.peers().into_iter().map(|peer| Ok((peer, peer.version(&options)?)));
     let versions = versions.collect::<Result<_>>()?;
     let mut results = Results::new(Machine::describe(folder)?, versions, options.runs);
 
@@ -46,17 +49,23 @@ async fn run(options: Options) -> Result<()> {
     let json = options.json.clone().unwrap_or_else(|| folder.join("results.json"));
     fs::write(&json, serde_json::to_string_pretty(&results)?)
         .with_context(|| format!("cannot write {}", json.display()))?;
-    eprintln!("The same figures are in {}", json.display());
+    let page = options.page.clone().unwrap_or_else(|| folder.join("results.md"));
+    results.write_page(&page).with_context(|| format!("cannot write {}", page.display()))?;
+    eprintln!("The same figures are in {} and {}", json.display(), page.display());
     ensure!(finished, "interrupted: the figures cover only the finished runs");
     ensure!(results.is_faultless(), "a run failed or mishandled messages: see above");
     Ok(())
 }
 
 async fn run_all(options: &Options, results: &mut Results) {
-    let mut peers = options.peers.clone();
+    let mut peers = options.peers();
+    let deadline = Instant::now() + Duration::from_secs(60) * options.minutes;
     for round in 1..=options.runs {
         for trial in options.trials() {
             for &peer in peers.iter().filter(|&&peer| trial.applies_to(peer)) {
+                if round > 1 && (trial.runs_once_on(peer) || Instant::now() > deadline) {
+                    continue;
+                }
                 eprintln!("Run {round} of {}: {trial} on {peer}", options.runs);
                 let outcome = peer.run(&trial, options).await;
                 match &outcome {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::PossibleValuesParser;
 use clap::{Parser, ValueEnum, value_parser};
 use laterq_workloads::{Plan, Workload};
 
@@ -14,6 +15,8 @@ const HUGE_BACKLOG_BODY_BYTES: usize = 64;
 const BLOCKED_MESSAGES: u64 = 1_000_000;
 const IDLE_SCHEDULES: u64 = 10_000;
 const OPEN_TRANSACTION_SECONDS: u64 = 300;
+const STEADY_SECONDS: u64 = 600;
+const ALL_PEERS: &str = "all";
 
 /// Runs the workloads against laterq and its peers, and prints a Markdown table
 #[derive(Debug, Parser)]
@@ -28,8 +31,12 @@ pub struct Options {
     checks: Vec<Check>,
 
     /// The systems to measure
-    #[arg(long, value_delimiter = ',', default_value = "laterq,redis")]
-    pub peers: Vec<PeerName>,
+    #[arg(long, value_delimiter = ',', default_value = "laterq,redis", value_parser = peer_names())]
+    peers: Vec<String>,
+
+    /// After the first round, no run starts once this many minutes have passed
+    #[arg(long, default_value_t = 90)]
+    pub minutes: u32,
 
     /// How often to run each workload on each peer
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..=100))]
@@ -72,6 +79,10 @@ pub struct Options {
     /// Where to write the figures as JSON [default: results.json in --folder]
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+
+    /// The Markdown page that gets the table, with the charts beside it [default: results.md in --folder]
+    #[arg(long, value_name = "FILE")]
+    pub page: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -90,9 +101,19 @@ enum Check {
     Flood,
     /// Throughput on PostgreSQL while an unrelated transaction stays open for five minutes
     OpenTransaction,
+    /// Memory and disk by the minute, over ten minutes of 10,000 orders a second
+    Steady,
 }
 
 impl Options {
+    pub fn peers(&self) -> Vec<PeerName> {
+        let is_chosen = |peer: &PeerName| {
+            let names = |name: &String| PeerName::from_str(name, false) == Ok(*peer);
+            self.peers.iter().any(|name| name == ALL_PEERS || names(name))
+        };
+        PeerName::value_variants().iter().copied().filter(is_chosen).collect()
+    }
+
     pub fn trials(&self) -> Vec<Trial> {
         let unchosen = self.workloads.is_empty() && self.checks.is_empty();
         let workloads = if unchosen { Workload::value_variants() } else { &self.workloads };
@@ -116,6 +137,7 @@ impl Options {
             Check::Idle => {
                 [0, self.scaled(IDLE_SCHEDULES)].map(|schedules| Trial::Idle { schedules }).into()
             }
+            Check::Steady => vec![Trial::Steady { seconds: self.scaled(STEADY_SECONDS) }],
             Check::SlowClients => overload(Overload::SlowClients),
             Check::Polls => overload(Overload::Polls),
             Check::Topics => overload(Overload::Topics),
@@ -141,6 +163,11 @@ fn backlog_plan(millions: u64) -> Plan {
     plan
 }
 
+fn peer_names() -> PossibleValuesParser {
+    let names = PeerName::value_variants().iter().filter_map(PeerName::to_possible_value);
+    PossibleValuesParser::new(names.chain([ALL_PEERS.into()]))
+}
+
 fn parse_scale(text: &str) -> Result<f64, &'static str> {
     let scale = text.parse().ok().filter(|&scale| scale > 0.0 && scale <= 100.0);
     scale.ok_or("give a number above 0 and up to 100")
@@ -153,6 +180,15 @@ mod tests {
     fn trials(args: &str) -> Vec<String> {
         let options = Options::try_parse_from(args.split(' ')).unwrap();
         options.trials().iter().map(Trial::to_string).collect()
+    }
+
+    #[test]
+    fn all_stands_for_every_peer() {
+        let peers =
+            |names| Options::try_parse_from(["bench", "--peers", names]).map(|it| it.peers());
+        assert_eq!(peers("redis,all").unwrap(), PeerName::value_variants());
+        assert_eq!(peers("kafka,laterq").unwrap(), [PeerName::Laterq, PeerName::Kafka]);
+        assert!(peers("nats").is_err());
     }
 
     #[test]

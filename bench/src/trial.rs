@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use laterq_workloads::{Faults, Generator, Plan, Queue, Workload};
 
+use crate::bare_sleep::{self, BareSleep};
 use crate::figures::{Figures, Outcome};
 use crate::machine;
 use crate::overload::Overload;
@@ -27,17 +28,24 @@ pub enum Trial {
     Idle { schedules: u64 },
     Overload { load: Overload, size: u64 },
     OpenTransaction { seconds: u64 },
+    Steady { seconds: u64 },
 }
 
 impl Trial {
     pub fn applies_to(&self, peer: PeerName) -> bool {
         match self {
-            Self::Workload(_) => true,
+            Self::Workload(plan) => {
+                peer != PeerName::LaterqClient || plan.workload == Workload::Single
+            }
             Self::OpenTransaction { .. } => {
                 matches!(peer, PeerName::Postgres | PeerName::LaterqPostgres)
             }
             _ => peer == PeerName::Laterq,
         }
+    }
+
+    pub fn runs_once_on(&self, peer: PeerName) -> bool {
+        matches!(self, Self::Workload(plan) if peer.runs_once(plan))
     }
 }
 
@@ -56,6 +64,7 @@ impl fmt::Display for Trial {
                 Ok(())
             }
             Self::OpenTransaction { seconds } => write!(f, "open transaction, {seconds} s"),
+            Self::Steady { seconds } => write!(f, "steady orders, {seconds} s"),
             Self::BlockedKey { behind } => write!(f, "blocked key, {}", abbreviate(*behind)),
             Self::Idle { schedules } => write!(f, "idle, {} schedules", abbreviate(*schedules)),
             Self::Overload { load, size } => f.write_str(&load.describe(&abbreviate(*size))),
@@ -74,13 +83,16 @@ pub async fn run_workload(peer: &impl Peer, plan: &Plan, folder: &Path) -> Resul
 async fn measure(server: &Server<impl Peer>, plan: &Plan) -> Result<Figures> {
     let server_cpu = || server.cpu_time();
     let generator = Generator::new(&server.queue, plan.clone()).with_server_cpu(&server_cpu);
+    let sleeper = (plan.workload == Workload::Lateness).then(BareSleep::start);
     let measured = generator.run().await?;
+    let overshoot = sleeper.and_then(|it| it.stop(Duration::from_secs_f64(measured.seconds)));
     let (mut figures, mut faults) = (Figures::default(), measured.faults);
     if let Some(rate) = measured.per_second {
         let name = if plan.workload == Workload::Backlog { "publish rate" } else { "rate" };
         figures.add(name, "k/s", rate / 1e3);
     }
     figures.add_latency("lateness", measured.lateness);
+    figures.add_latency(bare_sleep::FIGURE, overshoot);
     let cpu_us = measured.server_cpu_us_per_message.context("no CPU time was read")?;
     figures.add("server CPU per message", "µs", cpu_us);
 
@@ -132,7 +144,7 @@ fn shortage(peer: &impl Peer, plan: &Plan, folder: &Path) -> Result<Option<Strin
     }))
 }
 
-fn abbreviate(count: u64) -> String {
+pub fn abbreviate(count: u64) -> String {
     match count {
         1_000_000.. => format!("{} M", count as f64 / 1e6),
         1000.. => format!("{} k", count as f64 / 1e3),

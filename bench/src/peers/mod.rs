@@ -1,28 +1,38 @@
 //! The systems under test. Each is a module that implements [`Peer`], and a [`PeerName`].
 
+mod activemq;
+mod beanstalkd;
+mod brokers;
+mod kafka;
 mod laterq;
+mod laterq_client;
+mod limits;
 mod polling;
 pub mod postgres;
+mod rabbitmq;
 mod redis;
+mod rocketmq;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use laterq_services::tools;
-use laterq_workloads::Queue;
+use laterq_workloads::{Plan, Queue};
 use serde::Serialize;
 
 pub use self::laterq::LaterqPeer;
 use self::laterq::Store;
+use self::laterq_client::ClientPeer;
 use self::postgres::PostgresPeer;
 use self::redis::RedisPeer;
 use crate::figures::Outcome;
 use crate::options::Options;
 use crate::server::Part;
-use crate::trial::{Trial, run_workload};
-use crate::{checks, open_transaction};
+use crate::trial::{Trial, abbreviate, run_workload};
+use crate::{checks, open_transaction, steady};
 
 pub trait Peer {
     type Queue: Queue;
@@ -50,10 +60,16 @@ pub struct Started<Q> {
 #[serde(rename_all = "kebab-case")]
 pub enum PeerName {
     Laterq,
+    LaterqClient,
     LaterqRedis,
     LaterqPostgres,
     Redis,
     Postgres,
+    Rabbitmq,
+    Activemq,
+    Beanstalkd,
+    Kafka,
+    Rocketmq,
 }
 
 /// Binds `$peer` to the peer of that name, whose type differs from one to the next.
@@ -62,6 +78,30 @@ macro_rules! with_peer {
         match $name {
             PeerName::Laterq | PeerName::LaterqRedis | PeerName::LaterqPostgres => {
                 let $peer = LaterqPeer::new($options, $name.store($options)?);
+                $then
+            }
+            PeerName::LaterqClient => {
+                let $peer = ClientPeer(LaterqPeer::new($options, Store::Embedded));
+                $then
+            }
+            PeerName::Rabbitmq => {
+                let $peer = rabbitmq::RabbitMqPeer;
+                $then
+            }
+            PeerName::Activemq => {
+                let $peer = activemq::ActiveMqPeer;
+                $then
+            }
+            PeerName::Beanstalkd => {
+                let $peer = beanstalkd::BeanstalkdPeer;
+                $then
+            }
+            PeerName::Kafka => {
+                let $peer = kafka::KafkaPeer;
+                $then
+            }
+            PeerName::Rocketmq => {
+                let $peer = rocketmq::RocketMqPeer;
                 $then
             }
             PeerName::Redis => {
@@ -84,9 +124,8 @@ impl PeerName {
     pub async fn run(self, trial: &Trial, options: &Options) -> Result<Outcome> {
         let (laterq, folder) = (LaterqPeer::new(options, Store::Embedded), &options.folder);
         match *trial {
-            Trial::Workload(ref plan) => {
-                with_peer!(self, options, peer => run_workload(&peer, plan, folder).await)
-            }
+            Trial::Workload(ref plan) => self.run_fitted(plan, options).await,
+            Trial::Steady { seconds } => steady::run(&laterq, seconds, folder).await,
             Trial::OpenTransaction { seconds } => {
                 with_peer!(self, options, peer => open_transaction::run(&peer, seconds, folder).await)
             }
@@ -94,6 +133,33 @@ impl PeerName {
             Trial::Idle { schedules } => checks::idle(&laterq, schedules, folder).await,
             Trial::Overload { load, size } => load.run(size, &laterq, folder).await,
         }
+    }
+
+    async fn run_fitted(self, asked: &Plan, options: &Options) -> Result<Outcome> {
+        let plan = match self.fit(asked) {
+            Ok(plan) => plan,
+            Err(reason) => return Ok(Outcome::Skipped(reason.into())),
+        };
+        let run = async {
+            with_peer!(self, options, peer => Box::pin(run_workload(&peer, &plan, &options.folder)).await)
+        };
+        let limit = self.run_limit().unwrap_or(Duration::MAX);
+        let Ok(mut outcome) = tokio::time::timeout(limit, run).await else {
+            return Ok(Outcome::Skipped(format!("a run took more than {limit:?}")));
+        };
+        if let Ok(Outcome::Measured(figures)) = &mut outcome {
+            if plan.messages < asked.messages {
+                figures.reduced = Some(abbreviate(plan.messages));
+            } else if plan.backlog < asked.backlog {
+                figures.reduced = Some(format!("on top of {}", abbreviate(plan.backlog)));
+            }
+        }
+        outcome
+    }
+
+    /// Its name, with a mark if it has a [weakness](Self::weakness).
+    pub fn heading(self) -> String {
+        format!("{self}{}", self.weakness().map_or("", |_| " †"))
     }
 
     fn store(self, options: &Options) -> Result<Store> {
@@ -113,6 +179,12 @@ impl fmt::Display for PeerName {
             Self::LaterqPostgres => "laterq on PostgreSQL",
             Self::Redis => "Redis",
             Self::Postgres => "PostgreSQL",
+            Self::LaterqClient => "laterq, Rust client",
+            Self::Rabbitmq => "RabbitMQ",
+            Self::Activemq => "ActiveMQ",
+            Self::Beanstalkd => "beanstalkd",
+            Self::Kafka => "Kafka and relay",
+            Self::Rocketmq => "RocketMQ",
         })
     }
 }

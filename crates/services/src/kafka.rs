@@ -81,7 +81,7 @@ impl Kafka {
         format!("kafka://127.0.0.1:{}", self.port)
     }
 
-    fn launch(
+    pub fn launch(
         launch: Launch,
         mut java: Command,
         more_listeners: &[(&str, u16)],

@@ -64,6 +64,8 @@ impl<Q: Queue> Run<'_, Q> {
         let count = self.ledger.borrow().followed();
         self.ledger.borrow_mut().publishing = true;
         let (start, start_ms) = (Instant::now(), self.now_ms());
+        let step_ms = self.generator.queue.delay_step_ms().max(1);
+        let delay_ms = || (fastrand::i64(delays_ms.clone()) + step_ms / 2) / step_ms * step_ms;
         let planned = |index: u64| interval * index as u32;
         let next = Cell::new(0);
         try_join_all(connections.iter_mut().map(async |connection| {
@@ -76,7 +78,7 @@ impl<Q: Queue> Run<'_, Q> {
                     continue;
                 }
                 self.compose(&mut batch, self.take_batch(&next, reached.min(count)), |index| {
-                    start_ms + planned(index).as_millis() as i64 + fastrand::i64(delays_ms.clone())
+                    start_ms + planned(index).as_millis() as i64 + delay_ms()
                 });
                 connection.publish(&batch).await?;
             }

@@ -31,6 +31,11 @@ pub trait Queue {
         Ok(0)
     }
 
+    /// `lateness` rounds its delays to a multiple of this, for a system that offers no finer ones.
+    fn delay_step_ms(&self) -> i64 {
+        1
+    }
+
     /// Times the look-ups that the system offers. It may cancel `keys`, which are all scheduled.
     async fn time_queries(&self, _topic: &str, _keys: &[Key]) -> Result<Vec<QueryTime>> {
         Ok(Vec::new())
