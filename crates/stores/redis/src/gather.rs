@@ -10,7 +10,6 @@ use tokio::sync::{OwnedRwLockReadGuard, RwLock, oneshot};
 use crate::backend::Backend;
 use crate::layout::Shard;
 use crate::publish::Draft;
-use crate::scripts::PUBLISH;
 use crate::servers::{Effect, closed};
 use crate::shard::{BATCH, Target};
 
@@ -92,7 +91,7 @@ impl Backend {
             let target = Target { create: name.create, now: Some(now), ..topic };
             let answers = match outage.take() {
                 Some(error) => Err(error),
-                None => self.store_drafts(&PUBLISH, target, &drafts).await.inspect_err(|error| {
+                None => self.publish_on(target, &drafts).await.inspect_err(|error| {
                     outage = (error.kind == ErrorKind::Unavailable).then(|| error.clone());
                 }),
             };

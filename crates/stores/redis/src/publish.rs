@@ -9,8 +9,9 @@ use laterq_redis_link::Script;
 use crate::backend::Backend;
 use crate::layout::Shard;
 use crate::record::{Id, Record, SERIAL_BYTES, put_sized};
+use crate::scripts::{ADD, PUBLISH};
 use crate::servers::damaged;
-use crate::shard::{BATCH, Target};
+use crate::shard::{BATCH, Target, batches};
 
 /// A message as `lua/calls/publish.lua` takes it. The outbox stores ticks in this form.
 pub struct Draft {
@@ -42,6 +43,11 @@ impl Draft {
         put_sized(&mut terms, dedup);
         let (record, body_apart) = Record::encode(message);
         Self { hint, tick: 0, terms: terms.into(), record: record.into(), body_apart }
+    }
+
+    /// Whether it is added whatever the shard holds, and has a short body.
+    fn is_plain(&self) -> bool {
+        self.body_apart.is_none() && self.terms.iter().all(|byte| *byte == 0)
     }
 
     pub fn bytes(&self) -> usize {
@@ -80,7 +86,34 @@ impl Backend {
         label.map_or(any_shard, |label| self.layout.shard_of(label))
     }
 
-    /// Stores drafts on one shard in order, in as many steps as that takes.
+    /// Stores drafts that are not ticks on one shard, in order.
+    pub async fn publish_on(&self, target: Target<'_>, drafts: &[Draft]) -> Result<Vec<Published>> {
+        if !drafts.iter().all(Draft::is_plain) {
+            return self.store_drafts(&PUBLISH, target, drafts).await;
+        }
+        let mut answers = Vec::with_capacity(drafts.len());
+        for batch in batches(drafts) {
+            let mut hints = Vec::with_capacity(batch.len() * SERIAL_BYTES);
+            batch.iter().for_each(|draft| hints.put_uint(draft.hint, SERIAL_BYTES));
+            let serials = self.call::<Bytes>(&ADD, target, |call| {
+                call.arg(&hints);
+                for draft in batch {
+                    call.arg(&draft.record[..]);
+                }
+            });
+            for (draft, &serial) in batch.iter().zip(serials.await?.as_chunks().0) {
+                let (id, outcome) = (Id { shard: target.shard, serial }, PublishOutcome::Created);
+                answers.push(Published {
+                    id: id.text(),
+                    due_at: (&draft.record[..]).get_i64(),
+                    outcome,
+                });
+            }
+        }
+        Ok(answers)
+    }
+
+    /// Stores any drafts on one shard in order, in as many steps as that takes.
     pub async fn store_drafts(
         &self,
         script: &Script,

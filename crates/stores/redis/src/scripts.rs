@@ -24,6 +24,7 @@ const NEEDS_ROOM: &str = "#!lua";
 const ALWAYS: &str = "#!lua flags=allow-oom";
 
 scripts! {
+    ADD = "add", NEEDS_ROOM;
     CHANGE = "change", ALWAYS;
     COUNT = "count", ALWAYS;
     DEAD = "dead", ALWAYS;

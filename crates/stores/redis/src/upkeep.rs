@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use futures_util::future::{join_all, try_join_all};
-use laterq_core::{Millis, Result};
+use laterq_core::{Millis, Result, SECOND_MS};
 use laterq_remote::OwnedWake;
 
 use crate::backend::Backend;
@@ -13,6 +13,8 @@ use crate::servers::{Effect, to_error};
 use crate::shard::Target;
 
 const TOPICS_PER_PASS: usize = 16;
+/// A younger change is left to its own node, since finishing it here wakes every poll.
+const GRACE_MICROS: u64 = 2_000_000;
 
 impl Backend {
     pub async fn upkeep(&self) -> Result<Option<Millis>> {
@@ -42,13 +44,21 @@ impl Backend {
         let mut call = self.servers.catalog_call(&TOPICS, "leftovers");
         let (topics, has_ticks): (Vec<(String, Bytes)>, bool) =
             self.servers.run(Effect::Looks, call.arg(TOPICS_PER_PASS)).await?;
-        let has_more = topics.len() == TOPICS_PER_PASS;
+        let mut next_at = None;
         for (topic, stored) in topics {
-            self.spread(&topic, &Entry::decode(stored)?, Some(&OwnedWake::Everything)).await?;
+            let entry = Entry::decode(stored)?;
+            // A version is also the time at which it was made.
+            if entry.version.abs_diff(self.clock.server_now().micros.unsigned_abs()) < GRACE_MICROS
+            {
+                next_at.get_or_insert(self.clock.now().after(SECOND_MS));
+                continue;
+            }
+            self.spread(&topic, &entry, Some(&OwnedWake::Everything)).await?;
+            next_at = Some(self.clock.now().millis());
         }
         if has_ticks {
             try_join_all(self.layout.shards().map(|shard| self.empty_outbox(shard))).await?;
         }
-        Ok(has_more.then(|| self.clock.now().millis()))
+        Ok(next_at)
     }
 }

@@ -83,7 +83,7 @@ function Batch:take_up(message)
   local group, serial = self.group, message.serial
   local expired = is_expired(message)
   if not expired and not (self.is_ordered and message.key) then
-    open.lease_plain(group, serial, self.timer)
+    table.insert(self.plain, serial)
     return self:add(message)
   end
   local held = open.new(message)
@@ -92,26 +92,48 @@ function Batch:take_up(message)
   self:lease(message, held)
 end
 
+-- Takes the first of `texts` while they need no more than a look at their size. Gives their number.
+function Batch:take_plain(serials, texts)
+  local records, plain, bytes, count = self.records, self.plain, self.bytes, 0
+  for index = 1, math.min(#texts, self.max - #records) do
+    local size = record.size_if_plain(texts[index])
+    if not size or bytes + size >= self.room then break end
+    records[#records + 1], plain[#plain + 1] = texts[index], serials[index]
+    bytes, count = bytes + size, index
+  end
+  self.bytes = bytes
+  shard.spend(count)
+  return count
+end
+
+-- Gives how many of the places it has passed.
+function Batch:pass(places)
+  local group, serials = self.group, place.serials(places)
+  local texts = shard.messages:fetch(serials)
+  -- Only a replay can come to a message that is open already.
+  local is_replay = place.precedes(group.cursor, group.furthest)
+  if is_replay then open.prefetch(group, serials) end
+  local is_choosy = is_replay or self.tags or self.is_ordered
+  for index = 1 + (is_choosy and 0 or self:take_plain(serials, texts)), #serials do
+    local message = not self:is_full() and record.load(serials[index], texts[index])
+    if not message or not self:fits(message) then return index - 1 end
+    if self:wants(message, is_replay) then self:take_up(message) end
+  end
+  return #serials
+end
+
 function Batch:take_from_line()
-  local group, passed = self.group, 0
+  local group, all_passed = self.group, 0
   while not self:is_full() do
     -- The more it has had to pass over, the further it looks ahead.
-    local limit = math.min(math.max(self.max - #self.records, passed - #self.records), STEP)
+    local limit = math.min(math.max(self.max, all_passed) - #self.records, STEP)
     local places = ready.ahead(group, limit)
-    local serials, last = record.prefetch(places), nil
-    -- Only a replay can come to a message that is open already.
-    local is_replay = place.precedes(group.cursor, group.furthest)
-    if is_replay then open.prefetch(group, serials) end
-    for index = 1, #serials do
-      if self:is_full() then break end
-      local message = record.load(serials[index])
-      if not self:fits(message) then break end
-      last, passed = places[index], passed + 1
-      if self:wants(message, is_replay) then self:take_up(message) end
-    end
-    if last then group.cursor, group.is_changed = place.after(last), true end
-    if #places < limit then return end
+    local passed = self:pass(places)
+    if passed > 0 then group.cursor, group.is_changed = place.after(places[passed]), true end
+    if #places < limit then break end
+    all_passed = all_passed + passed
   end
+  open.lease_plain(group, self.plain, self.timer)
 end
 
 local function as_set(list)
@@ -139,7 +161,7 @@ return serve_group(function(group, max, lease_ms, room, is_strict, is_paced, mos
     group = group, max = max, room = tonumber(room), is_strict = is_strict == '1',
     tags = rules.tags and as_set(rules.tags), is_ordered = rules.ordered,
     timer = open.start_timer(group, shard.after(tonumber(lease_ms) or rules.lease_ms)),
-    bytes = 0, is_closed = false, repeats = {}, records = {}, bodies = {},
+    bytes = 0, is_closed = false, repeats = {}, records = {}, bodies = {}, plain = {},
   }, Batch)
   batch:take_repeats()
   batch:take_from_line()

@@ -34,21 +34,26 @@ local function settlement(group, how, duration_ms, error)
 end
 
 return serve_group(function(group, how, duration_ms, has_error, error, receipts)
-  local serials, leases, stale, width = {}, {}, {}, place.SERIAL_BYTES
-  for index = 1, #receipts / (2 * width) do
-    serials[index], leases[index] = struct.unpack('c7c7', receipts, (index - 1) * 2 * width + 1)
+  local serials, leases, positions, stale, width = {}, {}, {}, {}, 2 * place.SERIAL_BYTES
+  for index = 1, #receipts / width do
+    serials[index], leases[index] = struct.unpack('c7c7', receipts, (index - 1) * width + 1)
   end
+  if how == 'ack' then
+    positions = open.finish_plain(group, serials, leases)
+  else
+    for index = 1, #serials do positions[index] = index end
+    shard.messages:prefetch(serials)
+  end
+  if #positions == 0 then return stale end
+
   open.prefetch(group, serials)
-  if how ~= 'ack' then shard.messages:prefetch(serials) end
   local settle = settlement(group, how, tonumber(duration_ms), has_error == '1' and error)
-  for index = 1, #serials do
-    local serial = serials[index]
-    local held = open.peek(group, serial)
+  for _, index in ipairs(positions) do
+    local held = open.load(group, serials[index])
     if held and held.receipt == leases[index] then
-      -- A plain ack changes nothing in what it shares.
-      settle(group, serial, how == 'ack' and not held.place and held or open.load(group, serial))
+      settle(group, serials[index], held)
     else
-      stale[#stale + 1] = index - 1
+      table.insert(stale, index - 1)
     end
   end
   return stale

@@ -1,54 +1,72 @@
 -- Hashes and sorted sets whose writes are gathered, so that a batch costs few commands.
 
-local buffer = {}
+local buffer = { has_written = false }
 
 -- `unpack` has room for about 8,000 values. An even number keeps pairs together.
 local WORDS_PER_COMMAND = 2000
 
-local opened = {}
+local changed = {}
+local Buffer = {}
+Buffer.__index = Buffer
 
 local function send(command, key, words)
   for first = 1, #words, WORDS_PER_COMMAND do
     redis.call(command, key, unpack(words, first, math.min(first + WORDS_PER_COMMAND - 1, #words)))
+    buffer.has_written = true
   end
 end
 
--- `false` removes.
-local function set(self, name, value)
-  if self.pending[name] == nil then
-    local count = self.count + 1
-    self.count, self.names[count] = count, name
-  end
-  self.pending[name] = value
+function buffer.hash(key)
+  return setmetatable({ key = key, is_hash = true, pending = false, stored = {} }, Buffer)
 end
 
-local function flush(self)
-  if self.count == 0 then return end
-  local names, pending, put, removed, length = self.names, self.pending, {}, {}, 0
-  local name_at, value_at = self.name_at, 3 - self.name_at
-  for index = 1, self.count do
-    local name = names[index]
-    local value = pending[name]
+-- Its members are either all in the order of their bytes, or each have a time.
+function buffer.sorted(key)
+  return setmetatable({ key = key, is_hash = false, pending = false }, Buffer)
+end
+
+-- Ends the script's work: hashes must not be read afterwards.
+function buffer.flush_all()
+  for _, each in ipairs(changed) do each:flush() end
+end
+
+-- The values that are yet to be written, by name. `false` removes.
+function Buffer:changes()
+  if not self.pending then self.pending, changed[#changed + 1] = {}, self end
+  return self.pending
+end
+
+function Buffer:set(name, value)
+  (self.pending or self:changes())[name] = value
+end
+
+-- Writes at once, which is quicker for many new entries. `words` are as the command takes them.
+function Buffer:put_all(words)
+  send(self.is_hash and 'HSET' or 'ZADD', self.key, words)
+end
+
+function Buffer:flush()
+  if not self.pending then return end
+  local put, removed, length = {}, {}, 0
+  local name_at = self.is_hash and 1 or 2
+  for name, value in pairs(self.pending) do
     if value then
-      put[length + name_at], put[length + value_at] = name, value
-      length = length + 2
+      put[length + 1], put[length + 2] = value, value
+      put[length + name_at], length = name, length + 2
     else
       removed[#removed + 1] = name
     end
   end
-  send(self.put, self.key, put)
-  send(self.remove, self.key, removed)
-  self.names, self.pending, self.count, buffer.has_written = {}, {}, 0, true
+  self:put_all(put)
+  send(self.is_hash and 'HDEL' or 'ZREM', self.key, removed)
+  self.pending = false
 end
 
-local function open(self)
-  self.names, self.pending, self.count, self.set = {}, {}, 0, set
-  opened[#opened + 1] = self
-  return self
-end
+-- For hashes.
 
-local function get(self, field)
-  local value = self.pending[field]
+function Buffer:get(field)
+  local value
+  if self.pending then value = self.pending[field] end
   if value == nil then value = self.stored[field] end
   if value == nil then
     value = redis.call('HGET', self.key, field)
@@ -57,68 +75,42 @@ local function get(self, field)
   return value
 end
 
-local function prefetch(self, fields)
-  local stored = self.stored
-  for first = 1, #fields, WORDS_PER_COMMAND do
-    local last = math.min(first + WORDS_PER_COMMAND - 1, #fields)
-    local values = redis.call('HMGET', self.key, unpack(fields, first, last))
-    for index = first, last do
-      stored[fields[index]] = values[index - first + 1]
-    end
-  end
+-- Gives the values as they are in Redis, without what is pending.
+function Buffer:fetch(fields)
+  return #fields > 0 and redis.call('HMGET', self.key, unpack(fields)) or {}
 end
 
--- Ranges include `from` and exclude `to`.
-local function range(self, from, to, limit)
-  flush(self)
-  return redis.call('ZRANGEBYLEX', self.key, '[' .. from, '(' .. to, 'LIMIT', 0, limit)
+function Buffer:prefetch(fields)
+  local stored, values = self.stored, self:fetch(fields)
+  for index = 1, #fields do stored[fields[index]] = values[index] end
 end
 
-local function size(self, from, to)
-  flush(self)
+-- For sets in the order of their bytes. Ranges include `from` and exclude `to`.
+
+function Buffer:add(member)
+  self:set(member, '0')
+end
+
+function Buffer:range(from, to, limit)
+  self:flush()
+  return redis.call('ZRANGEBYLEX', self.key, '[' .. from, '(' .. to, 'LIMIT', '0', limit)
+end
+
+function Buffer:size(from, to)
+  self:flush()
   return redis.call('ZLEXCOUNT', self.key, '[' .. from, '(' .. to)
 end
 
-local function add(self, member)
-  set(self, member, '0')
+-- For sets with times.
+
+function Buffer:up_to(time, limit)
+  self:flush()
+  return redis.call('ZRANGEBYSCORE', self.key, '-inf', time, 'LIMIT', '0', limit)
 end
 
-local function up_to(self, time, limit)
-  flush(self)
-  return redis.call('ZRANGEBYSCORE', self.key, '-inf', time, 'LIMIT', 0, limit)
-end
-
-local function earliest(self)
-  flush(self)
-  return tonumber(redis.call('ZRANGE', self.key, 0, 0, 'WITHSCORES')[2])
-end
-
-function buffer.hash(key)
-  return open({
-    key = key, put = 'HSET', remove = 'HDEL', name_at = 1,
-    stored = {}, get = get, prefetch = prefetch,
-  })
-end
-
--- A set in the order of its members' bytes.
-function buffer.sorted(key)
-  return open({
-    key = key, put = 'ZADD', remove = 'ZREM', name_at = 2,
-    add = add, range = range, size = size,
-  })
-end
-
--- A set whose members each have a time.
-function buffer.timed(key)
-  return open({
-    key = key, put = 'ZADD', remove = 'ZREM', name_at = 2,
-    up_to = up_to, earliest = earliest,
-  })
-end
-
--- Ends the script's work: hashes must not be read afterwards.
-function buffer.flush_all()
-  for _, each in ipairs(opened) do flush(each) end
+function Buffer:earliest()
+  self:flush()
+  return tonumber(redis.call('ZRANGE', self.key, '0', '0', 'WITHSCORES')[2])
 end
 
 return buffer

@@ -73,7 +73,7 @@ function delivery.forget(group, serial, held)
 end
 
 function delivery.finish(group, serial, held)
-  if held.place and not groups.has_passed(group, held.place) then
+  if not groups.has_passed(group, held.place) then
     release_key(group, held)
     held.receipt = nil
     open.enter(group, serial, held, open.DONE)

@@ -20,6 +20,19 @@ function key_index.add(key, at)
   crowds:add(prefix .. at)
 end
 
+function key_index.add_all(list, places)
+  local known, pending = keys:fetch(list), keys:changes()
+  for index = 1, #list do
+    local key = list[index]
+    if known[index] or pending[key] ~= nil then
+      keys.stored[key] = known[index]
+      key_index.add(key, places[index])
+    else
+      pending[key] = places[index]
+    end
+  end
+end
+
 function key_index.remove(key, at)
   if keys:get(key) ~= CROWDED then return keys:set(key, false) end
   local prefix = place.of_key(key)

@@ -7,11 +7,11 @@ local shard = require('shard')
 
 local STEP = 500
 -- Within the part of a record that a node sends.
-local DUE_BYTES, BEFORE_SIZES, SIZES_BYTES = 8, 24, 8
+local DUE_BYTES, SIZES_BYTES = 8, 8
 
 local line = {}
 local messages, places = shard.messages, shard.line
-local earliest_due
+local earliest_due = math.huge
 
 local function fields_of(message)
   return message.start == 1 and message.text or message.text:sub(message.start)
@@ -44,7 +44,7 @@ end
 
 local function place_for(message)
   local due_at, meta = message.due_at, shard.meta
-  if not earliest_due or due_at < earliest_due then earliest_due = due_at end
+  line.note_due(due_at)
   if due_at > meta.watermark then return place.at(due_at) .. message.serial end
   if due_at <= shard.now then return end_of_due(message) end
   meta.has_aside = true
@@ -81,10 +81,12 @@ function line.watch()
   local polls_wake_at = first and not place.precedes(frontier, shard.meta.latest_start)
     and place.due_time(first) or math.huge
   table.insert(shard.savers, function()
-    if earliest_due and earliest_due < polls_wake_at then
-      shard.wake(math.max(earliest_due, shard.now))
-    end
+    if earliest_due < polls_wake_at then shard.wake(math.max(earliest_due, shard.now)) end
   end)
+end
+
+function line.note_due(due_at)
+  if due_at < earliest_due then earliest_due = due_at end
 end
 
 function line.add(message, serial, body)
@@ -103,7 +105,7 @@ end
 
 function line.cancel(message)
   unlist(message)
-  local text, sizes_at = message.text, message.start + BEFORE_SIZES
+  local text, sizes_at = message.text, message.start + record.BEFORE_SIZES
   local inline_bytes = drop_body(message) and 0 or message.body_bytes
   local fields = text:sub(message.start, sizes_at - 1)
     .. struct.pack('>I4I4', message.size - message.body_bytes, 0)

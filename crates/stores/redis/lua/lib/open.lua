@@ -41,12 +41,24 @@ local function timer_entry(group, until_at, id)
   return group.prefix .. open.LEASED .. place.at(until_at) .. id
 end
 
-local function leave(group, self)
+local function decode_shared(stored)
+  if stored ~= last_stored then last_stored, last_decoded = stored, decode(stored) end
+  return last_decoded
+end
+
+local function fields_of(group, serials)
+  local fields, prefix = {}, group.open_prefix
+  for index = 1, #serials do fields[index] = prefix .. serials[index] end
+  return fields
+end
+
+-- `count` messages that share `self` leave its stage.
+local function leave(group, self, count)
   group.is_changed = true
   if self.stage == open.LEASED then
     local counter = 'n' .. self.timer
-    local left = state:get(counter) - 1
-    group.leased = group.leased - 1
+    local left = state:get(counter) - count
+    group.leased = group.leased - count
     state:set(counter, left > 0 and left)
     if left == 0 then
       state:set('l' .. self.timer, false)
@@ -58,11 +70,12 @@ local function leave(group, self)
   end
 end
 
-local function join(group, timer, serial)
-  local serials = timer.serials
-  serials[#serials + 1] = serial
-  state:set(timer.counter, (state.pending[timer.counter] or 0) + 1)
-  group.leased, group.is_changed = group.leased + 1, true
+-- `serials` are joined in one string.
+local function join(group, timer, serials)
+  local count, pending = #serials / place.SERIAL_BYTES, state:changes()
+  table.insert(timer.serials, serials)
+  pending[timer.counter] = (pending[timer.counter] or 0) + count
+  group.leased, group.is_changed = group.leased + count, true
 end
 
 function open.new(message)
@@ -72,9 +85,7 @@ end
 -- The result may be shared with other messages, and lack its `place`: it must not be changed.
 function open.peek(group, serial)
   local stored = state:get(group.open_prefix .. serial)
-  if not stored then return nil end
-  if stored ~= last_stored then last_stored, last_decoded = stored, decode(stored) end
-  return last_decoded
+  return stored and decode_shared(stored)
 end
 
 function open.load(group, serial)
@@ -87,14 +98,12 @@ function open.load(group, serial)
 end
 
 function open.prefetch(group, serials)
-  local fields = {}
-  for index = 1, #serials do fields[index] = group.open_prefix .. serials[index] end
-  state:prefetch(fields)
+  state:prefetch(fields_of(group, serials))
 end
 
 -- For any stage but `LEASED`.
 function open.enter(group, serial, self, stage, at)
-  leave(group, self)
+  leave(group, self, 1)
   self.stage, self.at, self.since, self.timer = stage, at, shard.now, nil
   if stage == open.BEHIND_KEY then group.behind = group.behind + 1 end
   queues:add(queue_entry(group, self))
@@ -102,7 +111,7 @@ function open.enter(group, serial, self, stage, at)
 end
 
 function open.remove(group, serial, self)
-  leave(group, self)
+  leave(group, self, 1)
   state:set(group.open_prefix .. serial, false)
 end
 
@@ -114,20 +123,45 @@ function open.start_timer(group, until_at)
 end
 
 function open.lease(group, serial, self, timer)
-  leave(group, self)
+  leave(group, self, 1)
   self.stage, self.at, self.since, self.timer = open.LEASED, timer.until_at, shard.now, timer.id
   join(group, timer, serial)
   state:set(group.open_prefix .. serial, encode(self))
 end
 
--- Leases a message that was not open and holds no key.
-function open.lease_plain(group, serial, timer)
-  timer.plain = timer.plain or encode({
+-- Leases messages that were not open and hold no key.
+function open.lease_plain(group, serials, timer)
+  if #serials == 0 then return end
+  local words, prefix = {}, group.open_prefix
+  local shared = encode({
     stage = open.LEASED, at = timer.until_at, since = shard.now, attempt = 1, next_attempt = 1,
     receipt = timer.id, timer = timer.id,
   })
-  join(group, timer, serial)
-  state:set(group.open_prefix .. serial, timer.plain)
+  for index = 1, #serials do
+    words[2 * index - 1], words[2 * index] = prefix .. serials[index], shared
+  end
+  state:put_all(words)
+  join(group, timer, table.concat(serials))
+end
+
+-- Finishes the messages that are still as `lease_plain` left them with these leases. Gives the
+-- positions of the others.
+function open.finish_plain(group, serials, leases)
+  local fields, finished, others, counts = fields_of(group, serials), {}, {}, {}
+  local values, pending = state:fetch(fields), state:changes()
+  for index = 1, #fields do
+    local field = fields[index]
+    local self = values[index] and pending[field] == nil and decode_shared(values[index])
+    if self and not self.place and self.receipt == leases[index] then
+      pending[field], finished[#finished + 1] = false, serials[index]
+      counts[self] = (counts[self] or 0) + 1
+    else
+      others[#others + 1] = index
+    end
+  end
+  for self, count in pairs(counts) do leave(group, self, count) end
+  shard.note_all_finished(finished)
+  return others
 end
 
 -- The bounds of the entries of one stage, or of those among them whose time has come by `time`.
@@ -164,12 +198,16 @@ function open.visit(group, entry, visit)
     if self and self.timer == last then held[#held + 1] = serial end
   end
   shard.messages:prefetch(held)
-  for _, serial in ipairs(held) do visit(serial, open.load(group, serial)) end
+  for _, serial in ipairs(held) do
+    -- One call may have extended the same lease twice, and so listed it twice.
+    local self = open.load(group, serial)
+    if self and self.timer == last then visit(serial, self) end
+  end
 end
 
 table.insert(shard.savers, function()
   for _, timer in ipairs(timers) do
-    if state.pending[timer.counter] then
+    if #timer.serials > 0 and state:get(timer.counter) then
       state:set('l' .. timer.id, table.concat(timer.serials))
       queues:add(timer_entry(timer.group, timer.until_at, timer.id))
     end

@@ -27,6 +27,12 @@ function place.serial(text)
   return text:sub(-place.SERIAL_BYTES)
 end
 
+function place.serials(list)
+  local serials, sub, from = {}, string.sub, -place.SERIAL_BYTES
+  for index = 1, #list do serials[index] = sub(list[index], from) end
+  return serials
+end
+
 -- The lowest string that sorts after this one.
 function place.after(text)
   return text .. '\0'

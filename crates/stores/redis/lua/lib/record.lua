@@ -4,9 +4,12 @@ local place = require('place')
 local shard = require('shard')
 
 local HAS_KEY, HAS_TAG, EXPIRES = 1, 2, 4
+local UP_TO_KEY = '>i8i8i8I4I4BI4c0'
+local UP_TO_TAG = UP_TO_KEY .. 'I4c0'
+local BEFORE_SIZES = 24
 local INLINE_BODY_BYTES = 4096
 
-local record = {}
+local record = { HAS_KEY = HAS_KEY, UP_TO_KEY = UP_TO_KEY, BEFORE_SIZES = BEFORE_SIZES }
 local messages = shard.messages
 
 local function has(flags, flag)
@@ -16,7 +19,7 @@ end
 -- Reads what a node sent, which a stored record has from `start` on.
 function record.parse(text, start)
   local due_at, _, expires_ms, size, body_bytes, flags, key, tag, payload_start =
-    struct.unpack('>i8i8i8I4I4BI4c0I4c0', text, start)
+    struct.unpack(UP_TO_TAG, text, start)
   return {
     text = text, start = start, payload_start = payload_start, place = false, serial = false,
     due_at = due_at, size = size, body_bytes = body_bytes,
@@ -27,8 +30,15 @@ function record.parse(text, start)
   }
 end
 
-function record.load(serial)
-  local text = messages:get(serial)
+-- The size of a stored message that neither expires nor has its body apart.
+function record.size_if_plain(text)
+  local size, body_bytes, flags = struct.unpack('>I4I4B', text, 3 + text:byte(2) + BEFORE_SIZES)
+  return flags < EXPIRES and body_bytes <= INLINE_BODY_BYTES and size
+end
+
+-- `text` is the stored record, if that has been read already.
+function record.load(serial, text)
+  text = text or messages:get(serial)
   if not text then return nil end
   local cancelled, at, start = struct.unpack('>BBc0', text)
   local message = record.parse(text, start)
@@ -39,8 +49,7 @@ end
 
 -- Gives the serials at the ends of `members`, and reads their records in one command.
 function record.prefetch(members)
-  local serials = {}
-  for index = 1, #members do serials[index] = place.serial(members[index]) end
+  local serials = place.serials(members)
   messages:prefetch(serials)
   return serials
 end

@@ -27,9 +27,9 @@ local shard = {
   messages = buffer.hash(KEYS[6]),
   keys = buffer.hash(KEYS[7]),
   crowds = buffer.sorted(KEYS[8]),
-  finished = buffer.timed(KEYS[9]),
+  finished = buffer.sorted(KEYS[9]),
   dedup = buffer.hash(KEYS[10]),
-  dedup_times = buffer.timed(KEYS[11]),
+  dedup_times = buffer.sorted(KEYS[11]),
 }
 
 local wakes = {}
@@ -117,6 +117,13 @@ end
 function shard.note_finished(serial)
   shard.finished:set(serial, shard.now_text)
   shard.has_finished = true
+end
+
+function shard.note_all_finished(serials)
+  local words, now_text = {}, shard.now_text
+  for index = 1, #serials do words[2 * index - 1], words[2 * index] = now_text, serials[index] end
+  shard.finished:put_all(words)
+  shard.has_finished = shard.has_finished or #serials > 0
 end
 
 -- Has upkeep note what a group left behind from `from` on without passing each message.

@@ -1,0 +1,48 @@
+//! Data of each released format must keep opening. A fixture is never rewritten.
+
+use std::sync::Arc;
+
+use laterq_core::*;
+use laterq_redis::RedisStore;
+use laterq_services::redis::Server;
+use laterq_testkit::ManualClock;
+
+use crate::support::*;
+
+/// Shortly after `format-1.rdb` was saved.
+const SAVED_AT: Millis = 1_798_218_000_000;
+
+/// It has two shards and an ordered group, and each message's text says what became of it.
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn format_1_opens() {
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+    let server =
+        Server::start(&format!("appendonly no\ndir {fixtures:?}\ndbfilename format-1.rdb"))
+            .unwrap();
+    let (url, clock) =
+        (format!("{}?timeout=2m", server.url()), Arc::new(ManualClock::new(SAVED_AT)));
+    let store =
+        RedisStore::open_with_clock(&url, Default::default(), Some(clock.clone())).await.unwrap();
+
+    let topic = store.topic(TOPIC).await.unwrap();
+    let GroupCounts { ready, leased, retrying, dead, .. } = topic.groups[0].counts;
+    assert_eq!([topic.scheduled, ready, leased, retrying, dead], [2, 1, 1, 1, 1]);
+    assert!(store.schedule(TOPIC, "yearly").await.unwrap().next_at.is_some());
+    let page = PageRequest::first(9);
+    let dead = store.dead_letters(TOPIC, GROUP, &Default::default(), &page).await.unwrap().items;
+    assert_eq!((dead[0].reason, dead[0].error.as_deref()), (DeadReason::Rejected, Some("broken")));
+    let by_key = MessageFilter { key: Some("cancelled".into()), ..Default::default() };
+    let cancelled = store.messages(TOPIC, &by_key, &page).await.unwrap().items;
+    assert_eq!(cancelled[0].state, MessageState::Cancelled);
+    let repeat =
+        NewMessage { dedup_id: Some("D".into()), ..draft(&store, "", Some("scheduled"), 0) };
+    let repeat = store.publish(TOPIC, vec![repeat], false).await.unwrap();
+    assert_eq!(repeat[0].outcome, PublishOutcome::Duplicate);
+
+    clock.advance(3 * DAY_MS);
+    let deliveries = receive_all(&store).await;
+    assert_eq!(texts(&deliveries), ["retrying", "leased", "scheduled", &"long".repeat(2_000)]);
+    settle_all(&store, &deliveries, &Settlement::Ack).await;
+    assert_eq!(texts(&receive_all(&store).await), ["behind its key"]);
+}
