@@ -1,4 +1,4 @@
-//! Joins JavaScript modules into one, since a request for each would double the time to open a page.
+//! Joins JavaScript modules into one, since a request for each slows down a first visit.
 //!
 //! The modules then share one scope. So their top-level names must differ, which a browser checks
 //! when it loads the script, and an import cannot rename.

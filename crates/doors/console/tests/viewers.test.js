@@ -72,7 +72,7 @@ scenario(
   "a Chinese browser gets no English",
   async (w) => {
     const names =
-      /laterq|English|UTC|API|ID|JSON|Base64|POST|MON-FRI|[Ww]ebhook(_hosts)?|cron|dedup_id|\b0\w{20,}/g;
+      /laterq|English|UTC|API|ID|JSON|Base64|POST|MON-FRI|[Ww]ebhook(_hosts)?|cron|ms|dedup_id|\b0\w{20,}/g;
     const look = async (/** @type {string} */ place) => {
       const text = await w.page.evaluate(() => {
         const elements = [...document.querySelectorAll("#app *:not(code, .trouble .mono)")];

@@ -8,9 +8,7 @@ import { t } from "../words/index.js";
 import { chartView, legend } from "./chart.js";
 import { card } from "./widgets.js";
 
-const POINTS = 60;
-/** The charts use the first of these that reaches back to the earliest traffic. */
-const SECONDS_PER_POINT = [1, 2, 5];
+const MOST_POINTS = 60;
 const NODE_PATIENCE_MS = 15_000;
 
 /** @param {string} [topic] Without one, all topics count. */
@@ -91,11 +89,12 @@ function linesCard(points, note, chart) {
 /** Groups seconds into points that start at round times, and so keep their values. @param {Sample[]} samples */
 function toPoints(samples) {
   const firstBusy = samples.findIndex((it) => it.published + it.cancelled + it.delivered > 0);
-  const seconds = samples.length - Math.max(firstBusy, 0);
-  const size = SECONDS_PER_POINT.find((size) => size * POINTS >= seconds) ?? 5;
+  // The charts reach back to the earliest traffic, and at least a minute.
+  const seconds = Math.max(60, samples.length - Math.max(firstBusy, 0));
+  const size = Math.ceil(seconds / MOST_POINTS);
   const start = samples.findIndex(({ from }) => Date.parse(from) % (size * SECOND) === 0);
   const points = [];
   for (let at = start; at + size <= samples.length; at += size)
     points.push(samples.slice(at, at + size));
-  return points.slice(-POINTS);
+  return points.slice(-Math.ceil(seconds / size));
 }

@@ -31,7 +31,7 @@ export const zh = {
     h: (count) => `${count} 小时`,
     m: (count) => `${count} 分钟`,
     s: (count) => `${count} 秒`,
-    ms: (count) => `${count} 毫秒`,
+    ms: (count) => `${count} ms`,
     perSecond: (rate) => `${rate} 条/秒`,
   },
   time: { now: "现在", ahead: (span) => `${span}后`, ago: (span) => `${span}前` },
