@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use laterq_core::{ErrorKind, GroupSettings, Limits, Receive, Settlement, Start, Steer};
+use laterq_core::{ErrorKind, GroupSettings, Limits, Receive, Settlement};
 use laterq_engine::Engine;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -64,9 +64,9 @@ impl Group {
     /// Creates the group or brings it in line with its consumers, and returns its settings.
     pub async fn prepare(&self, needs: &Needs) -> Result<GroupSettings> {
         let _alone = self.changing.lock().await;
-        let (present, has_leased) = match self.settings().await {
+        let present = match self.settings().await {
             Err(error) if error.kind == ErrorKind::NotFound => self.create(needs).await?,
-            found => (found?, false),
+            found => found?,
         };
         let tags = needs.tags.as_ref().map_or_else(|| present.tags.clone(), |_| self.wanted_tags());
         let ordered = present.ordered || needs.is_orderly;
@@ -77,10 +77,6 @@ impl Group {
         adopt_retry_ladder(&mut wanted, self.engine.limits());
         if wanted != present {
             self.engine.store().put_group(&self.topic, &self.name, wanted.clone()).await?;
-        }
-        if has_leased {
-            // That lease was given without regard to tags and order.
-            self.engine.steer_group(&self.topic, &self.name, Steer::Seek(Start::Earliest)).await?;
         }
         Ok(wanted)
     }
@@ -113,16 +109,16 @@ impl Group {
         }
     }
 
-    /// Creates it by a receive, which keeps to `auto_create` and leaves a deleted group deleted.
-    /// Also says whether that leased a message.
-    async fn create(&self, needs: &Needs) -> Result<(GroupSettings, bool)> {
+    /// By a receive, which leaves a deleted group deleted. It takes nothing, since the group does
+    /// not yet have its tags and order.
+    async fn create(&self, needs: &Needs) -> Result<GroupSettings> {
         if needs.tags.is_none() {
             let detail = "subscription: is not known until the client's next heartbeat";
             return Err(Refusal::new(status::NO_SUBSCRIPTION, detail));
         }
-        let request = Receive { max: 1, lease_ms: None, create: true };
-        let leased = self.engine.receive(&self.topic, &self.name, request, Duration::ZERO).await?;
-        Ok((self.settings().await?, !leased.is_empty()))
+        let request = Receive { max: 0, lease_ms: None, create: self.engine.auto_create() };
+        self.engine.store().receive(&self.topic, &self.name, request).await?;
+        Ok(self.settings().await?)
     }
 
     /// All that any consumer wants, so that none has its messages skipped for another's sake.

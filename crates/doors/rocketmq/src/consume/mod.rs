@@ -1,7 +1,7 @@
 //! The consumers of one connection.
 //!
 //! Every request changes the ledgers before the next is read, so a commit counts before the
-//! `unregister` or the close that follows it.
+//! close that follows it.
 
 mod delivery;
 mod group;
@@ -42,6 +42,8 @@ use crate::wire::{Reply, Request, status};
 
 /// With their retry topics, that is room for 512 subscriptions.
 const MAX_WINDOWS: usize = PLACES / 4;
+/// In the Java client 5, the request to unregister can overtake the last commit.
+const LAST_COMMIT_WAIT: Duration = Duration::from_millis(500);
 const MAX_OFFSET: i64 = i64::MAX / 2;
 
 /// The bits of a pull's `sysFlag`.
@@ -93,9 +95,23 @@ impl Consumers {
         let spelled = request.optional_text("consumerGroup").unwrap_or_default();
         self.heartbeat.groups.remove(spelled);
         let group = names::group(spelled).ok();
-        let of_group = self.windows.extract_if(|place, _| Some(&place.group) == group.as_ref());
-        of_group.for_each(|(_, window)| window.closed.cancel());
-        Ok(Answer::Now(Reply::ok()))
+        let of_group =
+            self.windows.iter().filter(|(place, _)| Some(&place.group) == group.as_ref());
+        let windows: Vec<_> = of_group.map(|(_, window)| window.clone()).collect();
+        let mut holds_leases = false;
+        for window in &windows {
+            let state = window.state.lock();
+            state.pull.cancel();
+            holds_leases |= state.ledger.len() > 0;
+        }
+        let left = self.left.clone();
+        Ok(Answer::later(async move {
+            if holds_leases {
+                left.run_until_cancelled(sleep(LAST_COMMIT_WAIT)).await;
+            }
+            windows.iter().for_each(|window| window.closed.cancel());
+            Ok(Reply::ok())
+        }))
     }
 
     /// Names only the client that asks, which then takes every queue.

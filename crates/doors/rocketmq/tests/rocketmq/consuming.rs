@@ -53,32 +53,30 @@ pub fn consumers_join_and_leave_without_repeats(node: &Node, client: &Client) {
     assert_eq!(numbers, (0..sent).collect::<Vec<_>>());
 }
 
-/// Keys keep their order across nodes. Messages without one do so on one node.
-pub fn orderly_consumers_keep_the_order(node: &Node, here: &Client, there: &Client) {
-    for (topic, keys, second) in [("keyed", 5, there), ("keyless", 0, here)] {
-        let step = |number: i32| match number.checked_rem(keys) {
-            Some(key) => json!({"body": number.to_string(), "keys": format!("k{key}")}),
-            None => json!({"body": number.to_string()}),
-        };
-        let mut steps: Vec<_> = (0..200).map(step).collect();
-        steps[3]["fail"] = "2".into();
-        here.send("orderly", topic, steps[..100].into());
-        let consumers =
-            [here, second].map(|it| it.with(json!({"orderly": true})).consume(topic, "g"));
-        here.send("orderly", topic, steps[100..].into());
-        node.await_counts(topic, "g", [0; 4]);
-        assert_eq!(node.get(&format!("topics/{topic}/groups/g"))["ordered"], true);
+/// The steps are spread over so many `keys`. With 0 they have none.
+pub fn orderly_consumers_keep_the_order(node: &Node, here: &Client, second: &Client, keys: i32) {
+    let topic = &format!("steps-{keys}");
+    let step = |number: i32| match number.checked_rem(keys) {
+        Some(key) => json!({"body": number.to_string(), "keys": format!("k{key}")}),
+        None => json!({"body": number.to_string()}),
+    };
+    let mut steps: Vec<_> = (0..200).map(step).collect();
+    steps[3]["fail"] = "2".into();
+    here.send("orderly", topic, steps[..100].into());
+    let consumers = [here, second].map(|it| it.with(json!({"orderly": true})).consume(topic, "g"));
+    here.send("orderly", topic, steps[100..].into());
+    node.await_counts(topic, "g", [0; 4]);
+    assert_eq!(node.get(&format!("topics/{topic}/groups/g"))["ordered"], true);
 
-        let mut got: Vec<_> = consumers.into_iter().flat_map(Consumer::stop).collect();
-        got.sort_by_key(|message| message["order"].number());
-        let mut by_key = HashMap::<_, Vec<i32>>::new();
-        for message in &got {
-            let key = message["properties"]["KEYS"].to_string();
-            by_key.entry(key).or_default().push(message["body"].text().parse().unwrap());
-        }
-        assert!(by_key.values().all(|steps| steps.is_sorted()), "{by_key:?}");
-        assert_eq!(got.len(), 202, "{by_key:?}");
+    let mut got: Vec<_> = consumers.into_iter().flat_map(Consumer::stop).collect();
+    got.sort_by_key(|message| message["order"].number());
+    let mut by_key = HashMap::<_, Vec<i32>>::new();
+    for message in &got {
+        let key = message["properties"]["KEYS"].to_string();
+        by_key.entry(key).or_default().push(message["body"].text().parse().unwrap());
     }
+    assert!(by_key.values().all(|steps| steps.is_sorted()), "{by_key:?}");
+    assert_eq!(got.len(), 202, "{by_key:?}");
 }
 
 pub fn an_orderly_message_out_of_retries_is_dead(node: &Node, client: &Client) {

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use laterq_services::{JavaProgram, Launch, tools};
 use serde_json::{Value, json};
 
-use crate::node::{Json, Node, PATIENCE};
+use crate::node::{Json, Node, PATIENCE, until};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Version {
@@ -77,7 +77,9 @@ impl Jvm {
         command["id"] = id.into();
         let line = format!("{command}\n");
         // If the JVM is gone, the events end.
-        _ = self.child.lock().unwrap().stdin.as_ref().unwrap().write_all(line.as_bytes());
+        if let Some(input) = &mut self.child.lock().unwrap().stdin {
+            _ = input.write_all(line.as_bytes());
+        }
         (id, events)
     }
 }
@@ -109,9 +111,16 @@ impl<'a> Client<'a> {
 
     /// The error is the text of the client's exception.
     pub fn attempt(&self, command: Value) -> Result<Value, String> {
-        let (_, events) = self.jvm.command(merge(self.defaults.clone(), &command));
-        let outcome = events.recv_timeout(PATIENCE).expect("the driver did not answer");
-        outcome["error"].as_str().map(str::to_owned).map_or(Ok(outcome), Err)
+        until(|| {
+            let (_, events) = self.jvm.command(merge(self.defaults.clone(), &command));
+            let outcome = events.recv_timeout(PATIENCE).expect("the driver did not answer");
+            match outcome["error"].as_str() {
+                // A client waits only 3 s for its turn to ask for a route, and has then sent nothing.
+                Some(error) if error.contains("No route info") => Err(error.to_owned()),
+                Some(error) => Ok(Err(error.to_owned())),
+                None => Ok(Ok(outcome)),
+            }
+        })
     }
 
     #[track_caller]

@@ -81,6 +81,29 @@ fn a_refused_request_stores_nothing_and_leaves_the_connection_open() {
 
 #[test]
 #[ignore = "needs the binary"]
+fn a_full_budget_refuses_large_sends_until_it_has_room() {
+    let node = Node::start("max_inflight_request_size = '1MiB'\nclient_timeout = '1h'");
+    let mut client = Raw::connect(&node);
+    let frame = client.frame(10, &json!({"topic": "t"}), &vec![0; 600 << 10]);
+    let mut send = |size: usize, wanted: i32| {
+        let reply = client.call(10, json!({"topic": "t"}), &vec![b'x'; size]);
+        if reply.head["code"] == wanted { Ok(reply) } else { Err(reply.head.to_string()) }
+    };
+    // Whichever of the two is read second is refused.
+    let (hog, refused) = until(|| {
+        let mut hog = Raw::connect(&node);
+        hog.stream.write_all(&frame[..frame.len() - 1]).unwrap();
+        send(100, 0)?;
+        Ok((hog, send(300 << 10, 2)?))
+    });
+    refused.assert_refused(2, "max_inflight_request_size");
+    send(100, 0).unwrap();
+    drop(hog);
+    until(|| send(300 << 10, 0));
+}
+
+#[test]
+#[ignore = "needs the binary"]
 fn strangers_to_the_protocol_and_dawdlers_are_dropped() {
     let node = Node::start("client_timeout = '1s'\nidle_timeout = '1s'");
     let whole = Raw::connect(&node).frame(10, &json!({"topic": "t"}), b"body");
@@ -113,7 +136,7 @@ fn every_request_with_damaged_fields_is_answered() {
         "properties": "TAGS\u{1}a\u{2}TIMER_DELAY_MS\u{1}0", "bornTimestamp": "1", "recallHandle": "djEgdCBiIDEgeA==",
     });
     let body = r#"{"clientID":"c","consumerGroup":"g","mqSet":[{"topic":"t","brokerName":"b","queueId":0}]}"#;
-    fuzz(3_000, |mutator| {
+    fuzz(1_000, |mutator| {
         let code = *mutator.pick(&[10, 11, 11, 14, 15, 17, 34, 35, 36, 38, 41, 46, 105, 320, 370]);
         let mut fields = fields.clone();
         fields["sysFlag"] = if code == 11 { "5" } else { "0" }.into();

@@ -24,7 +24,11 @@ fn both_java_clients_run_on_the_embedded_store() {
 #[ignore = "needs a JVM, the binary, Redis and PostgreSQL"]
 fn two_nodes_serve_one_remote_store() {
     let jvm = &Jvm::start(Version::Five);
-    side_by_side!(on_store(jvm, "REDIS_URL", "prefix"), on_store(jvm, "POSTGRES_URL", "schema"));
+    side_by_side!(
+        on_store(jvm, "REDIS_URL", "prefix"),
+        on_store(jvm, "REDIS_CLUSTER_URL", "prefix"),
+        on_store(jvm, "POSTGRES_URL", "schema"),
+    );
 }
 
 fn everything(jvm: &Jvm) {
@@ -41,7 +45,8 @@ fn everything(jvm: &Jvm) {
         producing::tls_is_served_beside_plain_connections(jvm),
         consuming::a_late_consumer_gets_its_tags(node, client),
         consuming::consumers_join_and_leave_without_repeats(node, client),
-        consuming::orderly_consumers_keep_the_order(node, client, client),
+        consuming::orderly_consumers_keep_the_order(node, client, client, 5),
+        consuming::orderly_consumers_keep_the_order(node, client, client, 0),
         consuming::an_orderly_message_out_of_retries_is_dead(node, client),
         consuming::a_lite_pull_consumer_commits(node, client),
         consuming::failures_climb_the_ladder_and_die(jvm),
@@ -59,7 +64,7 @@ fn on_store(jvm: &Jvm, variable: &str, option: &str) {
         producing::every_kind_of_send_arrives(other, here),
         producing::a_message_keeps_its_fields_through_both_doors(other, here),
         consuming::a_late_consumer_gets_its_tags(other, here),
-        consuming::orderly_consumers_keep_the_order(one, here, there),
+        consuming::orderly_consumers_keep_the_order(one, here, there, 5),
         consuming::an_orderly_message_out_of_retries_is_dead(other, here),
     );
 }

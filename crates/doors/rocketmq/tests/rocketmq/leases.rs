@@ -1,5 +1,7 @@
 //! What offsets may ack, and when leases come back.
 
+use std::io::Write;
+
 use serde_json::json;
 
 use crate::node::{ADMIN, Json, Node};
@@ -59,6 +61,27 @@ fn a_closed_connection_and_a_shutdown_give_back_what_is_unfinished() {
     assert!(!node.server.log().contains("cannot settle"), "{}", node.server.log());
     node.server.restart().unwrap();
     node.await_counts("t", "g", [1, 0, 0, 0]);
+}
+
+#[test]
+#[ignore = "needs the binary"]
+fn a_commit_counts_although_the_unregister_overtook_it() {
+    let (node, mut client) = with_messages(&["a", "b"]);
+    client.pull(0, "*");
+    let place = json!({"consumerGroup": "g", "topic": "t", "queueId": 0, "commitOffset": 1});
+    let frames = [35, 15].map(|code| client.frame(code, &place, b""));
+    client.stream.write_all(&frames.concat()).unwrap();
+    node.await_counts("t", "g", [1, 0, 0, 0]);
+}
+
+#[test]
+#[ignore = "needs the binary"]
+fn a_deleted_group_stays_deleted() {
+    let (node, mut client) = with_messages(&["a"]);
+    client.pull(0, "*");
+    node.http("DELETE topics/t/groups/g", json!(null));
+    Raw::connect(&node).try_pull(0, "*").assert_refused(17, "`g`");
+    assert_eq!(node.get("topics/t")["groups"], json!([]));
 }
 
 #[test]

@@ -88,6 +88,10 @@ pub fn delays_become_due_times(node: &Node, client: &Client) {
         assert_eq!(delay_of(json!({"body": "x", "level": level})), seconds * 1000);
     }
 
+    let at = node.get("clock")["now"].millis() + DAY_MS;
+    let alibaba = stored(json!({"body": "x", "__STARTDELIVERTIME": at.to_string()}));
+    assert_eq!(alibaba["due_at"].millis(), at);
+
     let later = |key| json!({"body": key, "keys": key, "level": 18});
     client.send("sync", "orders", json!([later("paid"), later("moved")]));
     assert_eq!(node.http("POST topics/orders/cancel", json!({"keys": ["paid"]}))["cancelled"], 1);
@@ -147,7 +151,8 @@ pub fn tokens_decide_who_may_do_what(node: &Node, jvm: &Jvm) {
         assert!(refusal.contains(reason), "{refusal}");
     }
     with(Some("producer-secret")).send("sync", "shop%orders", json!([{"body": "allowed"}]));
-    assert_eq!(with(Some("consumer-secret")).consume("shop%orders", "g").next()["body"], "allowed");
+    let consumer = with(Some("consumer-secret")).consume("shop%orders", "g");
+    assert_eq!(consumer.next()["body"], "allowed");
     node.await_counts("shop.orders", "g", [0; 4]);
     assert_eq!(node.stored("shop.orders").len(), 1);
 }
