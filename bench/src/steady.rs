@@ -68,10 +68,10 @@ struct Shop {
 impl Shop {
     fn new(length: Duration, delay: Duration) -> Self {
         Self {
-            opened: Instant::now(),
             length,
             delay,
             bodies: Bodies::new(256),
+            opened: Instant::now(),
             unpaid: RefCell::default(),
             closed: Cell::default(),
             faults: RefCell::default(),

@@ -5,8 +5,8 @@ use std::fmt;
 use super::Row;
 use crate::figures::round;
 
-const WIDTH: f64 = 760.0;
-const BARS_LEFT: f64 = 170.0;
+const WIDTH: f64 = 680.0;
+const BARS_LEFT: f64 = 230.0;
 const LONGEST_BAR: f64 = 440.0;
 const HEAD_HEIGHT: usize = 40;
 const ROW_HEIGHT: usize = 26;
@@ -53,14 +53,13 @@ impl fmt::Display for Chart<'_> {
             writeln!(
                 f,
                 "<g transform='translate({BARS_LEFT} {top})'>\
-                 <text x='-10' y='14' text-anchor='end'>{name}</text>\
+                 <text x='-66' y='14' text-anchor='end'>{name}</text>\
+                 <text x='-8' y='14' text-anchor='end' font-weight='bold'>{median}</text>\
                  <rect width='{bar:.1}' height='18' fill='{fill}' opacity='{opacity}'/>\
-                 <path d='M{min:.1} 9H{max:.1}' stroke='{INK}' stroke-width='2'/>\
-                 <text x='{label:.1}' y='14'>{median}</text></g>",
+                 <path d='M{min:.1} 9H{max:.1}' stroke='{INK}' stroke-width='2'/></g>",
                 top = HEAD_HEIGHT + place * ROW_HEIGHT,
                 name = peer.heading(),
                 bar = bar.max(1.0),
-                label = max + 8.0,
                 median = round(spread.median),
             )?;
         }

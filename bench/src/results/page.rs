@@ -20,7 +20,8 @@ const CHARTED_FIGURES: [&str; 5] = [
 ];
 const METHOD: &str = "One generator drives every system on loopback, each on a new server with a \
     sync before every confirmation, except as marked with †. A bar is a median, and the line on \
-    it is the range. `bench/README.md` has the method.";
+    it is the range. The table says where a slow peer got fewer messages. \
+    `bench/README.md` has the method.";
 
 impl Results {
     /// Replaces the part of the page that an earlier call wrote, or else adds one at its end.
