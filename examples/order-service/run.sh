@@ -5,7 +5,6 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 root=$here/../..
 laterq=${LATERQ_BINARY:-}
-unset LATERQ_BINARY # The broker refuses a variable that is none of its settings.
 
 if [[ -z $laterq ]]; then
   cargo build --manifest-path "$root/Cargo.toml" --package laterq

@@ -7,21 +7,27 @@ mod python;
 mod rust;
 mod shell;
 
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Child, Command};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use laterq_services::tools::target;
 
 type Check = (&'static str, fn() -> Result<()>);
 
-/// In the order in which they run: linters, then tests.
-const CHECKS: &[Check] = &[
-    ("rust-lint", rust::lint),
+const COMPILING: &[Check] =
+    &[("rust-build", || rust::binary().map(drop)), ("rust-lint", rust::lint)];
+const LINTERS: &[Check] = &[
     ("shell-lint", shell::lint),
     ("lua-lint", lua::lint),
     ("java-lint", java::lint),
     ("python-lint", python::lint),
     ("console-lint", console::lint),
-    ("rust", rust::test),
+];
+const RUST_TESTS: &[Check] = &[("rust", rust::test)];
+const OTHER_TESTS: &[Check] = &[
     ("console", console::test),
     ("python", python::test),
     ("java", java::test),
@@ -30,14 +36,50 @@ const CHECKS: &[Check] = &[
 
 /// Runs the named checks, or all. A failure does not stop the later ones.
 pub fn run(chosen: &[String]) -> Result<()> {
+    if chosen.is_empty() {
+        return run_all();
+    }
     let find = |name: &String| {
-        let check = CHECKS.iter().find(|(known, _)| known == name);
+        let check = all().find(|(known, _)| known == name);
         check.with_context(|| format!("no check is called `{name}`; there are {}", names()))
     };
-    let checks = match chosen {
-        [] => CHECKS.iter().collect(),
-        _ => chosen.iter().map(find).collect::<Result<Vec<_>>>()?,
-    };
+    run_each(&chosen.iter().map(find).collect::<Result<Vec<_>>>()?)
+}
+
+pub fn names() -> String {
+    all().map(|(name, _)| name).collect::<Vec<_>>().join(", ")
+}
+
+fn all() -> impl Iterator<Item = Check> {
+    [COMPILING, LINTERS, RUST_TESTS, OTHER_TESTS].concat().into_iter()
+}
+
+/// Two at a time, since installs and tests spend much of theirs waiting.
+fn run_all() -> Result<()> {
+    // The build replaces this program's file, after which the system no longer names it.
+    let xtask = std::env::current_exe()?;
+    let mut compiling = in_another_process(&xtask, COMPILING).spawn()?;
+    let outcome = with_services(&[], || {
+        let early = [run_each(LINTERS), finish(&mut compiling, COMPILING)];
+
+        let (mut others, log) =
+            (in_another_process(&xtask, OTHER_TESTS), target().join("other-tests.log"));
+        let file = File::create(&log)?;
+        others.env("LATERQ_BINARY", rust::binary()?).stdout(file.try_clone()?).stderr(file);
+        let mut others = others.spawn()?;
+        let late = [run_each(RUST_TESTS), finish(&mut others, OTHER_TESTS)];
+        eprint!("{}", String::from_utf8_lossy(&fs::read(log)?));
+
+        let failures = early.into_iter().chain(late).filter_map(Result::err);
+        let failures: Vec<_> = failures.map(|error| error.to_string()).collect();
+        ensure!(failures.is_empty(), failures.join("; "));
+        Ok(())
+    });
+    compiling.wait()?;
+    outcome
+}
+
+fn run_each(checks: &[Check]) -> Result<()> {
     let (mut report, mut failed) = (String::new(), Vec::new());
     for (name, check) in checks {
         eprintln!("==> {name}");
@@ -52,8 +94,16 @@ pub fn run(chosen: &[String]) -> Result<()> {
     Ok(())
 }
 
-pub fn names() -> String {
-    CHECKS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+fn in_another_process(xtask: &Path, checks: &[Check]) -> Command {
+    let mut command = Command::new(xtask);
+    command.arg("test").args(checks.iter().map(|(name, _)| name));
+    command
+}
+
+fn finish(process: &mut Child, checks: &[Check]) -> Result<()> {
+    let names: Vec<_> = checks.iter().map(|(name, _)| *name).collect();
+    ensure!(process.wait()?.success(), "one of these checks failed: {}", names.join(", "));
+    Ok(())
 }
 
 /// Runs `check` with the named shared servers up, or all, and stops those that it had to start.
