@@ -8,6 +8,7 @@ pub const MAX_LEASES_PER_GROUP: usize = 250_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Receive {
+    /// With 0, nothing is leased and `create` still holds.
     pub max: usize,
     /// `None` takes the group's.
     pub lease_ms: Option<i64>,

@@ -17,16 +17,6 @@ impl Engine {
         self.0.schedules.put(topic, name, definition).await.map(describe)
     }
 
-    /// Saves a validated schedule, whose message may carry an envelope.
-    pub async fn store_schedule(
-        &self,
-        topic: &str,
-        name: &str,
-        definition: Definition,
-    ) -> Result<()> {
-        self.0.schedules.put(topic, name, definition).await.map(drop)
-    }
-
     pub async fn schedule(&self, topic: &str, name: &str) -> Result<api::Schedule> {
         self.0.turns.read_one(self.0.schedules.get(topic, name)).await.map(describe)
     }

@@ -13,7 +13,7 @@ pub fn lint() -> Result<()> {
         }
     }
     run(&mut cargo("fmt --all --check"))?;
-    run(&mut cargo("clippy --workspace --all-targets --locked -- -D warnings"))
+    run(&mut cargo("clippy --workspace --all-targets --all-features --locked -- -D warnings"))
 }
 
 pub fn test() -> Result<()> {
