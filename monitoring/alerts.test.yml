@@ -96,3 +96,22 @@ tests:
         exp_alerts:
           - exp_labels: {bridge: blip, severity: warning}
             exp_annotations: {summary: Bridge blip moved bad intake messages to its dead-letter place.}
+
+  - name: a loss and an unsafe store page at once
+    interval: 1m
+    input_series:
+      - {series: 'laterq_store_data_losses_total{instance="a"}', values: 0 0 1x5}
+      - {series: 'laterq_store_data_losses_total{instance="b"}', values: 0x7}
+      - {series: 'laterq_store_unsafe{instance="a"}', values: 0x7}
+      - {series: 'laterq_store_unsafe{instance="b"}', values: 0 0 1x5}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: LaterqDataLoss
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: a found confirmed data missing from its store. Its /readyz says what.}
+      - eval_time: 3m
+        alertname: LaterqStoreUnsafe
+        exp_alerts:
+          - exp_labels: {instance: b, severity: critical}
+            exp_annotations: {summary: "b refuses new messages, as its store could lose them. Its /readyz says why."}

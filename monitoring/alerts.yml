@@ -57,6 +57,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use its store. Its /readyz says why."
 
+      - alert: LaterqDataLoss
+        expr: increase(laterq_store_data_losses_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} found confirmed data missing from its store. Its /readyz says what."
+
+      - alert: LaterqStoreUnsafe
+        expr: laterq_store_unsafe == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses new messages, as its store could lose them. Its /readyz says why."
+
       - alert: LaterqNodeDown
         expr: up{job="laterq"} == 0
         for: 1m

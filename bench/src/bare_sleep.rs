@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Sender, TryRecvError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use laterq_workloads::Latency;
+use laterq_loadgen::Latency;
 
 pub const FIGURE: &str = "bare sleep";
 const SLEEP: Duration = Duration::from_millis(1);

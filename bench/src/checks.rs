@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use futures_util::future::try_join_all;
-use laterq_workloads::{
+use laterq_loadgen::{
     Bodies, Connection, Key, Laterq, LaterqConnection, Outgoing, Queue, unix_micros,
 };
 use serde_json::json;

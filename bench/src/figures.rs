@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use laterq_workloads::{Faults, Latency};
+use laterq_loadgen::{Faults, Latency};
 
 pub enum Outcome {
     Measured(Figures),
@@ -52,6 +52,7 @@ impl Figures {
     pub fn append(&mut self, other: Self) {
         self.values.extend(other.values);
         self.broken.extend(other.broken);
+        self.reduced = other.reduced.or(self.reduced.take());
         if let Some(faults) = other.faults {
             *self.faults.get_or_insert_default() += faults;
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
-use laterq_workloads::{Bodies, Connection, Key, Outgoing, Queue, unix_micros};
+use laterq_loadgen::{Bodies, Connection, Key, Outgoing, Queue, unix_micros};
 
 use crate::figures::{Figures, Outcome};
 use crate::peers::{Peer, postgres};

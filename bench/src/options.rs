@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, ValueEnum, value_parser};
-use laterq_workloads::{Plan, Workload};
+use laterq_loadgen::{Plan, Workload};
 
 use crate::overload::Overload;
 use crate::peers::PeerName;
@@ -22,13 +22,17 @@ const ALL_PEERS: &str = "all";
 #[derive(Debug, Parser)]
 #[command(name = "cargo xtask bench", bin_name = "cargo xtask bench")]
 pub struct Options {
-    /// The workloads to run [default: all, or none if --checks is given]
+    /// The workloads to run [default: all, or none if --checks or --overload is given]
     #[arg(long, value_delimiter = ',')]
     workloads: Vec<Workload>,
 
-    /// Checks of features and of overload
+    /// Checks of features
     #[arg(long, value_delimiter = ',')]
     checks: Vec<Check>,
+
+    /// Checks of overload, under a memory cap of 512 MiB; they need root [without a name: all]
+    #[arg(long, value_delimiter = ',', num_args = 0..)]
+    overload: Option<Vec<Overload>>,
 
     /// The systems to measure
     #[arg(long, value_delimiter = ',', default_value = "laterq,redis", value_parser = peer_names())]
@@ -61,7 +65,7 @@ pub struct Options {
     backlog: Vec<u64>,
 
     /// The laterq binary
-    #[arg(long, value_name = "FILE", default_value = "target/release/laterq")]
+    #[arg(long, value_name = "FILE", default_value = "target/dist/laterq")]
     pub laterq: PathBuf,
 
     /// The Redis binary [default: Redis 8 from conda-forge]
@@ -91,14 +95,6 @@ enum Check {
     Ordered,
     /// CPU and context switches with nothing to do, and with 10,000 schedules
     Idle,
-    /// 7,000 clients that trickle a head or a body, or never read a large reply
-    SlowClients,
-    /// 10,000 waiting polls, and then a message for each
-    Polls,
-    /// 10,000 topics with a group and messages, and a kill -9
-    Topics,
-    /// Ten times the sustainable publish load for 10 s
-    Flood,
     /// Throughput on PostgreSQL while an unrelated transaction stays open for five minutes
     OpenTransaction,
     /// Memory and disk by the minute, over ten minutes of 10,000 orders a second
@@ -115,7 +111,8 @@ impl Options {
     }
 
     pub fn trials(&self) -> Vec<Trial> {
-        let unchosen = self.workloads.is_empty() && self.checks.is_empty();
+        let unchosen =
+            self.workloads.is_empty() && self.checks.is_empty() && self.overload.is_none();
         let workloads = if unchosen { Workload::value_variants() } else { &self.workloads };
         let plans = workloads.iter().flat_map(|&workload| match workload {
             Workload::Backlog => self.backlog.iter().copied().map(backlog_plan).collect(),
@@ -129,24 +126,23 @@ impl Options {
             }
             Trial::Workload(plan)
         });
-        let overload = |load: Overload| {
-            vec![Trial::Overload { load, size: self.scaled(load.standard_size()) }]
-        };
+        let loads = self
+            .overload
+            .iter()
+            .flat_map(|named| if named.is_empty() { Overload::value_variants() } else { named });
+        let loads =
+            loads.map(|&load| Trial::Overload { load, size: self.scaled(load.standard_size().0) });
         let checks = self.checks.iter().flat_map(|check| match check {
             Check::Ordered => vec![Trial::BlockedKey { behind: self.scaled(BLOCKED_MESSAGES) }],
             Check::Idle => {
                 [0, self.scaled(IDLE_SCHEDULES)].map(|schedules| Trial::Idle { schedules }).into()
             }
             Check::Steady => vec![Trial::Steady { seconds: self.scaled(STEADY_SECONDS) }],
-            Check::SlowClients => overload(Overload::SlowClients),
-            Check::Polls => overload(Overload::Polls),
-            Check::Topics => overload(Overload::Topics),
-            Check::Flood => overload(Overload::Flood),
             Check::OpenTransaction => {
                 vec![Trial::OpenTransaction { seconds: self.scaled(OPEN_TRANSACTION_SECONDS) }]
             }
         });
-        workloads.chain(checks).collect()
+        workloads.chain(checks).chain(loads).collect()
     }
 
     fn scaled(&self, count: u64) -> u64 {
@@ -200,9 +196,10 @@ mod tests {
         );
         assert_eq!(trials("bench --checks idle"), ["idle, 0 schedules", "idle, 10 k schedules"]);
         assert_eq!(
-            trials("bench --checks slow-clients,polls,topics,flood --scale 0.1"),
-            ["slow clients, 700", "waiting polls, 1 k", "topics, 1 k", "flood, 800 connections"]
+            trials("bench --overload slow-clients,flood --scale 0.1"),
+            ["slow-clients, 700 clients", "flood, 800 connections"]
         );
+        assert_eq!(trials("bench --overload").len(), Overload::value_variants().len());
         assert!(Options::try_parse_from(["bench", "--scale", "NaN"]).is_err());
     }
 }

@@ -9,8 +9,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow};
+use laterq_loadgen::Queue;
 use laterq_services::{Daemon, Postgres};
-use laterq_workloads::Queue;
 
 use crate::machine;
 use crate::peers::{Peer, Started};
@@ -68,6 +68,15 @@ impl<P: Peer> Server<P> {
         let started = Instant::now();
         parts.iter_mut().try_for_each(|part| part.restart())?;
         Ok(started)
+    }
+
+    /// Only the process that clients talk to.
+    pub fn kill_and_restart_last(&self) -> Result<Instant> {
+        let mut parts = self.parts.borrow_mut();
+        let last = parts.last_mut().expect("a peer has a process");
+        last.kill();
+        let started = Instant::now();
+        last.restart().map(|()| started)
     }
 
     /// Repeats a request until the starting server answers it.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::{try_join, try_join3};
-use laterq_workloads::{Bodies, Connection, Faults, Key, Outgoing, Queue, unix_micros};
+use laterq_loadgen::{Bodies, Connection, Faults, Key, Outgoing, Queue, unix_micros};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use laterq_workloads::{Faults, Generator, Plan, Queue, Workload};
+use laterq_loadgen::{Faults, Generator, Plan, Queue, Workload};
 
 use crate::bare_sleep::{self, BareSleep};
 use crate::figures::{Figures, Outcome};
@@ -39,6 +39,9 @@ impl Trial {
             }
             Self::OpenTransaction { .. } => {
                 matches!(peer, PeerName::Postgres | PeerName::LaterqPostgres)
+            }
+            Self::Overload { .. } => {
+                matches!(peer, PeerName::Laterq | PeerName::LaterqRedis | PeerName::LaterqPostgres)
             }
             _ => peer == PeerName::Laterq,
         }

@@ -2,6 +2,7 @@
 
 mod cargo;
 mod checks;
+mod dist;
 mod release;
 
 use std::env;
@@ -16,8 +17,9 @@ Usage: cargo xtask TASK
   test [CHECK...]      Run every linter and test, or only the named checks
   up [SERVICE...]      Install and start the servers that tests use, on loopback
   down [SERVICE...]    Stop them, and remove their data
-  bench [ARGS]         Compare the release build with its peers (see bench/README.md)
-  replay FILE [ARGS]   Replay an orders file against the release build (see docs/replay.md)
+  dist                 Build a tarball, a .deb and an OCI image into target/packages, and try each
+  bench [ARGS]         Compare the fully optimised build with its peers (see bench/README.md)
+  replay FILE [ARGS]   Replay an orders file against that build (see docs/guides/replay.md)
 
 bench and replay list their arguments with --help.";
 
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
         Some("test") => checks::run(&names),
         Some("up") => start_services(&names),
         Some("down") => up::down(&names),
+        Some("dist") => dist::build(),
         Some("bench") => release::bench(args),
         Some("replay") => release::replay(args),
         Some("help" | "--help" | "-h") => {

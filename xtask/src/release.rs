@@ -1,4 +1,4 @@
-//! The tasks that run against the release build.
+//! The tasks that run against the fully optimised build.
 
 use std::ffi::OsString;
 
@@ -14,21 +14,22 @@ pub fn bench(mut args: Vec<OsString>) -> Result<()> {
             args.extend(["--folder".into(), target().join("bench").into()]);
         }
     }
-    run(cargo("run --release --locked --package laterq-bench --example compare --").args(args))
+    run(cargo("run --profile dist --locked --package laterq-bench --example compare --").args(args))
 }
 
 pub fn replay(mut args: Vec<OsString>) -> Result<()> {
     if !args.is_empty() && !asks_for_help(&args) {
         add_laterq(&mut args)?;
     }
-    run(cargo("run --release --locked --package order-replay --example order-replay --").args(args))
+    run(cargo("run --profile dist --locked --package order-replay --example order-replay --")
+        .args(args))
 }
 
-/// Builds the release binary and names it in `args`, unless they name another.
+/// Builds the binary and names it in `args`, unless they name another.
 fn add_laterq(args: &mut Vec<OsString>) -> Result<()> {
     if value(args, "--laterq").is_none() {
-        run(&mut cargo("build --release --locked --package laterq"))?;
-        args.extend(["--laterq".into(), target().join("release/laterq").into()]);
+        run(&mut cargo("build --profile dist --locked --package laterq"))?;
+        args.extend(["--laterq".into(), target().join("dist/laterq").into()]);
     }
     Ok(())
 }

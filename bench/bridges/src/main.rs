@@ -42,7 +42,7 @@ pub struct Options {
     /// Of each contender
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
-    /// The binary to run [default: build the release]
+    /// The binary to run [default: build it, fully optimised]
     #[arg(long)]
     laterq: Option<PathBuf>,
 }
@@ -50,7 +50,7 @@ pub struct Options {
 impl Options {
     /// On the embedded store, with this configuration file.
     pub fn start_laterq(&self, config: &str) -> Result<Laterq> {
-        let binary = self.laterq.clone().unwrap_or_else(|| tools::target().join("release/laterq"));
+        let binary = self.laterq.clone().unwrap_or_else(|| tools::target().join("dist/laterq"));
         Laterq::with_command(Command::new(binary.canonicalize()?), config, &[])
     }
 }
@@ -62,7 +62,7 @@ fn main() -> Result<()> {
     }
     if options.laterq.is_none() {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--release", "--locked", "--package", "laterq"]);
+        cargo.args(["build", "--profile", "dist", "--locked", "--package", "laterq"]);
         tools::run(cargo.current_dir(tools::root()))?;
     }
     let is_wanted = |it: &&Comparison| {

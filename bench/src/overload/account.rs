@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use laterq_workloads::{Faults, Laterq};
+use laterq_loadgen::{Faults, Laterq};
 use serde_json::{Value, json};
 
 #[derive(Default)]

@@ -79,7 +79,7 @@ impl Reply {
 
     /// The server has said that it changed nothing.
     pub fn is_refusal(&self) -> bool {
-        matches!(self.status, Some(413 | 429))
+        matches!(self.status, Some(413 | 429 | 431))
     }
 
     /// The body of a success.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::future::{join_all, try_join_all};
-use laterq_workloads::{Bodies, Faults, Key, Queue};
+use laterq_loadgen::{Bodies, Faults, Key, Queue};
 use serde_json::{Value, json};
 
 use super::account::publish_path;
@@ -32,6 +32,10 @@ struct Flood<'a> {
 }
 
 pub async fn run(scene: &Scene<'_>, connections: u64) -> Result<()> {
+    if connections > scene.most_files {
+        scene.figures().reduced = Some(format!("{} connections", scene.most_files));
+    }
+    let connections = connections.min(scene.most_files);
     let (taken, confirmed, unknown) = Default::default();
     let flood = Flood { scene, requests: prebuild()?, taken, confirmed, unknown };
     let sustainable = flood.pilot().await?;

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures_util::future::{try_join, try_join_all};
-use laterq_workloads::{Latency, Queue};
+use laterq_loadgen::{Latency, Queue};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::account::{Account, group_path, message, publish_path};
+use super::account::{Account, group_path, message};
+use super::caller::Caller;
 use super::client::request;
 use super::scene::{Scene, wait_for_turn};
 
@@ -68,6 +69,7 @@ impl Polls<'_> {
     /// The microseconds from the start of publishing until this poll was served, if it was.
     async fn consume(&self, index: u64) -> Result<Option<i64>> {
         wait_for_turn(index).await;
+        let _file = self.scene.open_file().await;
         let (topic, mut client) = (topic_of(index), self.scene.client());
         let poll = request("POST", &group_path(&topic, "/receive"), &json!({ "wait": "60s" }));
         let mut sent = false;
@@ -96,10 +98,10 @@ impl Polls<'_> {
         self.scene.figures().add("waiting at once", "polls", waiting as f64);
         self.published_at.set(Some(Instant::now()));
         try_join_all(self.topics().map(async |(topic, numbers)| {
-            let (mut client, batch) = (self.scene.client(), numbers.clone().map(message).collect());
-            if self.scene.post(&mut client, &publish_path(&topic), &batch).await.is_success() {
-                self.account.borrow_mut().confirm(numbers);
-            }
+            // Polls may hold every connection that the server allows, so this retries a 429.
+            let batch = numbers.clone().map(message).collect();
+            Caller::new(self.scene, &topic).call("POST", "/messages", &batch).await?;
+            self.account.borrow_mut().confirm(numbers);
             anyhow::Ok(())
         }))
         .await

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
-use laterq_workloads::{Faults, Latency};
+use laterq_loadgen::{Faults, Latency};
 use serde_json::{Value, json};
 use tokio::io::{self, AsyncWriteExt};
 use tokio::net::TcpSocket;
@@ -36,6 +36,7 @@ pub async fn run(scene: &Scene<'_>, clients: u64) -> Result<()> {
     let head_start = vec![b' '; HEAD_START_BYTES];
     let visits = try_join_all((0..clients).map(async |index| {
         wait_for_turn(index).await;
+        let _file = scene.open_file().await;
         let (opening, has_body) = opening(index);
         let opening = [&opening[..], if has_body { &head_start } else { &[] }];
         let (reply, held) = dawdle(scene.server.address, opening).await?;
@@ -50,8 +51,16 @@ pub async fn run(scene: &Scene<'_>, clients: u64) -> Result<()> {
     scene.figures().add("cut off", "clients", (held_us.len() - kept) as f64);
     scene.figures().add_latency("time until cut off", Latency::of(held_us));
 
-    let listed = scene.client().call("GET", &path, &Value::Null).await.json()?;
-    let listed = listed["messages"].as_array().context("a list has no `messages`")?;
+    let (mut listed, mut cursor) = (Vec::new(), Some(String::new()));
+    while let Some(next) = cursor {
+        let page = scene
+            .client()
+            .call("GET", &format!("{path}?cursor={next}"), &Value::Null)
+            .await
+            .json()?;
+        listed.extend_from_slice(page["messages"].as_array().context("a list has no `messages`")?);
+        cursor = page["next"].as_str().map(str::to_owned);
+    }
     let mut faults = Faults::default();
     faults.add_miscount(LARGE_MESSAGES as u64, listed.len() as u64);
     faults.wrong = listed.iter().filter(|found| found["body"] != large["body"]).count() as u64;

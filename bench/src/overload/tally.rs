@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laterq_workloads::Latency;
+use laterq_loadgen::Latency;
 
 use super::client::Reply;
 use crate::figures::Figures;
@@ -26,7 +26,7 @@ impl Tally {
         for (status, count) in self.statuses {
             let kind = match status {
                 Some(200..300) => 0,
-                Some(413) => 1,
+                Some(413 | 431) => 1,
                 Some(429) => 2,
                 Some(other) => {
                     figures.broken.push(format!("{count} requests were answered with {other}"));
@@ -36,7 +36,7 @@ impl Tally {
             };
             counts[kind] += count;
         }
-        let kinds = ["2xx", "413", "429", "another status", "no reply"];
+        let kinds = ["2xx", "413 or 431", "429", "another status", "no reply"];
         for (kind, count) in kinds.into_iter().zip(counts) {
             figures.add(kind, "requests", count as f64);
         }

@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
-use laterq_workloads::Faults;
+use laterq_loadgen::Faults;
 use serde_json::{Value, json};
 
 use super::account::{Account, group_path, message, publish_path};
 use super::client::Client;
 use super::scene::Scene;
+
+/// How many topics a server with default settings must take. It may refuse more.
+pub const PROMISED: u64 = 10_000;
 
 const CONNECTIONS: usize = 64;
 /// A topic gets this many that are due at once, and as many for the next day.
@@ -25,7 +28,9 @@ pub async fn run(scene: &Scene<'_>, count: u64) -> Result<()> {
     let indexes: Vec<_> = (0..count).collect();
     let fill = visit(scene, &indexes, async |client, index| {
         let topic = name(index);
-        scene.count(client.call("PUT", &group_path(&topic, ""), &json!({})).await);
+        if scene.count(client.call("PUT", &group_path(&topic, ""), &json!({})).await).is_refusal() {
+            return Ok(());
+        }
         let far_off = numbers(index).map(|_| json!({ "delay": "1d", "body": "far off" }));
         let batch = numbers(index).map(message).chain(far_off).collect();
         if scene.post(client, &publish_path(&topic), &batch).await.is_success() {
@@ -36,10 +41,11 @@ pub async fn run(scene: &Scene<'_>, count: u64) -> Result<()> {
     });
     let filling = scene.witness(fill).await??;
     let filled = filled.into_inner();
-    if filled.len() < indexes.len() {
+    if (filled.len() as u64) < count.min(PROMISED) {
         let broken = format!("only {} of {count} topics took their messages", filled.len());
         scene.figures().broken.push(broken);
     }
+    scene.figures().add("filled", "topics", filled.len() as f64);
     scene.figures().add_time("creating and filling", filling);
     scene.figures().add("open files", "count", scene.server.process().open_files()? as f64);
     scene.figures().add_bytes("disk", scene.server.disk_bytes());

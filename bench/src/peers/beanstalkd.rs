@@ -9,8 +9,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use laterq_loadgen::{Connection, Key, LEASE_MS, Outgoing, Queue};
 use laterq_services::{Launch, accepts, free_port, tools};
-use laterq_workloads::{Connection, Key, LEASE_MS, Outgoing, Queue};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 

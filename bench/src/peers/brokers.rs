@@ -7,8 +7,8 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use laterq_loadgen::{Connection, Key, Outgoing, unix_micros};
 use laterq_services::tools;
-use laterq_workloads::{Connection, Key, Outgoing, unix_micros};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use laterq_workloads::Laterq;
+use laterq_loadgen::Laterq;
 
 use super::postgres::PostgresPeer;
 use super::redis::RedisPeer;
@@ -14,7 +14,19 @@ use crate::server::Part;
 
 pub struct LaterqPeer {
     program: PathBuf,
-    store: Store,
+    pub store: Store,
+    /// The `cgroup.procs` file of the cgroup that laterq runs in.
+    pub cgroup: Option<PathBuf>,
+    pub space: Space,
+}
+
+/// What its store can fill.
+pub enum Space {
+    Ample,
+    /// The file system of this folder, for the embedded store.
+    Folder(PathBuf),
+    /// Redis's `maxmemory`.
+    Bytes(u64),
 }
 
 /// A server is set up exactly as for its hand-written queue.
@@ -26,7 +38,7 @@ pub enum Store {
 
 impl LaterqPeer {
     pub fn new(options: &Options, store: Store) -> Self {
-        Self { program: options.laterq.clone(), store }
+        Self { program: options.laterq.clone(), store, cgroup: None, space: Space::Ample }
     }
 }
 
@@ -45,13 +57,23 @@ impl Peer for LaterqPeer {
 
     fn start(&self) -> Result<Started<Laterq>> {
         let mut command = Command::new(absolute(&self.program)?);
+        if let Some(cgroup) = &self.cgroup {
+            command = Command::new("/bin/sh");
+            command.args(["-c", r#"echo $$ > "$0" && exec "$@""#]);
+            command.args([cgroup, &absolute(&self.program)?]);
+        }
         // Settings from the caller's environment could point it at real data.
         command.env_clear();
         let (mut parts, mut postgres_url) = (Vec::<Box<dyn Part>>::new(), None);
         match &self.store {
-            Store::Embedded => {}
+            Store::Embedded => {
+                if let Space::Folder(folder) = &self.space {
+                    command.env("LATERQ_DATA", folder.join("data"));
+                }
+            }
             Store::Redis(redis) => {
-                let (port, daemon) = redis.launch()?;
+                let most_bytes = if let Space::Bytes(bytes) = self.space { bytes } else { 0 };
+                let (port, daemon) = redis.launch(most_bytes)?;
                 command.env("LATERQ_STORE", format!("redis://127.0.0.1:{port}"));
                 parts.push(Box::new(daemon));
             }

@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use laterq_client::{Client, Message, Topic};
-use laterq_workloads::{Connection, Key, Laterq, LaterqConnection, Outgoing, Queue};
+use laterq_loadgen::{Connection, Key, Laterq, LaterqConnection, Outgoing, Queue};
 use serde_json::value::RawValue;
 
 use super::{LaterqPeer, Peer, Started};

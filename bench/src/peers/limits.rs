@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use laterq_workloads::{Plan, Workload};
+use laterq_loadgen::{Plan, Workload};
 
 use super::PeerName;
 

@@ -19,12 +19,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use laterq_loadgen::{Plan, Queue};
 use laterq_services::tools;
-use laterq_workloads::{Plan, Queue};
 use serde::Serialize;
 
-pub use self::laterq::LaterqPeer;
-use self::laterq::Store;
+pub use self::laterq::{LaterqPeer, Space, Store};
 use self::laterq_client::ClientPeer;
 use self::postgres::PostgresPeer;
 use self::redis::RedisPeer;
@@ -131,7 +130,10 @@ impl PeerName {
             }
             Trial::BlockedKey { behind } => checks::blocked_key(&laterq, behind, folder).await,
             Trial::Idle { schedules } => checks::idle(&laterq, schedules, folder).await,
-            Trial::Overload { load, size } => load.run(size, &laterq, folder).await,
+            Trial::Overload { load, size } => {
+                Box::pin(load.run(size, LaterqPeer::new(options, self.store(options)?), folder))
+                    .await
+            }
         }
     }
 
@@ -192,8 +194,8 @@ impl fmt::Display for PeerName {
 /// What `program --version` prints. `flag` is the option that names the program.
 fn program_version(program: &Path, flag: &str) -> Result<String> {
     let printed = tools::output(Command::new(program).arg("--version"));
-    let mend = || format!("cannot run {}: name the program with {flag}", program.display());
-    Ok(printed.with_context(mend)?.trim().to_owned())
+    let fix = || format!("cannot run {}: name the program with {flag}", program.display());
+    Ok(printed.with_context(fix)?.trim().to_owned())
 }
 
 /// A server runs in a folder of its own. A bare name is left for the search path.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
-use laterq_workloads::unix_micros;
+use laterq_loadgen::unix_micros;
 
 use crate::options::Options;
 

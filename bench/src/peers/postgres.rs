@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use laterq_loadgen::{Connection, Key, LEASE_MS, Outgoing, Queue, unix_micros};
 use laterq_services::Postgres;
-use laterq_workloads::{Connection, Key, LEASE_MS, Outgoing, Queue, unix_micros};
 use tokio_postgres::{Client, NoTls, Statement};
 
 use super::polling::Polling;

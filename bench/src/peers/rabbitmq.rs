@@ -8,8 +8,8 @@ use futures_util::{FutureExt, StreamExt};
 use lapin::options::{BasicAckOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, ConnectionProperties, Consumer};
+use laterq_loadgen::{Connection, Key, Outgoing, Queue};
 use laterq_services::rabbitmq::RabbitMq;
-use laterq_workloads::{Connection, Key, Outgoing, Queue};
 
 use super::brokers::{AckRouted, AckRouter, SHORTEST_WAIT, delay_ms, settled};
 use super::{Peer, Started};

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::Result;
-use laterq_workloads::Faults;
+use laterq_loadgen::Faults;
 use serde::Serialize;
 
 use crate::bare_sleep;

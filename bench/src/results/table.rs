@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use laterq_workloads::Faults;
+use laterq_loadgen::Faults;
 
 use super::{Results, Row, Spread, TrialResults};
 use crate::figures::round;

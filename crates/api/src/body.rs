@@ -74,6 +74,20 @@ macro_rules! with_content {
             pub headers: Vec<(String, String)>,
             $($fields)*
         }
+
+        impl $name {
+            /// Moves out the fields that make up the content.
+            #[doc(hidden)]
+            pub fn take_content(&mut self) -> laterq_core::Result<laterq_core::Content> {
+                Ok(laterq_core::Content {
+                    body: crate::decode_body(self.body.take(), self.body_base64.take().as_deref())?,
+                    key: self.key.take(),
+                    tag: self.tag.take(),
+                    headers: std::mem::take(&mut self.headers),
+                    ..Default::default()
+                })
+            }
+        }
     };
 }
 

@@ -99,20 +99,6 @@ open_enum! {
     }
 }
 
-impl From<model::ChangeReport> for CancelReport {
-    fn from(report: model::ChangeReport) -> Self {
-        let messages = report.messages.into_iter().map(Change::from).collect();
-        Self { cancelled: report.changed, too_late: report.too_late, messages }
-    }
-}
-
-impl From<model::ChangeReport> for RescheduleReport {
-    fn from(report: model::ChangeReport) -> Self {
-        let messages = report.messages.into_iter().map(Change::from).collect();
-        Self { rescheduled: report.changed, too_late: report.too_late, messages }
-    }
-}
-
 impl From<model::Change> for Change {
     fn from(model::Change { id, key, tag, due_at, outcome }: model::Change) -> Self {
         Self { id, key, tag, due_at: Time::from_millis(due_at), outcome: outcome.into() }

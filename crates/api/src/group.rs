@@ -43,8 +43,17 @@ pub struct GroupSettings {
 
 impl GroupSettings {
     /// The fields of [`Group`] that a PUT ignores.
-    pub const READ_ONLY: &[&str] =
-        &["name", "topic", "paused", "ready", "leased", "retrying", "dead", "lag_ms"];
+    pub const READ_ONLY: &[&str] = &[
+        "name",
+        "topic",
+        "paused",
+        "pause_reason",
+        "ready",
+        "leased",
+        "retrying",
+        "dead",
+        "lag_ms",
+    ];
 }
 
 /// Where the server POSTs each of a group's messages.
@@ -53,7 +62,8 @@ impl GroupSettings {
 pub struct WebhookSettings {
     /// Its host must be in the server's `webhook_hosts`.
     pub url: String,
-    /// `whsec_` and Base64. Left out, the group's secret stays; a group without one gets a new one.
+    /// `whsec_` and 24 to 64 bytes in Base64. Left out, the group's secret stays; a group without
+    /// one gets a new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
     /// `15s` by default.
@@ -80,6 +90,8 @@ pub struct Group {
     pub rate: Option<f64>,
     pub webhook: Option<Webhook>,
     pub paused: bool,
+    /// Why the server paused the group; null if it runs, or if a user paused it.
+    pub pause_reason: Option<String>,
     /// Due and not handed out. It may overcount for a group with `tags`.
     pub ready: u64,
     pub leased: u64,
@@ -136,6 +148,7 @@ impl Group {
                 concurrency: webhook.concurrency,
             }),
             paused,
+            pause_reason: settings.pause_reason.filter(|_| paused),
             ready: counts.ready,
             leased: counts.leased,
             retrying: counts.retrying,
@@ -164,6 +177,13 @@ impl From<Group> for GroupSettings {
                 concurrency: Some(webhook.concurrency),
             }),
         }
+    }
+}
+
+impl From<model::GroupSettings> for GroupSettings {
+    fn from(settings: model::GroupSettings) -> Self {
+        let (name, counts) = Default::default();
+        Group::new("", model::GroupInfo { name, settings, paused: false, counts }).into()
     }
 }
 

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use laterq_core as model;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -16,8 +18,11 @@ pub struct Problem {
     pub title: String,
     pub status: u16,
     pub code: ErrorCode,
-    /// Names the field, the cause and the mend.
+    /// Names the field, the cause and the fix.
     pub detail: String,
+    /// The wait that the reply's `Retry-After` asks for, or zero.
+    #[serde(skip)]
+    pub retry_after: Duration,
 }
 
 open_enum! {
@@ -28,6 +33,7 @@ open_enum! {
         Forbidden "forbidden",
         NotFound "not_found",
         Conflict "conflict",
+        Stale "stale",
         TooLarge "too_large",
         Overloaded "overloaded",
         Unavailable "unavailable",
@@ -44,6 +50,7 @@ impl Problem {
             status,
             code: error.kind.into(),
             detail: error.detail,
+            retry_after: Duration::ZERO,
         }
     }
 }

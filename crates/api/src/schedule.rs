@@ -1,9 +1,10 @@
 //! Recurring schedules.
 
+use laterq_core::Content;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::body::with_content;
+use crate::body::{encode_body, with_content};
 use crate::open_enum::open_enum;
 use crate::{Time, read};
 
@@ -13,9 +14,11 @@ use crate::{Time, read};
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"cron": "0 9 * * MON", "time_zone": "UTC", "message": {"body": "report"}})))]
 pub struct ScheduleSettings {
-    /// 5 fields, or 6 with seconds first.
+    /// 5 fields, 6 with seconds first, or Quartz's 7 with a year last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cron: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cron_dialect: Option<CronDialect>,
     /// An IANA name, for `cron` and for times without an offset; UTC by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
@@ -48,6 +51,12 @@ with_content! {
 }
 
 open_enum! {
+    /// The scheduler whose reading of `cron` counts. Without it, an expression that they read
+    /// differently is refused.
+    CronDialect { Unix "unix", Spring "spring", Quartz "quartz" }
+}
+
+open_enum! {
     /// What ticks missed through downtime or a clock jump publish: one message, all, or none.
     Missed { Once "once", All "all", Skip "skip" }
 }
@@ -59,6 +68,7 @@ pub struct Schedule {
     pub name: String,
     pub topic: String,
     pub cron: Option<String>,
+    pub cron_dialect: Option<CronDialect>,
     pub time_zone: Option<String>,
     pub every: Option<String>,
     #[serde(deserialize_with = "tolerant_message")]
@@ -89,6 +99,7 @@ impl Schedule {
             name,
             topic,
             cron: None,
+            cron_dialect: None,
             time_zone: None,
             every: None,
             message,
@@ -109,11 +120,19 @@ impl ScheduleList {
     }
 }
 
+impl From<Content> for ScheduleMessage {
+    fn from(Content { key, tag, headers, body, .. }: Content) -> Self {
+        let (body, body_base64) = encode_body(&body);
+        Self { body, body_base64, key, tag, headers }
+    }
+}
+
 /// The PUT that changes nothing.
 impl From<Schedule> for ScheduleSettings {
     fn from(schedule: Schedule) -> Self {
         Self {
             cron: schedule.cron,
+            cron_dialect: schedule.cron_dialect,
             time_zone: schedule.time_zone,
             every: schedule.every,
             message: Some(schedule.message),
@@ -133,6 +152,6 @@ fn tolerant_message<'de, D: serde::Deserializer<'de>>(
         #[derive(Deserialize, ToSchema)]
         pub struct Tolerant {}
     }
-    let Tolerant { body, body_base64, key, tag, headers } = Tolerant::deserialize(deserializer)?;
-    Ok(ScheduleMessage { body, body_base64, key, tag, headers })
+    let content = Tolerant::deserialize(deserializer)?.take_content();
+    content.map(ScheduleMessage::from).map_err(serde::de::Error::custom)
 }

@@ -35,7 +35,7 @@ pub struct Liveness {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Readiness {
-    /// `ready`.
+    /// `ready`, or `degraded` while there is a `refusal`.
     pub status: String,
     /// The server's release.
     pub version: String,
@@ -43,6 +43,19 @@ pub struct Readiness {
     pub store: String,
     /// What has happened to a change when it is confirmed, such as `synced`.
     pub durability: String,
+    /// Why new messages get 503, while the store is below `min_durability`. Consumers go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+    /// The latest time since its start that this node found confirmed data missing from the store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data_loss: Option<DataLoss>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct DataLoss {
+    pub noticed_at: Time,
+    pub detail: String,
 }
 
 impl From<model::Now> for Clock {
@@ -57,13 +70,19 @@ impl Default for Liveness {
     }
 }
 
-impl From<model::Health> for Readiness {
-    fn from(health: model::Health) -> Self {
+impl Readiness {
+    #[doc(hidden)]
+    pub fn new(health: model::Health, refusal: Option<model::Error>) -> Self {
         Self {
-            status: "ready".to_owned(),
+            status: if refusal.is_some() { "degraded" } else { "ready" }.to_owned(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             store: health.store.to_owned(),
-            durability: health.durability.to_owned(),
+            durability: health.durability.name().to_owned(),
+            refusal: refusal.map(|error| error.detail),
+            data_loss: health.loss.map(|model::DataLoss { noticed_at, detail }| DataLoss {
+                noticed_at: Time::from_millis(noticed_at),
+                detail,
+            }),
         }
     }
 }

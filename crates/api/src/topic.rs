@@ -25,6 +25,15 @@ impl TopicSettings {
     pub const READ_ONLY: &[&str] = &["name", "scheduled", "groups"];
 }
 
+impl From<model::TopicSettings> for TopicSettings {
+    fn from(settings: model::TopicSettings) -> Self {
+        Self {
+            retention: Some(format_duration(settings.retention_ms)),
+            dedup_window: Some(format_duration(settings.dedup_window_ms)),
+        }
+    }
+}
+
 /// A topic's settings and counts.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]

@@ -31,9 +31,11 @@ use std::{fmt, io};
 pub use laterq_client::*;
 use laterq_embedded::{EmbeddedStore, Options};
 use laterq_engine::{Engine, Settings};
+use laterq_routes::Router;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 
-use crate::calls::Door;
+use crate::calls::Calls;
 
 /// A broker on a data folder, which it locks. Dropping it closes it in the background.
 pub struct Broker {
@@ -76,8 +78,14 @@ impl Broker {
     async fn start(options: Options) -> io::Result<Self> {
         let store = tokio::task::spawn_blocking(move || EmbeddedStore::open(options)).await?;
         let store = Arc::new(store.map_err(io::Error::other)?);
-        let engine = Engine::start(store, Settings::default()).map_err(io::Error::other)?;
-        let client = Client::in_process(Arc::new(Door(engine.clone())));
+        let mut settings = Settings::default();
+        // A poll in this process holds no connection.
+        settings.capacity.waiting_polls = Semaphore::MAX_PERMITS;
+        let engine = Engine::start(store, settings).map_err(io::Error::other)?;
+        let client = Client::in_process(Arc::new(Calls {
+            engine: engine.clone(),
+            router: Router::with(&[]),
+        }));
         Ok(Self { engine: Some(engine), client, runtime: Handle::current() })
     }
 }
@@ -98,5 +106,5 @@ impl fmt::Debug for Broker {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust-broker.md")]
+#[doc = include_str!("../../../docs/guides/rust-broker.md")]
 struct Manual;

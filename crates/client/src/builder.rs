@@ -33,6 +33,13 @@ macro_rules! builder {
                 Self(request)
             }
         }
+
+        #[doc(hidden)]
+        impl From<$name> for $request {
+            fn from(builder: $name) -> Self {
+                builder.0
+            }
+        }
     };
 }
 

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use laterq_api::{ErrorCode, Problem};
 
 /// The result of every call of this crate.
@@ -49,6 +51,8 @@ pub enum Error {
         status: u16,
         /// What was wrong with the answer.
         detail: String,
+        /// The wait that its `Retry-After` asks for, or zero.
+        retry_after: Duration,
     },
     /// A URL, token, name or body that cannot be used. Nothing was sent.
     #[error("{0}")]
@@ -85,11 +89,37 @@ impl Error {
             || matches!(self.status(), Some(429 | 502..=504 | 507))
     }
 
+    /// How long the answer's `Retry-After` asks to wait before the next try: up to an hour, and
+    /// zero without one.
+    pub fn retry_after(&self) -> Duration {
+        match self {
+            Self::Server(Problem { retry_after, .. })
+            | Self::UnexpectedReply { retry_after, .. } => *retry_after,
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// Whether a consumer whose first request meets this is set up wrongly. Only laterq's own word
+    /// counts: a proxy may answer 404 while the server behind it restarts.
+    #[doc(hidden)]
+    pub fn is_refusal(&self) -> bool {
+        match self {
+            Self::Server(problem) => problem.status < 500 && !matches!(problem.status, 409 | 429),
+            _ => matches!(self, Self::Tls { .. } | Self::Invalid(_)),
+        }
+    }
+
+    /// Whether a call on receipts may yet succeed, as when a token is refused for a moment.
+    #[doc(hidden)]
+    pub fn may_pass(&self) -> bool {
+        !matches!(self, Self::Invalid(_) | Self::Server(Problem { status: 400 | 404 | 413, .. }))
+    }
+
     pub(crate) fn invalid(cause: impl ToString) -> Self {
         Self::Invalid(cause.to_string())
     }
 
-    /// For the other senders of a batch. The cause survives as text.
+    /// For an error that several must see. The cause survives as text.
     pub(crate) fn copy(&self) -> Self {
         let text = |cause: &Cause| with_causes(&**cause).into();
         match self {
@@ -101,8 +131,13 @@ impl Error {
             Self::NoAnswer { url, source } => {
                 Self::NoAnswer { url: url.clone(), source: text(source) }
             }
-            Self::UnexpectedReply { url, status, detail } => {
-                Self::UnexpectedReply { url: url.clone(), status: *status, detail: detail.clone() }
+            &Self::UnexpectedReply { ref url, status, ref detail, retry_after } => {
+                Self::UnexpectedReply {
+                    url: url.clone(),
+                    status,
+                    detail: detail.clone(),
+                    retry_after,
+                }
             }
             Self::Invalid(detail) => Self::Invalid(detail.clone()),
         }

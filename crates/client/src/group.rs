@@ -4,11 +4,12 @@ use laterq_api as api;
 use laterq_core::{MAX_WAIT_MS, parse_duration};
 
 use crate::builder::strings;
+use crate::condition::edit;
 use crate::time::span_text;
 use crate::transport::Route;
 use crate::{
-    DeadFilter, DeadLetter, DeadSelection, Delivery, GroupInfo, GroupSettings, Nack, Pages,
-    Position, Receive, Result, Settled, Span, Worker,
+    Condition, DeadFilter, DeadLetter, DeadSelection, Delivery, GroupInfo, GroupSettings, Nack,
+    Pages, Position, Receive, Result, Settled, Span, Worker,
 };
 
 /// A handle on a consumer group, from [`Topic::group`](crate::Topic::group). Clones are cheap.
@@ -120,6 +121,30 @@ impl Group {
     /// Removes the group with its progress and dead letters. Only a [`put`](Self::put) brings it back.
     pub async fn delete(&self) -> Result<()> {
         self.route.delete().await
+    }
+
+    /// Changes the settings that `change` sets, and creates the group if it is missing. If someone
+    /// else changes them meanwhile, `change` is called again, so neither change is lost.
+    pub async fn edit(
+        &self,
+        mut change: impl FnMut(GroupSettings) -> GroupSettings,
+    ) -> Result<GroupInfo> {
+        edit(&self.route, |stored| change(GroupSettings(stored)).0).await
+    }
+
+    /// Like [`info`](Self::info), with the ETag for a [`Condition`].
+    pub async fn info_with_etag(&self) -> Result<(GroupInfo, String)> {
+        self.route.get_with_etag().await
+    }
+
+    /// Like [`put`](Self::put), on a condition.
+    pub async fn put_if(&self, settings: GroupSettings, condition: Condition) -> Result<GroupInfo> {
+        self.route.only_if(condition).put(&settings.0).await
+    }
+
+    /// Like [`delete`](Self::delete), on a condition.
+    pub async fn delete_if(&self, condition: Condition) -> Result<()> {
+        self.route.only_if(condition).delete().await
     }
 
     pub(crate) fn new(route: Route) -> Self {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::error::with_causes;
 use crate::retry::persist;
-use crate::{Group, Nack, Result, Settled, Span};
+use crate::{Error, Group, Nack, Result, Settled, Span};
 
 /// Well within the 32 KiB that the server keeps.
 const ERROR_CHARS: usize = 4000;
@@ -43,7 +43,9 @@ impl HandlerError {
             Kind::Fail(error) => (error, false),
             Kind::Reject(error) => (error, true),
             Kind::Snooze(delay) => {
-                match persist(patience, || group.snooze([receipt], delay.clone())).await {
+                match persist(patience, Error::may_pass, || group.snooze([receipt], delay.clone()))
+                    .await
+                {
                     // The refusal of a bad delay is best seen on the message.
                     Err(error) if error.status() == Some(400) => (error.to_string(), false),
                     result => return result,
@@ -53,7 +55,7 @@ impl HandlerError {
         let error: String = error.chars().take(ERROR_CHARS).collect();
         tracing::warn!(%error, "a handler failed");
         let nack = Nack::new().error(error).dead(dead);
-        persist(patience, || group.nack([receipt], nack.clone())).await
+        persist(patience, Error::may_pass, || group.nack([receipt], nack.clone())).await
     }
 }
 

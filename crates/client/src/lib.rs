@@ -36,6 +36,7 @@
 mod backup;
 mod builder;
 mod client;
+mod condition;
 mod content;
 mod error;
 mod group;
@@ -54,15 +55,17 @@ mod worker;
 
 pub use backup::Backup;
 pub use client::{Client, ClientBuilder};
+pub use condition::Condition;
 pub use content::Content;
 pub use error::{Error, Result};
 pub use group::Group;
 pub use handler::HandlerError;
 pub use laterq_api::{
-    Bucket, CancelReport, Change, ChangeOutcome, DeadLetter, DeadReason, Delivery, DeliveryState,
-    ErrorCode, Group as GroupInfo, GroupTrace, IfExists, Message as StoredMessage, MessageState,
-    Missed, Problem, PublishOutcome, Published, Readiness, RescheduleReport,
-    Schedule as ScheduleInfo, Settled, Time, Topic as TopicInfo, Webhook as WebhookInfo,
+    Bucket, CancelReport, Change, ChangeOutcome, CronDialect, DataLoss, DeadLetter, DeadReason,
+    Delivery, DeliveryState, ErrorCode, Group as GroupInfo, GroupTrace, IfExists,
+    Message as StoredMessage, MessageState, Missed, Problem, PublishOutcome, Published, Readiness,
+    RescheduleReport, Schedule as ScheduleInfo, Settled, Time, Topic as TopicInfo,
+    Webhook as WebhookInfo,
 };
 pub use message::Message;
 pub use pages::Pages;
@@ -71,9 +74,9 @@ pub use settings::{GroupSettings, Schedule, TopicSettings, Webhook};
 pub use time::{Moment, Position, Span};
 pub use topic::Topic;
 #[doc(hidden)]
-pub use transport::{Answer, InProcess};
-pub use worker::Worker;
+pub use transport::{Answer, InProcess, Reply};
+pub use worker::{Worker, WorkerHealth};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust-client.md")]
+#[doc = include_str!("../../../docs/guides/rust-client.md")]
 struct Manual;

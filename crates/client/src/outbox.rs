@@ -75,7 +75,8 @@ impl Outbox {
         }
         let mut messages: Vec<_> = messages.cloned().collect();
         let creates: Vec<_> = messages.iter_mut().map(|message| self.identify(message)).collect();
-        let published: Vec<Published> = persist(self.retry_for, || route.post(&messages)).await?;
+        let published: Vec<Published> =
+            persist(self.retry_for, Error::is_retryable, || route.post(&messages)).await?;
         let pairs = published.into_iter().zip(creates);
         Ok(pairs.map(|(published, creates)| own_repeat_as_created(published, creates)).collect())
     }
@@ -160,11 +161,12 @@ impl Turn {
                     let patience =
                         if error.is_retryable() { self.outbox.retry_for } else { Duration::ZERO };
                     let left = |waiting: &Waiting| patience.saturating_sub(waiting.since.elapsed());
+                    let retry_after = error.retry_after();
                     let (failed, again): (Vec<_>, Vec<_>) =
-                        part.into_iter().partition(|waiting| left(waiting).is_zero());
+                        part.into_iter().partition(|waiting| left(waiting) <= retry_after);
                     fail(failed, error);
                     if let Some(oldest) = again.first() {
-                        backoff.pause(left(oldest)).await;
+                        backoff.pause(retry_after, left(oldest)).await;
                         parts.push(again);
                     }
                 }

@@ -1,11 +1,13 @@
-//! What a PUT declares. Whatever is left unset takes its default, so to change one setting, start
-//! from the current ones with `From`.
+//! What a PUT declares. Whatever is left unset takes its default, so to change one setting, use
+//! an `edit` call, which starts from the current ones.
 
 use laterq_api as api;
 
 use crate::builder::{builder, new_is_default, strings};
 use crate::time::span_text;
-use crate::{GroupInfo, Message, Missed, Moment, Position, ScheduleInfo, Span, TopicInfo};
+use crate::{
+    CronDialect, GroupInfo, Message, Missed, Moment, Position, ScheduleInfo, Span, TopicInfo,
+};
 
 builder! {
     /// All settings of a topic. Convert a [`TopicInfo`] to start from the current ones.
@@ -79,6 +81,8 @@ impl Webhook {
 builder! {
     /// A recurring message. Convert a [`ScheduleInfo`] to start from a stored one.
     pub struct Schedule(api::ScheduleSettings) {
+        /// Reads the cron expression exactly as that scheduler does.
+        cron_dialect = CronDialect,
         /// The IANA zone of the cron expression; UTC by default.
         time_zone: Into<String>,
         /// No tick comes before this.
@@ -93,7 +97,7 @@ builder! {
 }
 
 impl Schedule {
-    /// Ticks by a cron expression: 5 fields, or 6 with seconds first.
+    /// Ticks by a cron expression: 5 fields, 6 with seconds first, or Quartz's 7.
     pub fn cron(expression: impl Into<String>) -> Self {
         Self(api::ScheduleSettings { cron: Some(expression.into()), ..Default::default() })
     }

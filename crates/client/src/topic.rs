@@ -3,11 +3,12 @@ use std::sync::Arc;
 use laterq_api as api;
 use laterq_core::excerpt;
 
+use crate::condition::edit;
 use crate::outbox::Outbox;
 use crate::time::span_text;
 use crate::transport::Route;
 use crate::{
-    Bucket, CancelReport, Due, Error, Group, Message, MessageFilter, Pages, Published,
+    Bucket, CancelReport, Condition, Due, Error, Group, Message, MessageFilter, Pages, Published,
     RescheduleReport, Result, Schedule, ScheduleInfo, Selection, Span, StoredMessage, TopicInfo,
     TopicSettings,
 };
@@ -88,6 +89,30 @@ impl Topic {
         self.route.delete().await
     }
 
+    /// Changes the settings that `change` sets, and creates the topic if it is missing. If someone
+    /// else changes them meanwhile, `change` is called again, so neither change is lost.
+    pub async fn edit(
+        &self,
+        mut change: impl FnMut(TopicSettings) -> TopicSettings,
+    ) -> Result<TopicInfo> {
+        edit(&self.route, |stored| change(TopicSettings(stored)).0).await
+    }
+
+    /// Like [`info`](Self::info), with the ETag for a [`Condition`].
+    pub async fn info_with_etag(&self) -> Result<(TopicInfo, String)> {
+        self.route.get_with_etag().await
+    }
+
+    /// Like [`put`](Self::put), on a condition.
+    pub async fn put_if(&self, settings: TopicSettings, condition: Condition) -> Result<TopicInfo> {
+        self.route.only_if(condition).put(&settings.0).await
+    }
+
+    /// Like [`delete`](Self::delete), on a condition.
+    pub async fn delete_if(&self, condition: Condition) -> Result<()> {
+        self.route.only_if(condition).delete().await
+    }
+
     /// Counts what falls due in each `step`, a whole number of minutes, of the coming `span`.
     pub async fn forecast(
         &self,
@@ -120,6 +145,42 @@ impl Topic {
     /// Removes a schedule. What it has published stays.
     pub async fn delete_schedule(&self, name: impl AsRef<str>) -> Result<()> {
         self.schedule_route(name.as_ref()).delete().await
+    }
+
+    /// Like [`edit`](Self::edit), for a schedule. A missing one starts with nothing set.
+    pub async fn edit_schedule(
+        &self,
+        name: impl AsRef<str>,
+        mut change: impl FnMut(Schedule) -> Schedule,
+    ) -> Result<ScheduleInfo> {
+        edit(&self.schedule_route(name.as_ref()), |stored| change(Schedule(stored)).0).await
+    }
+
+    /// Like [`schedule`](Self::schedule), with the ETag for a [`Condition`].
+    pub async fn schedule_with_etag(
+        &self,
+        name: impl AsRef<str>,
+    ) -> Result<(ScheduleInfo, String)> {
+        self.schedule_route(name.as_ref()).get_with_etag().await
+    }
+
+    /// Like [`put_schedule`](Self::put_schedule), on a condition.
+    pub async fn put_schedule_if(
+        &self,
+        name: impl AsRef<str>,
+        schedule: Schedule,
+        condition: Condition,
+    ) -> Result<ScheduleInfo> {
+        self.schedule_route(name.as_ref()).only_if(condition).put(&schedule.0).await
+    }
+
+    /// Like [`delete_schedule`](Self::delete_schedule), on a condition.
+    pub async fn delete_schedule_if(
+        &self,
+        name: impl AsRef<str>,
+        condition: Condition,
+    ) -> Result<()> {
+        self.schedule_route(name.as_ref()).only_if(condition).delete().await
     }
 
     pub(crate) fn new(route: Route, outbox: Arc<Outbox>) -> Self {

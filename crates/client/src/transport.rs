@@ -6,35 +6,49 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use laterq_core::{check_name, excerpt};
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_TYPE, ETAG, HeaderMap, HeaderName, HeaderValue, IF_MATCH, IF_NONE_MATCH,
+    RETRY_AFTER,
+};
 use reqwest::{Method, Response, Url, redirect};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Backup, ClientBuilder, Error, Result, tls};
+use crate::{Backup, ClientBuilder, Condition, Error, Problem, Result, retry, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A broker in this process, which takes the requests of the HTTP API without HTTP.
 pub trait InProcess: Debug + Send + Sync {
-    /// Gives the JSON of the reply.
+    /// Answers one request.
     fn call<'a>(
         &'a self,
         method: &'a str,
         path: &'a str,
         query: &'a str,
+        condition: Option<&'a Condition>,
         body: &'a [u8],
     ) -> Answer<'a>;
 }
 
 /// What an [`InProcess`] broker answers.
-pub type Answer<'a> = Pin<Box<dyn Future<Output = Result<Vec<u8>>> + Send + 'a>>;
+pub type Answer<'a> = Pin<Box<dyn Future<Output = Result<Reply>> + Send + 'a>>;
+
+/// A successful answer.
+#[derive(Debug)]
+pub struct Reply {
+    /// Its body.
+    pub json: Vec<u8>,
+    /// Of the settings that it shows.
+    pub etag: Option<String>,
+}
 
 /// A path on a server. A bad name is kept as its error, for the first call to report.
 #[derive(Debug, Clone)]
 pub(crate) struct Route {
     link: Link,
     url: Result<Url, String>,
+    condition: Option<Condition>,
     timeout: Duration,
 }
 
@@ -63,12 +77,12 @@ impl Route {
             .tls_backend_preconfigured(tls::config(&url, ca_cert.as_deref())?)
             .build()
             .map_err(Error::invalid)?;
-        Ok(Self { link: Link::Http(http), url: Ok(url), timeout })
+        Ok(Self { link: Link::Http(http), url: Ok(url), condition: None, timeout })
     }
 
     pub fn in_process(broker: Arc<dyn InProcess>) -> Self {
         let url = Url::parse("laterq://in-process/").map_err(|error| error.to_string());
-        Self { link: Link::InProcess(broker), url, timeout: Duration::MAX }
+        Self { link: Link::InProcess(broker), url, condition: None, timeout: Duration::MAX }
     }
 
     pub fn url(&self) -> Result<&Url> {
@@ -110,6 +124,19 @@ impl Route {
         self
     }
 
+    pub fn only_if(&self, condition: Condition) -> Self {
+        Self { condition: Some(condition), ..self.clone() }
+    }
+
+    pub async fn get_with_etag<T: DeserializeOwned>(&self) -> Result<(T, String)> {
+        let (value, etag) = self.exchange(Method::GET, None).await?;
+        let url = self.url()?;
+        let lacking = || {
+            unexpected(url, 200, "it has no ETag; upgrade the server, or let the proxy pass it on")
+        };
+        Ok((value, etag.ok_or_else(lacking)?))
+    }
+
     pub async fn get<T: DeserializeOwned>(&self) -> Result<T> {
         self.call(Method::GET, None).await
     }
@@ -145,19 +172,36 @@ impl Route {
     }
 
     async fn call<T: DeserializeOwned>(&self, method: Method, body: Option<Vec<u8>>) -> Result<T> {
+        Ok(self.exchange(method, body).await?.0)
+    }
+
+    /// Gives the reply and its ETag.
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        body: Option<Vec<u8>>,
+    ) -> Result<(T, Option<String>)> {
         let url = self.url()?;
         let http = match &self.link {
             Link::Http(http) => http,
             Link::InProcess(broker) => {
                 let (query, body) = (url.query().unwrap_or_default(), body.unwrap_or_default());
-                return read(
-                    url,
-                    200,
-                    &broker.call(method.as_str(), url.path(), query, &body).await?,
-                );
+                let condition = self.condition.as_ref();
+                let reply =
+                    broker.call(method.as_str(), url.path(), query, condition, &body).await?;
+                return Ok((read(url, 200, &reply.json)?, reply.etag));
             }
         };
         let mut request = http.request(method, url.clone()).timeout(self.timeout);
+        request = match &self.condition {
+            None => request,
+            Some(Condition::Absent) => request.header(IF_NONE_MATCH, "*"),
+            Some(Condition::Matches(etag)) => {
+                let refusal =
+                    |_| Error::invalid("etag: it has a control character; pass it as it was read");
+                request.header(IF_MATCH, HeaderValue::try_from(etag).map_err(refusal)?)
+            }
+        };
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             request = request.body(body);
@@ -166,16 +210,25 @@ impl Route {
         if !response.status().is_success() {
             return Err(refusal(response).await);
         }
-        let status = response.status().as_u16();
+        let (status, etag) =
+            (response.status().as_u16(), header(&response, ETAG).map(str::to_owned));
         let reply = response.bytes().await.map_err(|error| network_error(url, error))?;
-        read(url, status, &reply)
+        Ok((read(url, status, &reply)?, etag))
     }
 }
 
 fn read<T: DeserializeOwned>(url: &Url, status: u16, reply: &[u8]) -> Result<T> {
-    serde_json::from_slice(if reply.is_empty() { b"null" } else { reply }).map_err(|error| {
-        Error::UnexpectedReply { url: origin(url), status, detail: error.to_string() }
-    })
+    serde_json::from_slice(if reply.is_empty() { b"null" } else { reply })
+        .map_err(|error| unexpected(url, status, error))
+}
+
+fn unexpected(url: &Url, status: u16, detail: impl ToString) -> Error {
+    let (url, detail) = (origin(url), detail.to_string());
+    Error::UnexpectedReply { url, status, detail, retry_after: Duration::ZERO }
+}
+
+fn header(response: &Response, name: HeaderName) -> Option<&str> {
+    response.headers().get(name)?.to_str().ok()
 }
 
 fn server_url(text: &str) -> Result<Url> {
@@ -195,15 +248,19 @@ fn server_url(text: &str) -> Result<Url> {
 /// Reads an answer whose status is not a success.
 async fn refusal(response: Response) -> Error {
     let (url, status) = (response.url().clone(), response.status());
+    let retry_after = retry::retry_after(header(&response, RETRY_AFTER).unwrap_or_default());
     let detail = match response.bytes().await {
         Err(error) => return network_error(&url, error),
         Ok(_) if status.is_redirection() => "redirects are not followed".to_owned(),
-        Ok(reply) => match serde_json::from_slice(&reply) {
-            Ok(problem) => return Error::Server(problem),
+        Ok(reply) => match serde_json::from_slice::<Problem>(&reply) {
+            Ok(mut problem) => {
+                problem.retry_after = retry_after;
+                return Error::Server(problem);
+            }
             Err(_) => excerpt(&String::from_utf8_lossy(&reply)),
         },
     };
-    Error::UnexpectedReply { url: origin(&url), status: status.as_u16(), detail }
+    Error::UnexpectedReply { url: origin(&url), status: status.as_u16(), detail, retry_after }
 }
 
 /// For a download, which may take any time as long as each step is within `timeout`.

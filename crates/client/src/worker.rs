@@ -1,10 +1,12 @@
 //! The loop that receives, runs handlers, extends their leases and settles.
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::time::Duration;
 
 use laterq_core::parse_duration;
+use tokio::sync::watch;
 use tokio::task::{self, JoinError, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
 
@@ -23,12 +25,42 @@ const SHORTEST_EMPTY_POLL: Duration = Duration::from_millis(200);
 ///
 /// `Ok` acks the message, and an error or a panic nacks it; see [`HandlerError`] for the other
 /// endings. Delivery is at least once, so make the handler safe to repeat.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 #[must_use = "nothing is received before `run` or `run_until`"]
 pub struct Worker {
     group: Group,
     concurrency: usize,
     lease: Span,
+    health: WorkerHealth,
+}
+
+/// Says whether a running [`Worker`] can work. Clones are cheap.
+#[derive(Debug, Clone, Default)]
+pub struct WorkerHealth(watch::Sender<Option<Error>>);
+
+impl WorkerHealth {
+    /// Why the worker's last receive failed; `None` while it can work.
+    pub fn failure(&self) -> Option<Error> {
+        self.0.borrow().as_ref().map(Error::copy)
+    }
+
+    /// Logs only what differs from the receive before.
+    fn record(&self, failure: Option<Error>) {
+        let text = failure.as_ref().map(Error::to_string);
+        if self.0.send_replace(failure).map(|earlier| earlier.to_string()) != text {
+            match text {
+                Some(error) => tracing::warn!(error, "cannot receive; trying again"),
+                None => tracing::info!("receiving again"),
+            }
+        }
+    }
+}
+
+/// A clone has a health of its own.
+impl Clone for Worker {
+    fn clone(&self) -> Self {
+        Self::new(self.group.clone()).concurrency(self.concurrency).lease(self.lease.clone())
+    }
 }
 
 impl Worker {
@@ -45,6 +77,11 @@ impl Worker {
         self
     }
 
+    /// A handle to keep for a health check, as running takes the worker.
+    pub fn health(&self) -> WorkerHealth {
+        self.health.clone()
+    }
+
     /// Like [`run_until`](Self::run_until), with no shutdown.
     pub async fn run<F>(self, handler: impl FnMut(Delivery) -> F) -> Result<()>
     where
@@ -56,8 +93,8 @@ impl Worker {
     /// Works until `shutdown` completes, and then until the running handlers have ended and are
     /// settled. Dropping the future aborts them instead, and their leases run out.
     ///
-    /// It outlasts a server that is away. A refusal, such as of the token or of a deleted group,
-    /// ends it in the same orderly way, with that error.
+    /// A refusal of its first request, such as of the token, ends it with that error. It outlasts
+    /// every later failure, which [`health`](Self::health) shows meanwhile.
     pub async fn run_until<F>(
         self,
         shutdown: impl Future,
@@ -99,7 +136,7 @@ impl Worker {
     }
 
     pub(crate) fn new(group: Group) -> Self {
-        Self { group, concurrency: 10, lease: "30s".into() }
+        Self { group, concurrency: 10, lease: "30s".into(), health: WorkerHealth::default() }
     }
 }
 
@@ -108,6 +145,8 @@ struct Shift {
     group: Group,
     concurrency: usize,
     lease: Duration,
+    health: WorkerHealth,
+    has_polled: bool,
     /// Received and not yet settled.
     held: usize,
     handlers: JoinSet<Result<(), HandlerError>>,
@@ -122,7 +161,7 @@ struct Shift {
 }
 
 impl Shift {
-    fn new(Worker { group, concurrency, lease }: Worker) -> Result<Self> {
+    fn new(Worker { group, concurrency, lease, health }: Worker) -> Result<Self> {
         let lease_ms = parse_duration("lease", &span_text(lease)).map_err(Error::invalid)?;
         if !(1..=laterq_core::MAX_LEASE_MS).contains(&lease_ms) {
             return Err(Error::invalid("lease: is out of range; give 1ms to 12h"));
@@ -133,6 +172,8 @@ impl Shift {
             group,
             concurrency,
             lease: Duration::from_millis(lease_ms.unsigned_abs()),
+            health,
+            has_polled: false,
             held: 0,
             handlers: JoinSet::new(),
             running: HashMap::new(),
@@ -146,7 +187,9 @@ impl Shift {
 
     fn poll(&mut self) {
         let max = MOST_PER_CALL.min(self.concurrency - self.held);
-        self.poll.spawn(poll(self.group.clone(), Receive::new().max(max).lease(self.lease)));
+        let receive = Receive::new().max(max).lease(self.lease);
+        let is_first = !std::mem::replace(&mut self.has_polled, true);
+        self.poll.spawn(poll(self.group.clone(), receive, self.health.clone(), is_first));
     }
 
     fn start<F>(&mut self, deliveries: Vec<Delivery>, handler: &mut impl FnMut(Delivery) -> F)
@@ -156,7 +199,10 @@ impl Shift {
         self.held += deliveries.len();
         for delivery in deliveries {
             let receipt = delivery.receipt.clone();
-            self.running.insert(self.handlers.spawn(handler(delivery)).id(), receipt);
+            // A handler may panic before it gives its future, which must cost only this message.
+            let started = catch_unwind(AssertUnwindSafe(|| handler(delivery)));
+            let work = async move { started.unwrap_or_else(|panic| resume_unwind(panic)).await };
+            self.running.insert(self.handlers.spawn(work).id(), receipt);
         }
     }
 
@@ -173,7 +219,7 @@ impl Shift {
         let receipts = self.finished.split_off(self.finished.len().saturating_sub(MOST_PER_CALL));
         let (group, lease) = (self.group.clone(), self.lease);
         self.acking.spawn(async move {
-            note("ack", persist(lease, || group.ack(receipts.clone())).await);
+            note("ack", persist(lease, Error::may_pass, || group.ack(receipts.clone())).await);
             receipts.len()
         });
     }
@@ -185,7 +231,8 @@ impl Shift {
             let (group, lease) = (self.group.clone(), self.lease);
             self.extending.spawn(async move {
                 if let Err(error) =
-                    persist(lease / 3, || group.extend(receipts.clone(), lease)).await
+                    persist(lease / 3, Error::may_pass, || group.extend(receipts.clone(), lease))
+                        .await
                 {
                     tracing::warn!(%error, "cannot extend leases");
                 }
@@ -194,18 +241,42 @@ impl Shift {
     }
 }
 
-async fn poll(group: Group, receive: Receive) -> Result<Vec<Delivery>> {
-    let mut backoff = Backoff::new();
+async fn poll(
+    group: Group,
+    receive: Receive,
+    health: WorkerHealth,
+    mut is_first: bool,
+) -> Result<Vec<Delivery>> {
+    let (mut backoff, mut has_failed) = (Backoff::new(), false);
     loop {
-        let started = Instant::now();
-        match group.receive(receive.clone()).await {
-            Ok(none) if none.is_empty() => sleep_until(started + SHORTEST_EMPTY_POLL).await,
-            Err(error) if error.is_retryable() || matches!(error.status(), Some(409 | 500..)) => {
-                tracing::warn!(%error, "cannot receive; trying again");
-                backoff.pause(Duration::MAX).await;
+        // A poll that does not wait shows at once whether the worker can work.
+        let (started, waits) = (Instant::now(), !is_first && !has_failed);
+        let request = if waits { receive.clone() } else { receive.clone().wait(Duration::ZERO) };
+        match group.receive(request).await {
+            Ok(deliveries) => {
+                health.record(None);
+                if !deliveries.is_empty() {
+                    return Ok(deliveries);
+                } else if waits {
+                    sleep_until(started + SHORTEST_EMPTY_POLL).await;
+                }
+                (backoff, has_failed) = (Backoff::new(), false);
             }
-            result => return result,
+            // A broker in this process answers `Invalid` once it is closed.
+            Err(error)
+                if (is_first && error.is_refusal()) || matches!(error, Error::Invalid(_)) =>
+            {
+                health.0.send_replace(Some(error.copy()));
+                return Err(error);
+            }
+            Err(error) => {
+                let retry_after = error.retry_after();
+                health.record(Some(error));
+                has_failed = true;
+                backoff.pause(retry_after, Duration::MAX).await;
+            }
         }
+        is_first = false;
     }
 }
 

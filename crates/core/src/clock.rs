@@ -1,5 +1,7 @@
 //! Instants and the source they come from.
 
+use crate::{Error, Result};
+
 /// Milliseconds since the Unix epoch. Durations are plain `i64`s whose names end in `_ms`.
 pub type Millis = i64;
 
@@ -53,6 +55,19 @@ impl ClockMove {
             Self::Set(at) => Now::from_millis(at),
         }
     }
+
+    /// What to add to the clock's offset. The bound leaves room for due times that can be written.
+    pub fn step_micros(self, now: Now) -> Result<i64> {
+        const YEAR_9000: Millis = 221_845_392_000_000;
+        let target_ms = match self {
+            Self::Advance { by_ms } => now.after(by_ms),
+            Self::Set(at) => at,
+        };
+        if !(0..YEAR_9000).contains(&target_ms) {
+            return Err(Error::invalid("the test clock runs only between the years 1970 and 9000"));
+        }
+        Ok(self.target(now).micros - now.micros)
+    }
 }
 
 #[cfg(test)]
@@ -73,5 +88,13 @@ mod tests {
         let now = Now { micros: 5_001 };
         let target = ClockMove::Advance { by_ms: 10 }.target(now);
         assert_eq!(target.millis(), now.after(10));
+    }
+
+    #[test]
+    fn a_move_stays_within_the_calendar() {
+        let step = |change: ClockMove| change.step_micros(Now::from_millis(5));
+        assert_eq!(step(ClockMove::Advance { by_ms: 2 }), Ok(2_000));
+        assert!(step(ClockMove::Advance { by_ms: i64::MAX }).is_err());
+        assert!(step(ClockMove::Set(-1)).is_err());
     }
 }

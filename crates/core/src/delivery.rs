@@ -1,10 +1,12 @@
 //! Leases, their settlement, and dead letters.
 
 use crate::message::narrows_to;
-use crate::{Message, Millis};
+use crate::{Message, Millis, REPLY_BYTES, code};
 
 /// A group hands out nothing more while it holds this many leases.
 pub const MAX_LEASES_PER_GROUP: usize = 250_000;
+/// How soon such a group is asked again, since the ack that makes room wakes nobody.
+pub const FULL_GROUP_PAUSE_MS: i64 = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Receive {
@@ -14,16 +16,28 @@ pub struct Receive {
     pub lease_ms: Option<i64>,
     /// Create a missing topic or group with default settings. A deleted group is never recreated.
     pub create: bool,
+    /// The most [bytes](crate::Content::size) to hand out. The store stops at the first message
+    /// that does not fit, and reads no more bodies than it must.
+    pub room: usize,
+}
+
+impl Receive {
+    /// Up to `max` messages of a group that exists, under its own lease.
+    pub const fn up_to(max: usize) -> Self {
+        Self { max, lease_ms: None, create: false, room: REPLY_BYTES }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Received {
-    /// Repeats whose time has come, oldest time first; then first attempts in line order.
+    /// Repeats whose time has come, oldest time first; then first attempts in timeline order.
     pub deliveries: Vec<Delivery>,
     /// For an empty reply, when to ask again at the latest: a due time, a retry, the end of a lease
     /// or of a rate limit. It may be early, or already past if the store stopped to bound its work.
     /// `None` means only after a [`Wake`](crate::Wake).
     pub next_at: Option<Millis>,
+    /// If the reply is empty because the next message is too large: a `room` that takes it.
+    pub needs_room: Option<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -68,11 +82,12 @@ pub struct Settled {
 /// The `error` of a delivery whose lease ran out.
 pub const LEASE_ENDED: &str = "the lease ended";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum DeadReason {
-    Attempts,
-    Rejected,
-    Expired,
+code! {
+    pub enum DeadReason {
+        Attempts = "attempts",
+        Rejected = "rejected",
+        Expired = "expired",
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -83,6 +98,13 @@ pub struct DeadLetter {
     pub attempt: u32,
     pub error: Option<String>,
     pub died_at: Millis,
+}
+
+impl DeadLetter {
+    /// The bytes that count towards a page's `room`.
+    pub fn size(&self) -> usize {
+        self.message.content.size() + self.error.as_ref().map_or(0, String::len)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -96,15 +118,19 @@ impl DeadFilter {
     pub fn matches(&self, letter: &DeadLetter) -> bool {
         narrows_to(&self.key, &letter.message.content.key)
             && narrows_to(&self.tag, &letter.message.content.tag)
-            && self.reason.is_none_or(|reason| reason == letter.reason)
+            && self.takes_reason(letter.reason, None)
     }
 
-    /// Expired messages were meant not to arrive late, so a bulk redrive takes them only by name.
     pub fn selects(&self, letter: &DeadLetter, action: DeadAction) -> bool {
-        let spared = action != DeadAction::Discard
-            && letter.reason == DeadReason::Expired
-            && self.reason.is_none();
-        !spared && self.matches(letter)
+        self.takes_reason(letter.reason, Some(action)) && self.matches(letter)
+    }
+
+    /// For an action on all that match, or without one for a list.
+    ///
+    /// Expired messages were meant not to arrive late, so a bulk redrive takes them only by name.
+    pub fn takes_reason(&self, reason: DeadReason, action: Option<DeadAction>) -> bool {
+        let is_redrive = matches!(action, Some(DeadAction::Redrive { .. }));
+        self.reason.map_or(!is_redrive || reason != DeadReason::Expired, |named| named == reason)
     }
 }
 
@@ -117,9 +143,19 @@ pub enum DeadSelection {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DeadAction {
-    /// Back at attempt 1, after a random part of the spread. An expired one no longer expires.
+    /// Back at attempt 1, after a random part of the spread. An expired one does not expire again.
     Redrive {
         spread_ms: i64,
     },
     Discard,
+}
+
+impl DeadAction {
+    /// `None` for a discard.
+    pub fn spread_ms(self) -> Option<i64> {
+        match self {
+            Self::Redrive { spread_ms } => Some(spread_ms),
+            Self::Discard => None,
+        }
+    }
 }

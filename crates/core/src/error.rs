@@ -2,7 +2,7 @@
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure whose `detail` is fit to show to the user: it names the field, the cause and the mend.
+/// A failure whose `detail` is fit to show to the user: it names the field, the cause and the fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{detail}")]
 pub struct Error {
@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Forbidden,
     NotFound,
     Conflict,
+    /// What was to be changed has been changed since its caller read it.
+    Stale,
     TooLarge,
     Overloaded,
     /// The outcome is unknown.
@@ -41,6 +43,10 @@ impl Error {
         Self::new(ErrorKind::Unavailable, detail)
     }
 
+    pub fn closed() -> Self {
+        Self::unavailable("the store is closed")
+    }
+
     pub fn no_topic(topic: &str) -> Self {
         Self::not_found(format!("topic `{topic}` does not exist; check the name, or PUT it"))
     }
@@ -61,6 +67,10 @@ impl Error {
         Self::not_found(format!("topic `{topic}` has no schedule `{name}`"))
     }
 
+    pub fn stale() -> Self {
+        Self::new(ErrorKind::Stale, "it has changed since it was read; read it again")
+    }
+
     pub fn bad_cursor() -> Self {
         Self::invalid("cursor: not one that this list gave out; pass the `next` of the last page")
     }
@@ -70,5 +80,13 @@ impl Error {
             ErrorKind::Forbidden,
             "the clock can be moved only on a server started with --test-clock",
         )
+    }
+}
+
+/// A user's text as a refusal shows it: quoted, escaped and cut short.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
     }
 }

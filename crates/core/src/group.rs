@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::Millis;
 
-/// Stores keep this as JSON, so its field names are part of their formats.
+/// Stores keep all of this as JSON, so its field names are part of their formats. A new field needs
+/// only a default, unless a store has to act on it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GroupSettings {
-    /// Used at creation only; a later PUT leaves the first value in place.
+    /// Used at creation only.
     pub start: Start,
     /// `None` takes every message, tagged or not.
     pub tags: Option<Vec<String>>,
@@ -20,6 +21,10 @@ pub struct GroupSettings {
     /// Messages per second.
     pub rate: Option<f64>,
     pub webhook: Option<Webhook>,
+    /// Why the server paused the group. It is no setting, but is stored with them. It is written
+    /// before the pause, so it means nothing while the group is not paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause_reason: Option<String>,
 }
 
 impl Default for GroupSettings {
@@ -34,11 +39,29 @@ impl Default for GroupSettings {
             ordered: false,
             rate: None,
             webhook: None,
+            pause_reason: None,
         }
     }
 }
 
 impl GroupSettings {
+    /// About what a group with these settings takes, in memory or in a reply.
+    pub fn size(&self) -> usize {
+        let tags = self.tags.iter().flatten().map(|tag| size_of::<String>() + tag.len());
+        let webhook = self.webhook.as_ref().map_or(0, |it| it.url.len() + it.secret.len());
+        512 + tags.sum::<usize>() + self.backoff_ms.len() * size_of::<String>() + webhook
+    }
+
+    /// Takes the settings of a PUT on a group that exists, which keeps its `start`.
+    pub fn replace(&mut self, new: Self) {
+        *self = Self { start: self.start, ..new };
+    }
+
+    /// What users have set, which is what an `ETag` stands for.
+    pub fn declared(&self) -> Self {
+        Self { pause_reason: None, ..self.clone() }
+    }
+
     pub fn takes_tag(&self, tag: Option<&str>) -> bool {
         let listed = |tags: &Vec<String>| tags.iter().any(|listed| Some(listed.as_str()) == tag);
         self.tags.as_ref().is_none_or(listed)
@@ -55,7 +78,7 @@ impl GroupSettings {
     }
 }
 
-/// A place in a topic's line, where a group starts or seeks to.
+/// A position in a topic's timeline, where a group starts or seeks to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {
@@ -63,7 +86,7 @@ pub enum Start {
     Earliest,
     /// Past everything that is due already.
     Now,
-    /// The first message that joined, or will join, the line at or after this time.
+    /// The first message that joined, or will join, the timeline at or after this time.
     At(Millis),
 }
 
@@ -90,7 +113,7 @@ impl std::fmt::Debug for Webhook {
 pub enum Steer {
     Pause,
     Resume,
-    /// Drops leases and retries. Dead letters stay dead: a replay passes over them.
+    /// Drops leases and retries. Dead letters stay dead: a replay skips them.
     Seek(Start),
 }
 
@@ -104,8 +127,8 @@ pub struct GroupInfo {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct GroupCounts {
-    /// Due messages in the state `Waiting`, including those behind a blocked key. Until the group
-    /// has passed them, messages with other tags and dead letters under replay may be counted too.
+    /// Due messages in the state `Waiting`, including those behind a blocked key. Until the group's
+    /// cursor is past them, messages with other tags and dead letters under replay may be counted too.
     pub ready: u64,
     pub leased: u64,
     pub retrying: u64,

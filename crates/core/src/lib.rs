@@ -2,10 +2,15 @@
 //!
 //! Nothing here does I/O, reads a clock or draws a random number: those arrive as arguments.
 
+mod checkpoint;
 mod clock;
+mod code;
+mod content;
 mod delivery;
 mod error;
+mod expected;
 mod group;
+mod health;
 mod limits;
 mod message;
 mod page;
@@ -16,10 +21,15 @@ mod store;
 mod time;
 mod topic;
 
+pub use checkpoint::*;
 pub use clock::*;
+pub use code::*;
+pub use content::*;
 pub use delivery::*;
 pub use error::*;
+pub use expected::*;
 pub use group::*;
+pub use health::*;
 pub use limits::*;
 pub use message::*;
 pub use page::*;

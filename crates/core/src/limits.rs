@@ -1,6 +1,6 @@
 //! Bounds on what a request and a store may hold, and the rule for names.
 
-use crate::{DAY_MS, Error, ErrorKind, HOUR_MS, Result, SECOND_MS};
+use crate::{DAY_MS, Error, ErrorKind, HOUR_MS, Millis, Result, SECOND_MS, excerpt};
 
 pub const MAX_NAME_LENGTH: usize = 200;
 pub const MAX_LEASE_MS: i64 = 12 * HOUR_MS;
@@ -12,6 +12,8 @@ pub const MOST_ENTRIES: usize = 100_000;
 pub const MOST_HEADERS: usize = 1024;
 /// The bound of durations that have no other.
 pub const CENTURY_MS: i64 = 36_525 * DAY_MS;
+/// In March 1973. An earlier due time is a mistake: it was never set, or it counts seconds.
+pub const EARLIEST_DUE_AT: Millis = 100_000_000_000;
 
 /// The bounds that an operator can change.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,7 +21,7 @@ pub struct Limits {
     pub body_bytes: usize,
     pub request_bytes: usize,
     pub array_entries: usize,
-    /// Of a key, and of a `dedup_id`.
+    /// Of a key, and of a `dedup_id`, which may always have 64 bytes.
     pub key_bytes: usize,
     pub tag_bytes: usize,
     pub headers: usize,
@@ -98,14 +100,6 @@ pub fn check_name(field: &str, name: &str) -> Result<()> {
         "{field}: {} {cause}; a name is 1 to {MAX_NAME_LENGTH} of A-Z a-z 0-9 . _ -",
         excerpt(name)
     )))
-}
-
-/// A user's text as a refusal shows it: quoted, escaped and cut short.
-pub fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
-        None => format!("{text:?}"),
-    }
 }
 
 fn admit(noun: &str, existing: usize, most: usize, setting: &str) -> Result<()> {

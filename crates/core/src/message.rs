@@ -1,52 +1,9 @@
 //! Messages, from publishing to looking them up.
 
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use crate::{Content, Millis, code};
 
-use crate::Millis;
-
-/// What a producer sends and a consumer gets back unchanged.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Content {
-    pub key: Option<String>,
-    pub tag: Option<String>,
-    pub headers: Vec<(String, String)>,
-    pub body: Body,
-    /// What a door or bridge keeps beyond the model, such as typed headers. Opaque to stores.
-    pub envelope: Bytes,
-}
-
-impl Content {
-    /// The bytes that count towards [`REPLY_BYTES`](crate::REPLY_BYTES).
-    pub fn size(&self) -> usize {
-        let headers = self.headers.iter().map(|(name, value)| name.len() + value.len());
-        self.body.bytes.len() + headers.sum::<usize>()
-    }
-}
-
-/// No store parses a body.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Body {
-    pub kind: BodyKind,
-    pub bytes: Bytes,
-}
-
-impl Body {
-    pub fn text(text: impl Into<String>) -> Self {
-        Self { kind: BodyKind::Text, bytes: text.into().into() }
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum BodyKind {
-    /// UTF-8, without quotes or escapes.
-    #[default]
-    Text,
-    /// One JSON value other than a string, byte for byte.
-    Json,
-    Binary,
-}
+/// The refusal of an `if_exists` on a message without a key.
+pub const IF_EXISTS_NEEDS_KEY: &str = "if_exists: compares keys; give the message a `key`";
 
 /// A validated message with its due time worked out.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -59,15 +16,40 @@ pub struct NewMessage {
     pub dedup_id: Option<String>,
 }
 
-/// What to do when a scheduled message has the same key and tag.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum IfExists {
-    #[default]
-    Add,
-    /// Store nothing, and answer with the one that is due first.
-    Keep,
-    /// Remove them all, leaving no record.
-    Replace,
+impl NewMessage {
+    /// The key under which to look for its *twins*: scheduled messages with its key and tag.
+    pub fn twin_key(&self) -> Option<&str> {
+        self.content.key.as_deref().filter(|_| self.if_exists != IfExists::Add)
+    }
+
+    pub fn into_message(self, id: String) -> Message {
+        let Self { content, created_at, due_at, expires_after_ms, .. } = self;
+        Message { id, content, created_at, due_at, expires_after_ms }
+    }
+}
+
+code! {
+    /// What to do when a scheduled message has the same key and tag.
+    #[derive(Default)]
+    pub enum IfExists {
+        #[default]
+        Add = "add",
+        /// Store nothing, and answer with the one that is due first.
+        Keep = "keep",
+        /// Remove them all, leaving no record.
+        Replace = "replace",
+    }
+}
+
+impl IfExists {
+    /// What becomes of a message that is no duplicate.
+    pub fn outcome(self, has_twin: bool) -> PublishOutcome {
+        match self {
+            Self::Keep if has_twin => PublishOutcome::Kept,
+            Self::Replace if has_twin => PublishOutcome::Replaced,
+            _ => PublishOutcome::Created,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -77,12 +59,20 @@ pub struct Published {
     pub outcome: PublishOutcome,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum PublishOutcome {
-    Created,
-    Kept,
-    Replaced,
-    Duplicate,
+code! {
+    pub enum PublishOutcome {
+        Created = "created",
+        Kept = "kept",
+        Replaced = "replaced",
+        Duplicate = "duplicate",
+    }
+}
+
+impl Published {
+    /// Whether a message was stored.
+    pub fn is_new(&self) -> bool {
+        matches!(self.outcome, PublishOutcome::Created | PublishOutcome::Replaced)
+    }
 }
 
 /// A stored message.
@@ -103,12 +93,13 @@ impl Message {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum MessageState {
-    Scheduled,
-    Due,
-    /// Only a record is left; its body is empty.
-    Cancelled,
+code! {
+    pub enum MessageState {
+        Scheduled = "scheduled",
+        Due = "due",
+        /// Only a record is left; its body is empty.
+        Cancelled = "cancelled",
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -135,16 +126,17 @@ pub struct GroupTrace {
     pub error: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum DeliveryState {
-    /// Not yet due, or ready to be handed out, for the first time or again.
-    Waiting,
-    Leased,
-    /// In a backoff, a snooze or a redrive's spread that has not ended.
-    Retrying,
-    Dead,
-    /// Acked, discarded, skipped or filtered out.
-    Done,
+code! {
+    pub enum DeliveryState {
+        /// Not yet due, or ready to be handed out, for the first time or again.
+        Waiting = "waiting",
+        Leased = "leased",
+        /// In a backoff, a snooze or a redrive's spread that has not ended.
+        Retrying = "retrying",
+        Dead = "dead",
+        /// Acked, discarded, skipped or filtered out.
+        Done = "done",
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

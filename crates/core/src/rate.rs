@@ -3,7 +3,7 @@
 use crate::{Millis, Now};
 
 /// Unused allowance is saved for this long: enough to batch, too little to burst.
-const SAVED_SECONDS: f64 = 0.1;
+pub const RATE_SAVED_SECONDS: f64 = 0.1;
 
 /// A token bucket that starts with one message's allowance.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -20,7 +20,7 @@ impl RateLimiter {
     /// How many messages may go out at `now`.
     pub fn allowance(&mut self, rate: f64, now: Now) -> usize {
         let elapsed_seconds = (now.micros - self.filled_at.micros).max(0) as f64 / 1e6;
-        self.tokens = (self.tokens + elapsed_seconds * rate).min(1.0 + rate * SAVED_SECONDS);
+        self.tokens = (self.tokens + elapsed_seconds * rate).min(1.0 + rate * RATE_SAVED_SECONDS);
         self.filled_at = now;
         self.tokens as usize
     }

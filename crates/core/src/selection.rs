@@ -1,6 +1,6 @@
 //! Choosing messages to cancel or reschedule, and the report of what happened to them.
 
-use crate::Millis;
+use crate::{MessageState, Millis, code};
 
 /// A report lists this many messages; its counts cover all.
 pub const REPORTED_MESSAGES: usize = 1000;
@@ -19,12 +19,45 @@ pub enum SelectBy {
     Ids(Vec<String>),
 }
 
+/// What to do with the selected messages.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ChangeAction {
+    /// `force` also removes the messages for which it is too late.
+    Cancel {
+        force: bool,
+    },
+    Reschedule {
+        due_at: Millis,
+    },
+}
+
+impl ChangeAction {
+    /// The new due time; `None` for a cancel.
+    pub fn due_at(self) -> Option<Millis> {
+        match self {
+            Self::Cancel { .. } => None,
+            Self::Reschedule { due_at } => Some(due_at),
+        }
+    }
+
+    /// What it reports of a message that it finds in `state`, if anything.
+    pub fn outcome(self, state: MessageState) -> Option<ChangeOutcome> {
+        match (state, self) {
+            (MessageState::Due, _) => Some(ChangeOutcome::TooLate),
+            (MessageState::Scheduled, Self::Cancel { .. }) => Some(ChangeOutcome::Cancelled),
+            (MessageState::Scheduled, Self::Reschedule { .. }) => Some(ChangeOutcome::Rescheduled),
+            (MessageState::Cancelled, Self::Cancel { .. }) => Some(ChangeOutcome::AlreadyCancelled),
+            (MessageState::Cancelled, Self::Reschedule { .. }) => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ChangeReport {
     /// Cancelled or rescheduled by this call.
     pub changed: u64,
     pub too_late: u64,
-    /// Per key: its messages in line order, then its earlier cancellations.
+    /// Per key: its messages in timeline order, then its earlier cancellations.
     pub messages: Vec<Change>,
 }
 
@@ -55,11 +88,12 @@ pub struct Change {
     pub outcome: ChangeOutcome,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ChangeOutcome {
-    Cancelled,
-    Rescheduled,
-    /// Reported by cancel only: reschedule does not match cancelled records.
-    AlreadyCancelled,
-    TooLate,
+code! {
+    pub enum ChangeOutcome {
+        Cancelled = "cancelled",
+        Rescheduled = "rescheduled",
+        /// Reported by cancel only: reschedule does not match cancelled records.
+        AlreadyCancelled = "already_cancelled",
+        TooLate = "too_late",
+    }
 }

@@ -11,9 +11,11 @@ use crate::*;
 /// - Arguments are already validated. A missing topic, group, message or schedule is `NotFound`.
 /// - A change is durable when its call returns, and so is whatever the reply reports. Only
 ///   [`receive`](Store::receive) need not be.
+/// - A change whose [`Expected`] settings or revision are not the stored ones is `Stale`, and
+///   changes nothing. That comes before `NotFound`.
 /// - Any call may be dropped midway: its entries are then applied in whole or not at all.
-/// - A topic's *line* is its messages by due time, ties in publish order. One that is published or
-///   rescheduled with its due time already reached joins the end of the due ones.
+/// - A topic's *timeline* is its messages by due time, ties in publish order. One that is published
+///   or rescheduled with its due time already reached joins the end of the due ones.
 /// - Leases end, and messages fall due, without any call: every operation sees the effect. An ended
 ///   lease is a nack at `lease_until` with the error [`LEASE_ENDED`], but its receipt stays good
 ///   until the message is handed out again or dead.
@@ -28,7 +30,7 @@ pub trait Store: Send + Sync + 'static {
     /// Sets the one listener for [`Wake`]s. It must be quick, and must not call the store.
     fn watch(&self, listener: Listener);
 
-    /// What a confirmation is worth, or why the store cannot serve.
+    /// What a confirmation is worth, or why the store cannot serve. It is asked every second.
     async fn health(&self) -> Result<Health>;
 
     /// The store's own figures for the metrics. Cheap, and a fixed few.
@@ -48,7 +50,7 @@ pub trait Store: Send + Sync + 'static {
 
     async fn message(&self, topic: &str, id: &str) -> Result<Traced>;
 
-    /// Lists messages in line order; a cancelled record stands where its message stood.
+    /// Lists messages in timeline order; a cancelled record stands where its message stood.
     async fn messages(
         &self,
         topic: &str,
@@ -80,7 +82,7 @@ pub trait Store: Send + Sync + 'static {
         settlement: &Settlement,
     ) -> Result<Settled>;
 
-    /// Lists a group's dead letters in line order.
+    /// Lists a group's dead letters in timeline order.
     async fn dead_letters(
         &self,
         topic: &str,
@@ -99,33 +101,60 @@ pub trait Store: Send + Sync + 'static {
     ) -> Result<u64>;
 
     /// Creates a group, and its topic, or replaces its settings. A pause stays.
-    async fn put_group(
+    async fn put_group_if(
         &self,
         topic: &str,
         group: &str,
+        expected: &Expected<GroupSettings>,
         settings: GroupSettings,
     ) -> Result<GroupInfo>;
+
+    async fn put_group(&self, topic: &str, group: &str, new: GroupSettings) -> Result<GroupInfo> {
+        self.put_group_if(topic, group, &Expected::Anything, new).await
+    }
 
     async fn group(&self, topic: &str, group: &str) -> Result<GroupInfo>;
 
     async fn steer_group(&self, topic: &str, group: &str, steer: Steer) -> Result<GroupInfo>;
 
-    async fn delete_group(&self, topic: &str, group: &str) -> Result<()>;
+    async fn delete_group_if(
+        &self,
+        topic: &str,
+        group: &str,
+        expected: &Expected<GroupSettings>,
+    ) -> Result<()>;
+
+    async fn delete_group(&self, topic: &str, group: &str) -> Result<()> {
+        self.delete_group_if(topic, group, &Expected::Anything).await
+    }
 
     /// The settings of a topic that is created without a PUT.
     fn topic_defaults(&self) -> TopicSettings {
         TopicSettings::default()
     }
 
-    async fn put_topic(&self, topic: &str, settings: TopicSettings) -> Result<TopicInfo>;
+    async fn put_topic_if(
+        &self,
+        topic: &str,
+        expected: &Expected<TopicSettings>,
+        settings: TopicSettings,
+    ) -> Result<TopicInfo>;
+
+    async fn put_topic(&self, topic: &str, settings: TopicSettings) -> Result<TopicInfo> {
+        self.put_topic_if(topic, &Expected::Anything, settings).await
+    }
 
     async fn topic(&self, topic: &str) -> Result<TopicInfo>;
 
     /// Lists topics by name.
     async fn topics(&self, page: &PageRequest) -> Result<Page<TopicInfo>>;
 
-    /// Removes a topic with its messages, groups and schedules. The name is free at once.
-    async fn delete_topic(&self, topic: &str) -> Result<()>;
+    /// Removes a topic with its messages, groups, schedules and checkpoints. The name is free at once.
+    async fn delete_topic_if(&self, topic: &str, expected: &Expected<TopicSettings>) -> Result<()>;
+
+    async fn delete_topic(&self, topic: &str) -> Result<()> {
+        self.delete_topic_if(topic, &Expected::Anything).await
+    }
 
     /// Counts the scheduled messages that fall due in each bucket.
     async fn forecast(&self, topic: &str, buckets: Buckets) -> Result<Vec<u64>>;
@@ -140,10 +169,35 @@ pub trait Store: Send + Sync + 'static {
     /// Lists a topic's schedules by name.
     async fn schedules(&self, topic: &str, page: &PageRequest) -> Result<Page<StoredSchedule>>;
 
-    async fn delete_schedule(&self, topic: &str, name: &str) -> Result<()>;
+    async fn delete_schedule_if(
+        &self,
+        topic: &str,
+        name: &str,
+        revision: &Expected<u64>,
+    ) -> Result<()>;
+
+    async fn delete_schedule(&self, topic: &str, name: &str) -> Result<()> {
+        self.delete_schedule_if(topic, name, &Expected::Anything).await
+    }
 
     /// Up to `limit` schedules that need the engine. Cheap when there are none.
     async fn due_schedules(&self, limit: usize) -> Result<DueSchedules>;
+
+    /// The default for a name that has never been saved. All steps of the saves up to its revision
+    /// have taken effect.
+    async fn checkpoint(&self, topic: &str, name: &str) -> Result<Checkpoint>;
+
+    /// Applies `steps` in order and saves the checkpoint under the next revision, all or nothing,
+    /// if its `revision` is still the stored one. `Stale` otherwise, which fences a replaced writer.
+    ///
+    /// Only the cancel of a key that is too crowded to be atomic can be begun by a save that fails.
+    async fn save_checkpoint(
+        &self,
+        topic: &str,
+        name: &str,
+        checkpoint: Checkpoint,
+        steps: Vec<Step>,
+    ) -> Result<Applied>;
 
     /// Gives back the space of what has outlived its retention, and says when to call again.
     /// `None` means only after a [`Wake::Upkeep`].
@@ -167,7 +221,8 @@ pub type Listener = Arc<dyn Fn(Wake<'_>) + Send + Sync>;
 pub enum Wake<'a> {
     /// A receive on this group, or on every group of the topic, may have another answer from `at` on.
     Receive { topic: &'a str, group: Option<&'a str>, at: Millis },
-    /// A group was PUT or deleted, or (`None`) its whole topic was deleted. Its receives wake too.
+    /// A group was created, replaced or deleted, or (`None`) its whole topic was deleted.
+    /// Its receives wake too.
     Settings { topic: &'a str, group: Option<&'a str> },
     /// A schedule is due at `at`.
     Schedules { at: Millis },
@@ -175,35 +230,6 @@ pub enum Wake<'a> {
     Upkeep { at: Millis },
     /// The clock was moved, or wakes may have been missed.
     Everything,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Health {
-    /// Such as `embedded`.
-    pub store: &'static str,
-    /// What has happened to a change when it is confirmed, such as `synced`.
-    pub durability: &'static str,
-}
-
-/// A figure that the metrics show as `laterq_store_NAME`.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Measure {
-    /// It ends in its unit, as in `used_bytes`. A counter's `_total` is left out.
-    pub name: &'static str,
-    pub help: &'static str,
-    /// Whether it only grows.
-    pub is_counter: bool,
-    pub value: f64,
-}
-
-impl Measure {
-    pub fn gauge(name: &'static str, help: &'static str, value: f64) -> Self {
-        Self { name, help, is_counter: false, value }
-    }
-
-    pub fn counter(name: &'static str, help: &'static str, value: f64) -> Self {
-        Self { name, help, is_counter: true, value }
-    }
 }
 
 /// One file of a backup. Reading it blocks.

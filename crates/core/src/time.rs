@@ -3,7 +3,7 @@
 //! Each parser takes the name of the field it reads, for its refusals.
 
 use jiff::fmt::temporal::{DateTimePrinter, Pieces};
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
 use crate::{Error, Millis, Result, excerpt};
@@ -95,8 +95,10 @@ pub fn parse_time(field: &str, text: &str, zone: Option<&TimeZone>) -> Result<Mi
 }
 
 /// Looks up an IANA name, such as `Asia/Shanghai`.
+///
+/// The rules are those built into laterq. The host's may be older, and differ between nodes.
 pub fn parse_time_zone(field: &str, name: &str) -> Result<TimeZone> {
-    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
+    TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
         Error::invalid(format!(
             "{field}: {} is not a time zone; write an IANA name, such as \"Asia/Shanghai\"",
             excerpt(name)
@@ -180,7 +182,7 @@ mod tests {
 
     #[test]
     fn a_refused_duration_says_what_to_write() {
-        for (text, mend) in [
+        for (text, fix) in [
             ("5000", "\"5000ms\""),
             ("1 month", "\"30d\""),
             ("P1Y", "\"365d\""),
@@ -189,7 +191,7 @@ mod tests {
             ("99999999999999999999d", "\"30m\""),
         ] {
             let detail = parse_duration("delay", text).unwrap_err().detail;
-            assert!(detail.starts_with("delay: ") && detail.contains(mend), "{detail}");
+            assert!(detail.starts_with("delay: ") && detail.contains(fix), "{detail}");
         }
     }
 
@@ -225,6 +227,14 @@ mod tests {
         assert_eq!(utc("2027-03-14 02:30", zone).unwrap(), "2027-03-14T07:30:00.000Z");
         assert_eq!(utc("2027-11-07 01:30", zone).unwrap(), "2027-11-07T05:30:00.000Z");
         assert_eq!(utc("2027-11-07T01:30:00Z", zone).unwrap(), "2027-11-07T01:30:00.000Z");
+    }
+
+    #[test]
+    fn zone_rules_are_the_bundled_ones() {
+        // Zone files from before 2026 have Vancouver an hour further from UTC in winter.
+        let zone = Some("America/Vancouver");
+        assert_eq!(utc("2027-01-15 09:00", zone).unwrap(), "2027-01-15T16:00:00.000Z");
+        assert!(parse_time_zone("time_zone", "localtime").is_err());
     }
 
     #[test]

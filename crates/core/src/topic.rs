@@ -19,6 +19,13 @@ impl Default for TopicSettings {
     }
 }
 
+impl TopicSettings {
+    /// Whether the `dedup_id` of a message from `created_at` is still remembered.
+    pub fn is_in_dedup_window(&self, created_at: Millis, now: Millis) -> bool {
+        now < created_at.saturating_add(self.dedup_window_ms)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct TopicInfo {
     pub name: String,
@@ -26,6 +33,13 @@ pub struct TopicInfo {
     pub scheduled: u64,
     /// By name.
     pub groups: Vec<GroupInfo>,
+}
+
+impl TopicInfo {
+    /// The bytes that count towards a page's `room`.
+    pub fn size(&self) -> usize {
+        self.name.len() + self.groups.iter().map(|group| group.settings.size()).sum::<usize>()
+    }
 }
 
 /// `count` adjoining spans of due times. `from` and `step_ms` are whole minutes.

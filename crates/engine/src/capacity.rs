@@ -5,6 +5,8 @@ use std::time::Duration;
 /// Past one of these, a request is refused as `Overloaded`, or a connection is closed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Capacity {
+    /// Of all connections and all work in flight together, with the copies that it makes.
+    pub work_bytes: usize,
     pub connections: usize,
     pub waiting_polls: usize,
     /// Of all requests that are being read or carried out.
@@ -20,6 +22,7 @@ pub struct Capacity {
 impl Default for Capacity {
     fn default() -> Self {
         Self {
+            work_bytes: 1 << 30,
             connections: 12_000,
             waiting_polls: 11_000,
             request_bytes: 96 << 20,

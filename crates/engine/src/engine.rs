@@ -1,21 +1,24 @@
-//! The engine's life: starting, following the store's wakes, upkeep, and stopping.
+//! The engine's settings, and the state that its operations share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
-use laterq_api::MoveClock;
-use laterq_core::{Error, Health, Limits, Millis, Now, Result, Store, Wake};
-use laterq_schedules::Schedules;
-use tokio::sync::{Semaphore, broadcast};
+use laterq_core::{Durability, Error, Limits, NewMessage, Now, PageRequest, Result, Store};
+use tokio::sync::{Mutex, Notify, Semaphore, broadcast};
 use tokio::task::JoinSet;
 
 use crate::alarm::{Alarm, Timers};
+use crate::budget::Charge;
+use crate::capacity::Capacity;
+use crate::memory::Memory;
 use crate::polls::Polls;
+use crate::reloadable::Reloadable;
+use crate::safety::{Safety, SafetyWatch};
 use crate::telemetry::Telemetry;
 use crate::turns::Turns;
-use crate::{Budget, Capacity, WebhookHost, validate};
+use crate::validate;
+use crate::webhook::{self, WebhookHost};
 
-const UPKEEP_RETRY_MS: i64 = 5_000;
 const SETTINGS_CHANGES_KEPT: usize = 1024;
 
 #[derive(Debug, Clone)]
@@ -25,7 +28,9 @@ pub struct Settings {
     /// Whether publishing and receiving create the topics and groups that they name.
     pub auto_create: bool,
     /// The only hosts that a webhook may call.
-    pub webhook_hosts: Vec<WebhookHost>,
+    pub webhook_hosts: Reloadable<Vec<WebhookHost>>,
+    /// New messages are refused while the store is below this.
+    pub min_durability: Durability,
 }
 
 impl Default for Settings {
@@ -34,14 +39,15 @@ impl Default for Settings {
             limits: Limits::default(),
             capacity: Capacity::default(),
             auto_create: true,
-            webhook_hosts: Vec::new(),
+            webhook_hosts: Vec::new().into(),
+            min_durability: Durability::default(),
         }
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SettingsChange {
-    /// A group was PUT or deleted, or (`None`) its whole topic was deleted.
+    /// A group was created, changed or deleted, or (`None`) its whole topic was deleted.
     Changed { topic: String, group: Option<String> },
     /// Changes may have been missed.
     Everything,
@@ -52,45 +58,6 @@ pub enum SettingsChange {
 pub struct Engine(pub(crate) Arc<Shared>);
 
 impl Engine {
-    /// Starts schedules and upkeep on the current tokio runtime. They run until [`Engine::close`].
-    pub fn start(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
-        let timers = Timers::spawn()
-            .map_err(|cause| Error::unavailable(format!("cannot start the timers: {cause}")))?;
-        let replies = Budget::new(settings.capacity.reply_bytes);
-        let shared = Arc::new(Shared {
-            schedules: Schedules::new(store.clone()),
-            store,
-            poll_places: Semaphore::new(settings.capacity.waiting_polls),
-            requests: Budget::new(settings.capacity.request_bytes),
-            turns: Turns::new(replies.clone()),
-            replies,
-            settings,
-            timers,
-            polls: Polls::default(),
-            telemetry: Telemetry::default(),
-            webhook_put: tokio::sync::Mutex::default(),
-            backup_turn: Arc::default(),
-            upkeep: Alarm::default(),
-            settings_changes: broadcast::Sender::new(SETTINGS_CHANGES_KEPT),
-            stopping: AtomicBool::new(false),
-            tasks: parking_lot::Mutex::default(),
-        });
-        let listener = Arc::downgrade(&shared);
-        shared.store.watch(Arc::new(move |wake| {
-            if let Some(shared) = listener.upgrade() {
-                shared.wake(wake);
-            }
-        }));
-        let (keeper, scheduler) = (shared.clone(), shared.clone());
-        shared.tasks.lock().spawn(async move { keeper.keep_up().await });
-        shared.tasks.lock().spawn(async move { scheduler.schedules.run().await });
-        Ok(Self(shared))
-    }
-
-    pub fn store(&self) -> &Arc<dyn Store> {
-        &self.0.store
-    }
-
     pub fn telemetry(&self) -> &Telemetry {
         &self.0.telemetry
     }
@@ -107,34 +74,8 @@ impl Engine {
         &self.0.settings.capacity
     }
 
-    /// What a door charges the requests to that it holds.
-    pub fn request_budget(&self) -> &Arc<Budget> {
-        &self.0.requests
-    }
-
-    /// What a door charges the replies to that it has not yet written.
-    pub fn reply_budget(&self) -> &Arc<Budget> {
-        &self.0.replies
-    }
-
     pub fn now(&self) -> Now {
         self.0.store.now()
-    }
-
-    pub async fn move_clock(&self, request: MoveClock) -> Result<Now> {
-        let now = self.0.store.move_clock(validate::clock_move(request, self.now())?).await?;
-        // Otherwise a second move could overtake the ticks of this one.
-        if let Err(error) = self.0.schedules.fire_due().await {
-            tracing::warn!(%error, "schedules did not fire after the clock moved");
-        }
-        Ok(now)
-    }
-
-    pub async fn readiness(&self) -> Result<Health> {
-        if self.is_stopping() {
-            return Err(Error::unavailable("the server is shutting down"));
-        }
-        self.0.store.health().await
     }
 
     /// A receiver that lags must treat that as [`SettingsChange::Everything`].
@@ -142,77 +83,109 @@ impl Engine {
         self.0.settings_changes.subscribe()
     }
 
-    /// Begins a shutdown: polls answer empty at once, and everything else is still served.
-    pub fn stop(&self) {
-        self.0.stopping.store(true, Ordering::SeqCst);
-        self.0.polls.wake_all();
+    pub fn safety(&self) -> Safety {
+        self.0.safety.latest()
     }
 
-    pub fn is_stopping(&self) -> bool {
-        self.0.stopping.load(Ordering::SeqCst)
+    /// How many polls are waiting for a message.
+    pub fn waiting_polls(&self) -> usize {
+        self.0.polls.waiting()
     }
 
-    /// Ends the background work and closes the store.
-    pub async fn close(&self) -> Result<()> {
-        self.stop();
-        let mut tasks = std::mem::take(&mut *self.0.tasks.lock());
-        tasks.shutdown().await;
-        self.0.store.close().await
+    /// The present list, which a reload replaces.
+    pub fn webhook_hosts(&self) -> Arc<Vec<WebhookHost>> {
+        self.0.settings.webhook_hosts.get()
+    }
+
+    pub fn check_webhook_url(&self, url: &str) -> Result<()> {
+        webhook::check_url(url, &self.webhook_hosts())
+    }
+
+    /// Runs the work of a bulky request once it is its turn. The turn ends when the work first
+    /// waits, so it covers parsing and storing, but not the sync.
+    ///
+    /// Otherwise a flood would queue up in the runtime, where no budget counts it and where every
+    /// health check and ack would wait behind it.
+    pub fn in_bulk_queue<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = T> {
+        self.0.turns.in_bulk_queue(work)
+    }
+
+    /// An engine that does no background work yet.
+    pub(crate) fn new(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
+        let timers = Timers::spawn()
+            .map_err(|cause| Error::unavailable(format!("cannot start the timers: {cause}")))?;
+        Ok(Self(Arc::new(Shared {
+            store,
+            poll_permits: Semaphore::new(settings.capacity.waiting_polls),
+            memory: Memory::new(&settings.capacity, &settings.limits),
+            turns: Turns::new(),
+            safety: SafetyWatch::default(),
+            settings,
+            timers,
+            polls: Polls::default(),
+            telemetry: Telemetry::default(),
+            backup_turn: Arc::default(),
+            schedules_woken: Notify::new(),
+            schedules_turn: Mutex::default(),
+            upkeep: Alarm::default(),
+            settings_changes: broadcast::Sender::new(SETTINGS_CHANGES_KEPT),
+            stopping: AtomicBool::new(false),
+            tasks: parking_lot::Mutex::default(),
+        })))
+    }
+
+    /// Comes before every write of new messages, whether from a producer, a bridge or a schedule.
+    pub(crate) fn admit<'a>(
+        &self,
+        messages: impl IntoIterator<Item = &'a NewMessage>,
+    ) -> Result<Option<Charge>> {
+        let mut messages = messages.into_iter().peekable();
+        if messages.peek().is_some() {
+            self.0.safety.admit_new_messages()?;
+        }
+        self.0.memory.for_messages(messages)
+    }
+
+    pub(crate) async fn read_one<T>(
+        &self,
+        topic: &str,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let _turn = self.0.turns.for_one(topic).await?;
+        let _charge = self.0.memory.for_reading(0).await?;
+        read.await
+    }
+
+    /// `read` gets the page with the `room` that there is.
+    pub(crate) async fn read_page<T, F: Future<Output = Result<T>>>(
+        &self,
+        topic: &str,
+        page: PageRequest,
+        read: impl FnOnce(PageRequest) -> F,
+    ) -> Result<T> {
+        validate::page(&page)?;
+        let _turns = self.0.turns.for_page(topic).await?;
+        let (page, _charge) = self.0.memory.for_page(page).await?;
+        read(page).await
     }
 }
 
 pub(crate) struct Shared {
     pub store: Arc<dyn Store>,
     pub settings: Settings,
-    pub schedules: Schedules,
     pub timers: Timers,
     pub polls: Polls,
-    pub poll_places: Semaphore,
+    pub poll_permits: Semaphore,
     pub telemetry: Telemetry,
     pub turns: Turns,
-    /// Held from reading a webhook's secret until it is written back.
-    pub webhook_put: tokio::sync::Mutex<()>,
-    pub backup_turn: Arc<tokio::sync::Mutex<()>>,
-    requests: Arc<Budget>,
-    replies: Arc<Budget>,
-    upkeep: Alarm,
-    settings_changes: broadcast::Sender<SettingsChange>,
-    stopping: AtomicBool,
-    tasks: parking_lot::Mutex<JoinSet<()>>,
-}
-
-impl Shared {
-    fn wake(&self, wake: Wake<'_>) {
-        self.schedules.wake(wake);
-        match wake {
-            Wake::Receive { topic, group, at } => self.polls.wake(topic, group, at),
-            Wake::Settings { topic, group } => {
-                self.polls.wake(topic, group, Millis::MIN);
-                if group.is_none() {
-                    self.telemetry.forget(topic);
-                }
-                let (topic, group) = (topic.to_owned(), group.map(str::to_owned));
-                _ = self.settings_changes.send(SettingsChange::Changed { topic, group });
-            }
-            Wake::Schedules { .. } => {}
-            Wake::Upkeep { at } => self.upkeep.ring_by(at),
-            Wake::Everything => {
-                self.polls.wake_all();
-                self.upkeep.ring_now();
-                _ = self.settings_changes.send(SettingsChange::Everything);
-            }
-        }
-    }
-
-    async fn keep_up(&self) {
-        loop {
-            self.upkeep.reset();
-            let next_at = self.store.upkeep().await.unwrap_or_else(|error| {
-                tracing::warn!(%error, "upkeep failed; it will be tried again");
-                Some(self.store.now().after(UPKEEP_RETRY_MS))
-            });
-            tokio::task::yield_now().await;
-            self.upkeep.sleep(next_at, &self.timers, || self.store.now()).await;
-        }
-    }
+    pub memory: Memory,
+    pub safety: SafetyWatch,
+    pub backup_turn: Arc<Mutex<()>>,
+    pub schedules_woken: Notify,
+    /// Keeps this node's rounds of firing from racing each other for the same schedules.
+    pub schedules_turn: Mutex<()>,
+    pub upkeep: Alarm,
+    pub settings_changes: broadcast::Sender<SettingsChange>,
+    pub stopping: AtomicBool,
+    pub tasks: parking_lot::Mutex<JoinSet<()>>,
 }

@@ -1,71 +1,178 @@
 //! Managing groups and their dead letters.
 
-use laterq_api as api;
-use laterq_core::{DeadAction, DeadLetter, ErrorKind, GroupInfo, Page, Result, Steer};
+use std::sync::OnceLock;
 
+use laterq_core::{
+    Checkpoint, DeadAction, DeadFilter, DeadLetter, DeadSelection, Error, ErrorKind, Expected,
+    GroupInfo, GroupSettings, Millis, Page, PageRequest, Result, Steer,
+};
+
+use crate::access::Role;
+use crate::checkpoints::Changes;
+use crate::condition::{Condition, if_found, until_undisturbed};
+use crate::handles::Group;
+use crate::validate;
 use crate::webhook::new_secret;
-use crate::{Engine, validate};
 
-impl Engine {
-    /// Also returns the webhook's secret if it was made just now: the one time that it is shown.
-    pub async fn put_group(
+impl Group<'_> {
+    pub async fn info(&self) -> Result<GroupInfo> {
+        let (store, topic, group) = self.store(Role::Read)?;
+        store.group(topic, group).await
+    }
+
+    /// Creates the group or replaces its settings, with what `edit` makes of the present ones and
+    /// the defaults. A webhook with an empty secret keeps the stored one, or gets a new one.
+    ///
+    /// Also returns that new secret: the one time that it is shown.
+    pub async fn edit(
         &self,
-        topic: &str,
-        group: &str,
-        request: api::GroupSettings,
+        condition: &Condition,
+        edit: impl Fn(Option<&GroupSettings>, GroupSettings) -> Result<GroupSettings>,
     ) -> Result<(GroupInfo, Option<String>)> {
-        let mut settings = validate::group_settings(request, self.limits())?;
-        let Some(webhook) = &mut settings.webhook else {
-            return Ok((self.0.store.put_group(topic, group, settings).await?, None));
+        let (engine, made) = (&self.topic.engine, OnceLock::new());
+        let is_kept_ordered = self.is_kept_ordered().await?;
+        let change = |stored: Option<&GroupSettings>| {
+            condition.check(stored)?;
+            let ordered = is_kept_ordered && stored.is_some_and(|it| it.ordered);
+            let settings = edit(stored, GroupSettings { ordered, ..GroupSettings::default() })?;
+            if ordered && !settings.ordered {
+                let detail = "ordered: an orderly RocketMQ consumer relies on it; stop that consumer, and try again in two minutes";
+                return Err(Error::new(ErrorKind::Conflict, detail));
+            }
+            let mut settings = validate::group_settings(settings, stored, engine.limits())?;
+            if let Some(webhook) = &mut settings.webhook {
+                engine.check_webhook_url(&webhook.url)?;
+                if webhook.secret.is_empty() {
+                    webhook.secret = match stored.and_then(|it| it.webhook.as_ref()) {
+                        Some(kept) => kept.secret.clone(),
+                        None => made.get_or_init(new_secret).clone()?,
+                    };
+                }
+            }
+            Ok(settings)
         };
-        self.check_webhook_url(&webhook.url)?;
-        let _turn = self.0.webhook_put.lock().await;
-        let mut made = None;
-        if webhook.secret.is_empty() {
-            webhook.secret = match self.webhook_secret(topic, group).await? {
-                Some(kept) => kept,
-                None => made.insert(new_secret()?).clone(),
-            };
+        let info = self.change(change).await?;
+        let is_used = |made: &String| info.settings.webhook.iter().any(|it| it.secret == *made);
+        let made = made.into_inner().and_then(Result::ok).filter(is_used);
+        Ok((info, made))
+    }
+
+    /// Like [`edit`](Self::edit), for settings that the server works out from stored ones, which
+    /// need not fit the present limits. `change` is called again if they change meanwhile.
+    pub async fn change(
+        &self,
+        change: impl Fn(Option<&GroupSettings>) -> Result<GroupSettings>,
+    ) -> Result<GroupInfo> {
+        let (store, topic, group) = self.store(Role::Admin)?;
+        until_undisturbed(|| async {
+            let stored = self.settings().await?;
+            let pause_reason = stored.as_ref().and_then(|it| it.pause_reason.clone());
+            let new = GroupSettings { pause_reason, ..change(stored.as_ref())? };
+            Ok(store.put_group_if(topic, group, &Expected::as_read(stored), new).await)
+        })
+        .await
+    }
+
+    pub async fn delete(&self, condition: &Condition) -> Result<()> {
+        let (store, topic, group) = self.store(Role::Admin)?;
+        if *condition == Condition::Always {
+            return store.delete_group(topic, group).await;
         }
-        Ok((self.0.store.put_group(topic, group, settings).await?, made))
+        until_undisturbed(|| async {
+            let stored = self.settings().await?;
+            condition.check(stored.as_ref())?;
+            Ok(store.delete_group_if(topic, group, &Expected::as_read(stored)).await)
+        })
+        .await
     }
 
-    pub async fn group(&self, topic: &str, group: &str) -> Result<GroupInfo> {
-        self.0.store.group(topic, group).await
+    pub async fn steer(&self, steer: Steer) -> Result<GroupInfo> {
+        let (store, topic, group) = self.store(Role::Admin)?;
+        if let Steer::Seek(to) = steer {
+            validate::start("to", to)?;
+        } else {
+            self.set_pause_reason(None, |it| steer == Steer::Resume || !it.paused).await?;
+        }
+        store.steer_group(topic, group, steer).await
     }
 
-    pub async fn delete_group(&self, topic: &str, group: &str) -> Result<()> {
-        self.0.store.delete_group(topic, group).await
+    /// Pauses the group and keeps the `reason`, if `applies` holds for its present settings.
+    /// Says whether the group is paused; one that was so already stays as it is.
+    pub async fn pause_because(
+        &self,
+        reason: &str,
+        applies: impl Fn(&GroupSettings) -> bool,
+    ) -> Result<bool> {
+        let (store, topic, group) = self.store(Role::Admin)?;
+        let is_to_pause = |it: &GroupInfo| !it.paused && applies(&it.settings);
+        let found = self.set_pause_reason(Some(reason), is_to_pause).await?;
+        if !is_to_pause(&found) {
+            return Ok(found.paused);
+        }
+        tracing::warn!(topic, group, reason, "a group is paused until someone resumes it");
+        Ok(store.steer_group(topic, group, Steer::Pause).await?.paused)
     }
 
-    pub async fn steer_group(&self, topic: &str, group: &str, steer: Steer) -> Result<GroupInfo> {
-        self.0.store.steer_group(topic, group, steer).await
+    /// Until then, [`edit`](Self::edit) on any node leaves `ordered` on. Turning it on again
+    /// afterwards would be too late: a waiting poll takes messages at once.
+    pub async fn keep_ordered(&self, until: Millis) -> Result<()> {
+        let name = self.order_checkpoint();
+        until_undisturbed(|| async {
+            let stored = self.topic.checkpoint(&name).await?;
+            let new = Checkpoint { state: until.to_be_bytes().to_vec().into(), ..stored };
+            Ok(self.topic.save_checkpoint(&name, new, Changes::default()).await)
+        })
+        .await
     }
 
     pub async fn dead_letters(
         &self,
-        topic: &str,
-        group: &str,
-        query: api::DeadQuery,
+        filter: &DeadFilter,
+        page: PageRequest,
     ) -> Result<Page<DeadLetter>> {
-        let (filter, page) = validate::dead_query(query)?;
-        self.0.turns.read_page(self.0.store.dead_letters(topic, group, &filter, &page)).await
+        let (store, topic, group) = self.store(Role::Read)?;
+        let read = async |page| store.dead_letters(topic, group, filter, &page).await;
+        self.topic.engine.read_page(topic, page, read).await
     }
 
-    pub async fn redrive(&self, topic: &str, group: &str, request: api::Redrive) -> Result<u64> {
-        let (selection, action) = validate::redrive(request, self.limits())?;
-        self.0.store.resolve_dead(topic, group, &selection, action).await
+    /// Redrives or discards dead letters, and counts them.
+    pub async fn resolve_dead(&self, selection: DeadSelection, action: DeadAction) -> Result<u64> {
+        let (store, topic, group) = self.store(Role::Admin)?;
+        let selection = validate::dead_selection(selection, action, self.topic.engine.limits())?;
+        store.resolve_dead(topic, group, &selection, action).await
     }
 
-    pub async fn discard(&self, topic: &str, group: &str, request: api::Discard) -> Result<u64> {
-        let selection = validate::dead_selection(request, self.limits())?;
-        self.0.store.resolve_dead(topic, group, &selection, DeadAction::Discard).await
+    async fn is_kept_ordered(&self) -> Result<bool> {
+        let stored = if_found(self.topic.checkpoint(&self.order_checkpoint()).await)?;
+        let until =
+            stored.and_then(|it| it.state.first_chunk().copied().map(Millis::from_be_bytes));
+        Ok(until.is_some_and(|until| self.topic.engine.now().millis() < until))
     }
 
-    async fn webhook_secret(&self, topic: &str, group: &str) -> Result<Option<String>> {
-        match self.group(topic, group).await {
-            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-            found => Ok(found?.settings.webhook.map(|webhook| webhook.secret)),
-        }
+    fn order_checkpoint(&self) -> String {
+        format!("ordered.{}", self.name)
+    }
+
+    /// Stores `reason` if `applies` holds for the group, which is returned.
+    async fn set_pause_reason(
+        &self,
+        reason: Option<&str>,
+        applies: impl Fn(&GroupInfo) -> bool,
+    ) -> Result<GroupInfo> {
+        let (store, topic, group) = self.store(Role::Admin)?;
+        until_undisturbed(|| async {
+            let found = self.info().await?;
+            if found.settings.pause_reason.as_deref() == reason || !applies(&found) {
+                return Ok(Ok(found));
+            }
+            let pause_reason = reason.map(str::to_owned);
+            let new = GroupSettings { pause_reason, ..found.settings.clone() };
+            Ok(store.put_group_if(topic, group, &Expected::Exactly(found.settings), new).await)
+        })
+        .await
+    }
+
+    async fn settings(&self) -> Result<Option<GroupSettings>> {
+        Ok(if_found(self.info().await)?.map(|info| info.settings))
     }
 }

@@ -1,29 +1,45 @@
-//! What every laterq door shares: validation, access, bounds, long polls, schedules and upkeep.
+//! The only way to the store, for every protocol and bridge.
 //!
-//! A door checks the names it is given with [`laterq_core::check_name`], and the role with
-//! [`Caller::require`]; the [`Engine`] checks the rest.
+//! [`Engine::topic`] and [`Engine::group`] check the names that they are given, and note the
+//! caller's roles. Each operation of a [`Topic`] or a [`Group`] then requires its role, checks its
+//! input against the limits, finds room in the memory budget, and counts towards the metrics.
 
 mod access;
 mod alarm;
-mod backup;
 mod budget;
 mod capacity;
+mod checkpoints;
+mod condition;
 mod consume;
 mod engine;
 mod groups;
+mod handles;
+mod lifecycle;
+mod memory;
 mod messages;
+mod node;
 mod polls;
-mod schedules;
+mod ports;
+mod reloadable;
+mod safety;
+pub mod schedules;
 pub mod telemetry;
 mod topics;
 mod turns;
-pub mod validate;
+mod validate;
 mod webhook;
 
 pub use access::{Caller, Role, Scope, Token, Tokens};
-pub use backup::Backup;
-pub use budget::{Budget, Charge, Priority};
+pub use budget::{Budget, Charge, ConnectionCharge, FREE_BYTES, Priority};
 pub use capacity::Capacity;
+pub use checkpoints::Changes;
+pub use condition::{Condition, Etag, if_found};
+pub use consume::Polled;
 pub use engine::{Engine, Settings, SettingsChange};
-pub use turns::no_room_for_reply;
+pub use handles::{Group, Topic};
+pub use memory::{CONNECTION_BYTES, TLS_BYTES, charged, no_room_for_reply, no_room_for_request};
+pub use node::Backup;
+pub use reloadable::Reloadable;
+pub use safety::Safety;
+pub use validate::{CheckedMessage, Draft, When};
 pub use webhook::{WebhookHost, webhook_key};

@@ -1,79 +1,83 @@
 //! What a producer does: publish, find, cancel and reschedule.
 
-use laterq_api as api;
 use laterq_core::{
-    ChangeReport, Error, ErrorKind, Listed, NewMessage, Page, PublishOutcome, Published, Result,
-    Traced,
+    ChangeReport, Error, ErrorKind, Listed, MessageFilter, Page, PageRequest, Published, Result,
+    Selection, Traced,
 };
 
-use crate::{Caller, Engine, Role, Scope, validate};
+use crate::access::Role;
+use crate::handles::Topic;
+use crate::validate::{self, CheckedMessage, Draft, When};
 
-impl Engine {
-    pub async fn publish_one(&self, topic: &str, message: api::Publish) -> Result<Published> {
-        let message = validate::message(message, self.limits(), self.now())?;
-        let published = self.store_messages(topic, vec![message]).await?.pop();
+impl Topic<'_> {
+    pub async fn publish_one(&self, message: Draft) -> Result<Published> {
+        let message = message.check(self.engine.limits(), self.engine.now())?;
+        let published = self.publish_checked(vec![message]).await?.pop();
         published.ok_or_else(|| Error::unavailable("the store did not answer for the message"))
     }
 
-    /// One invalid entry refuses them all.
+    /// One entry that is invalid, or that the protocol could not read, refuses them all.
     pub async fn publish(
         &self,
-        topic: &str,
-        messages: Vec<api::Publish>,
+        messages: impl ExactSizeIterator<Item = Result<Draft>>,
     ) -> Result<Vec<Published>> {
-        let messages = validate::messages(messages, self.limits(), self.now())?;
-        self.store_messages(topic, messages).await
+        let messages = validate::messages(messages, self.engine.limits(), self.engine.now())?;
+        self.publish_checked(messages).await
     }
 
-    pub async fn message(&self, topic: &str, id: &str) -> Result<Traced> {
-        self.0.turns.read_one(self.0.store.message(topic, id)).await
+    /// For a protocol that checks each request as it arrives, and then stores many in one call.
+    pub async fn publish_checked(&self, messages: Vec<CheckedMessage>) -> Result<Vec<Published>> {
+        let (store, engine) = (self.store(Role::Publish)?, &self.engine);
+        // This reuses the vector.
+        let messages: Vec<_> = messages.into_iter().map(CheckedMessage::into_inner).collect();
+        let _charge = engine.admit(&messages)?;
+        let published = store.publish(&self.name, messages, engine.auto_create()).await?;
+        let stored = published.iter().filter(|it| it.is_new()).count();
+        engine.telemetry().published(&self.name, stored as u64, engine.now());
+        Ok(published)
     }
 
-    pub async fn messages(&self, topic: &str, query: api::MessageQuery) -> Result<Page<Listed>> {
-        let (filter, page) = validate::message_query(query)?;
-        self.0.turns.read_page(self.0.store.messages(topic, &filter, &page)).await
+    pub async fn message(&self, id: &str) -> Result<Traced> {
+        let read = self.store(Role::Read)?.message(&self.name, id);
+        self.engine.read_one(&self.name, read).await
     }
 
-    pub async fn cancel(
+    pub async fn messages(
         &self,
-        caller: &Caller,
-        topic: &str,
-        request: api::Cancel,
-    ) -> Result<ChangeReport> {
-        let api::Cancel { keys, ids, tag, force } = request;
-        if force == Some(true) {
-            caller.require(Role::Admin, Scope::Topic(topic))?;
-        }
-        let selection = validate::selection(keys, ids, tag, self.limits())?;
-        let report = self.0.store.cancel(topic, &selection, force == Some(true)).await;
-        let report = self.excuse_missing_topic(report)?;
-        self.0.telemetry.cancelled(topic, report.changed, self.now());
+        filter: &MessageFilter,
+        page: PageRequest,
+    ) -> Result<Page<Listed>> {
+        let store = self.store(Role::Read)?;
+        validate::message_filter(filter)?;
+        let read = async |page| store.messages(&self.name, filter, &page).await;
+        self.engine.read_page(&self.name, page, read).await
+    }
+
+    /// `force` also removes messages that are already due.
+    pub async fn cancel(&self, selection: Selection, force: bool) -> Result<ChangeReport> {
+        let store = self.store(if force { Role::Admin } else { Role::Publish })?;
+        let engine = &self.engine;
+        let selection = validate::selection(selection, engine.limits())?;
+        let _charge = engine.0.memory.for_report(&selection, engine.limits()).await?;
+        let report =
+            self.excuse_missing_topic(store.cancel(&self.name, &selection, force).await)?;
+        engine.telemetry().cancelled(&self.name, report.changed, engine.now());
         Ok(report)
     }
 
-    pub async fn reschedule(&self, topic: &str, request: api::Reschedule) -> Result<ChangeReport> {
-        let (selection, due_at) = validate::reschedule(request, self.limits(), self.now())?;
-        self.excuse_missing_topic(self.0.store.reschedule(topic, &selection, due_at).await)
-    }
-
-    /// Publishes what [`validate::message`] returned, to which a door may have added an envelope.
-    pub async fn store_messages(
-        &self,
-        topic: &str,
-        messages: Vec<NewMessage>,
-    ) -> Result<Vec<Published>> {
-        let published = self.0.store.publish(topic, messages, self.0.settings.auto_create).await?;
-        let is_new = |it: &&Published| {
-            matches!(it.outcome, PublishOutcome::Created | PublishOutcome::Replaced)
-        };
-        self.0.telemetry.published(topic, published.iter().filter(is_new).count(), self.now());
-        Ok(published)
+    pub async fn reschedule(&self, selection: Selection, when: &When) -> Result<ChangeReport> {
+        let (store, engine) = (self.store(Role::Publish)?, &self.engine);
+        let selection = validate::selection(selection, engine.limits())?;
+        let due_at = when.new_due_time(engine.limits(), engine.now())?;
+        engine.0.safety.admit_new_messages()?;
+        let _charge = engine.0.memory.for_report(&selection, engine.limits()).await?;
+        self.excuse_missing_topic(store.reschedule(&self.name, &selection, due_at).await)
     }
 
     /// Where topics appear on first use, one that has not appeared yet simply has no match.
     fn excuse_missing_topic(&self, report: Result<ChangeReport>) -> Result<ChangeReport> {
         match report {
-            Err(error) if error.kind == ErrorKind::NotFound && self.0.settings.auto_create => {
+            Err(error) if error.kind == ErrorKind::NotFound && self.engine.auto_create() => {
                 Ok(ChangeReport::default())
             }
             report => report,

@@ -22,7 +22,7 @@ pub(crate) struct Queue {
 }
 
 /// A poll's membership of a queue.
-pub(crate) struct Place<'a> {
+pub(crate) struct Membership<'a> {
     polls: &'a Polls,
     topic: &'a str,
     group: &'a str,
@@ -31,11 +31,11 @@ pub(crate) struct Place<'a> {
 }
 
 impl Polls {
-    pub fn join<'a>(&'a self, topic: &'a str, group: &'a str) -> Place<'a> {
+    pub fn join<'a>(&'a self, topic: &'a str, group: &'a str) -> Membership<'a> {
         let mut topics = self.topics.lock();
         let groups = topics.entry(topic.to_owned()).or_default();
         let queue = groups.entry(group.to_owned()).or_default().clone();
-        Place { polls: self, topic, group, queue: Some(queue) }
+        Membership { polls: self, topic, group, queue: Some(queue) }
     }
 
     /// Has one group, or every group of the topic, ask again by `at`.
@@ -59,15 +59,15 @@ impl Polls {
     }
 }
 
-impl std::ops::Deref for Place<'_> {
+impl std::ops::Deref for Membership<'_> {
     type Target = Queue;
 
     fn deref(&self) -> &Queue {
-        self.queue.as_ref().expect("the queue is held until the place is dropped")
+        self.queue.as_ref().expect("the queue is held until the membership is dropped")
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Membership<'_> {
     fn drop(&mut self) {
         let mut topics = self.polls.topics.lock();
         let was_last = self.queue.take().is_some_and(|queue| Arc::strong_count(&queue) == 2);

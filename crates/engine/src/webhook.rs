@@ -1,16 +1,16 @@
 //! Which addresses a webhook may call, and its secret.
 
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use data_encoding::{BASE64, BASE64_NOPAD};
 use laterq_core::{Error, Result, excerpt};
 use url::{Host, Url};
 
-use crate::Engine;
-
 const SECRET_PREFIX: &str = "whsec_";
 const MAX_URL_BYTES: usize = 2048;
-const MAX_KEY_BYTES: usize = 256;
+/// As Standard Webhooks specifies.
+const NEW_KEY_BYTES: RangeInclusive<usize> = 24..=64;
 
 /// An entry of `webhook_hosts`: a host, on any port unless it names one.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,42 +44,51 @@ impl WebhookHost {
     }
 }
 
-impl Engine {
-    /// Refusals show no more of the URL than its host, since the rest may hold a secret.
-    pub fn check_webhook_url(&self, url: &str) -> Result<()> {
-        let refuse = |cause: String| Error::invalid(format!("webhook.url: {cause}"));
-        if url.len() > MAX_URL_BYTES {
-            return Err(refuse(format!("is longer than {MAX_URL_BYTES} bytes; shorten it")));
-        }
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| {
-            refuse("is not an HTTP URL; write it like https://shop.example.com/hook".into())
-        })?;
-        if !url.username().is_empty() || url.password().is_some() {
-            return Err(refuse(
-                "has a user name or password, which every GET would show; check the signature instead".into(),
-            ));
-        }
-        if !self.0.settings.webhook_hosts.iter().any(|listed| listed.allows(&url)) {
-            return Err(refuse(format!(
-                "{} is not in the server's webhook_hosts; add it there (LATERQ_WEBHOOK_HOSTS)",
-                excerpt(url.authority())
-            )));
-        }
-        Ok(())
+/// Refusals show no more of the URL than its host, since the rest may hold a secret.
+pub(crate) fn check_url(url: &str, hosts: &[WebhookHost]) -> Result<()> {
+    let refuse = |cause: String| Error::invalid(format!("webhook.url: {cause}"));
+    if url.len() > MAX_URL_BYTES {
+        return Err(refuse(format!("is longer than {MAX_URL_BYTES} bytes; shorten it")));
     }
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| {
+        refuse("is not an HTTP URL; write it like https://shop.example.com/hook".into())
+    })?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(refuse(
+            "has a user name or password, which every GET would show; check the signature instead"
+                .into(),
+        ));
+    }
+    if !hosts.iter().any(|listed| listed.allows(&url)) {
+        return Err(refuse(format!(
+            "{} is not in the server's webhook_hosts; add it there (LATERQ_WEBHOOK_HOSTS)",
+            excerpt(url.authority())
+        )));
+    }
+    Ok(())
 }
 
 /// The signing key in a secret: Base64, after an optional `whsec_`.
 pub fn webhook_key(secret: &str) -> Result<Vec<u8>> {
     let base64 = secret.strip_prefix(SECRET_PREFIX).unwrap_or(secret).trim_end_matches('=');
-    let key = BASE64_NOPAD.decode(base64.as_bytes()).ok();
-    key.filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len())).ok_or_else(|| {
-        Error::invalid(format!(
-            "webhook.secret: is not {SECRET_PREFIX} followed by up to {MAX_KEY_BYTES} bytes in Base64; \
-             leave it out to have one made"
-        ))
-    })
+    let key = BASE64_NOPAD.decode(base64.as_bytes()).ok().filter(|key| !key.is_empty());
+    key.ok_or_else(|| bad_secret(&format!("is not {SECRET_PREFIX} followed by Base64")))
+}
+
+pub(crate) fn check_new_secret(secret: &str) -> Result<()> {
+    match webhook_key(secret)?.len() {
+        bytes if NEW_KEY_BYTES.contains(&bytes) => Ok(()),
+        bytes => Err(bad_secret(&format!("holds a key of length {bytes}"))),
+    }
+}
+
+fn bad_secret(cause: &str) -> Error {
+    let (least, most) = NEW_KEY_BYTES.into_inner();
+    Error::invalid(format!(
+        "webhook.secret: {cause}; give {least} to {most} random bytes in Base64, \
+         or leave it out to have one made"
+    ))
 }
 
 pub(crate) fn new_secret() -> Result<String> {

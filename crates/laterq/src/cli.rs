@@ -6,7 +6,8 @@ use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    backup, bench, change, check, clock, dead, export, find, group, recv, schedule, send, topic,
+    backup, bench, change, check, clock, dead, export, find, group, health, recv, schedule, send,
+    topic,
 };
 use crate::options::ClientOptions;
 use crate::output::{self, Output};
@@ -52,9 +53,11 @@ enum Command {
     /// Recurring messages
     #[command(subcommand)]
     Schedule(schedule::ScheduleCommand),
+    /// Say whether the server can serve, and fail if it cannot
+    Health,
     /// Show the server's time, or move its test clock
     Clock(clock::ClockArgs),
-    /// Publish a file of JSON Lines or CSV, after checking all of it
+    /// Publish a file of CSV, .xlsx or JSON Lines, after checking all of it
     Import(import::ImportArgs),
     /// Write scheduled messages as JSON Lines that import reads
     Export(export::ExportArgs),
@@ -63,7 +66,7 @@ enum Command {
     /// Verify a data folder that no server is using, or salvage a damaged one
     Check(check::CheckArgs),
     /// Measure a running server
-    Bench(laterq_workloads::BenchArgs),
+    Bench(laterq_loadgen::BenchArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -75,9 +78,9 @@ impl Cli {
         let matches = tree.get_matches_mut();
         let is_given = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
         if matches.subcommand_name() == Some("serve") && ClientOptions::IDS.iter().any(is_given) {
-            let mend = "--url, --token, --ca-cert and --json are for client commands; \
+            let fix = "--url, --token, --ca-cert and --json are for client commands; \
                         serve takes --listen, and its token from LATERQ_TOKEN or the config file";
-            tree.error(ErrorKind::ArgumentConflict, mend).exit();
+            tree.error(ErrorKind::ArgumentConflict, fix).exit();
         }
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
@@ -98,6 +101,7 @@ impl Cli {
             Command::Group(command) => command.run(&client()?, out).await,
             Command::Dead(command) => command.run(&client()?, out).await,
             Command::Schedule(command) => command.run(&client()?, out).await,
+            Command::Health => health::run(&client()?, out).await,
             Command::Clock(args) => args.run(&client()?, out).await,
             Command::Import(args) => args.run(&client()?, out).await,
             Command::Export(args) => args.run(&client()?).await,

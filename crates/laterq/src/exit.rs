@@ -75,7 +75,7 @@ pub fn describe(error: &Error) -> String {
     }
 }
 
-/// Restates a mend that the server words for HTTP.
+/// Restates a fix that the server words for HTTP.
 pub fn in_command_words(detail: &str) -> String {
     let takes_a_zone = detail.starts_with("due_at");
     let zone = if takes_a_zone { ", or pass --time-zone, such as Asia/Shanghai" } else { "" };

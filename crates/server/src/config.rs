@@ -1,7 +1,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use crate::{AlertSettings, BridgeSettings, Capacity, Limits, Quotas, TlsFiles, Token};
+use crate::{AlertSettings, BridgeSettings, Capacity, Durability, Limits, Quotas, TlsFiles, Token};
 
 /// What a [`Server`](crate::Server) runs with. It gains fields, so start from its default.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub struct Config {
     pub data: PathBuf,
     /// A Redis or PostgreSQL server, instead of the embedded store.
     pub store: Option<SecretUrl>,
+    /// On a store below this the server does not start, and later takes no new messages.
+    pub min_durability: Durability,
     /// Lets `POST /v1/clock` move the clock.
     pub test_clock: bool,
     /// If there are any, every call of the API needs one.
@@ -30,6 +32,8 @@ pub struct Config {
     pub alerts: Option<AlertSettings>,
     pub bridges: Vec<BridgeSettings>,
     pub limits: Limits,
+    /// The memory that all bounds are fitted into. `None` takes the cgroup's limit.
+    pub max_memory: Option<usize>,
     pub capacity: Capacity,
     pub quotas: Quotas,
 }
@@ -48,6 +52,7 @@ impl Default for Config {
             rocketmq_advertise: None,
             data: "./laterq-data".into(),
             store: None,
+            min_durability: Durability::default(),
             test_clock: false,
             tokens: Vec::new(),
             tls: None,
@@ -57,6 +62,7 @@ impl Default for Config {
             alerts: None,
             bridges: Vec::new(),
             limits: Limits::default(),
+            max_memory: None,
             capacity: Capacity::default(),
             quotas: Quotas::default(),
         }

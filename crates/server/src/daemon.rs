@@ -5,24 +5,30 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 
 use crate::args::{TOKEN_VARIABLE, check_variables};
+use crate::signals::{Signal, Signals};
 use crate::{Config, ServeArgs, Server};
 
-/// Runs the broker until SIGTERM or SIGINT. Its first line on stdout says where it listens.
+/// Runs the broker until SIGTERM or SIGINT, and reloads on SIGHUP. Its first line on stdout says
+/// where it listens.
 pub async fn serve(args: ServeArgs) -> Result<()> {
-    check_variables(std::env::vars_os())?;
-    let (config, logging) = args.load(std::env::var_os(TOKEN_VARIABLE))?;
-    logging.start();
+    let mut signals = Signals::watch().context("cannot watch for signals")?;
+    let unknown = check_variables(std::env::vars_os())?;
+    let load = || args.clone().load(std::env::var_os(TOKEN_VARIABLE));
+    let (config, logging) = load()?;
+    let set_log_level = logging.start();
 
-    let stop = stop_signal().context("cannot watch for signals")?;
+    if !unknown.is_empty() {
+        tracing::warn!(variables = ?unknown, "these are no settings, and are ignored");
+    }
     warn_about_access(&config);
     let data = config.store.is_none().then(|| tracing::field::debug(config.data.clone()));
     let (test_clock, tokens) = (config.test_clock, config.tokens.len());
     let server = Server::start(config).await?;
-    let laterq_core::Health { store, durability } = server.engine().readiness().await?;
+    let (health, _) = server.engine().readiness().await?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
-        store,
-        durability,
+        store = health.store,
+        durability = health.durability.name(),
         data,
         test_clock,
         tokens,
@@ -34,7 +40,17 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
         _ = writeln!(io::stdout(), "laterq listening for RocketMQ clients on {address}");
     }
 
-    stop.await;
+    while signals.next().await == Signal::Reload {
+        match load().and_then(|(config, logging)| server.reload(&config).map(|()| logging)) {
+            Ok(logging) => {
+                set_log_level(logging.level);
+                tracing::info!("reloaded the tokens, the certificate, webhook_hosts and log_level");
+            }
+            Err(error) => {
+                tracing::error!(error = format!("{error:#}"), "cannot reload; nothing has changed");
+            }
+        }
+    }
     tracing::info!("shutting down");
     server.shutdown().await
 }
@@ -53,24 +69,4 @@ fn warn_about_access(config: &Config) {
             "tokens cross the network unencrypted; set tls_cert and tls_key, or use a TLS proxy"
         );
     }
-}
-
-/// Watches from the call on, so that a signal during start-up still ends in a clean shutdown.
-#[cfg(unix)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::reload;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Logging {
@@ -23,15 +24,22 @@ impl Logging {
         Ok(Self { level, is_json })
     }
 
-    pub fn start(self) {
-        let log = tracing_subscriber::fmt().with_max_level(self.level).with_target(false);
+    /// Gives the way to change the level later.
+    pub fn start(self) -> impl Fn(LevelFilter) {
+        let log = tracing_subscriber::fmt().with_max_level(LevelFilter::TRACE).with_target(false);
         let log = log.with_writer(std::io::stderr).log_internal_errors(false);
-        // lapin logs an error for each try to reconnect, and the bridge reports the cause once.
-        let quiet = Targets::new().with_default(self.level).with_target("lapin", LevelFilter::OFF);
-        // A program that embeds the broker may have set up logging already.
-        _ = match self.is_json {
-            true => log.json().flatten_event(true).finish().with(quiet).try_init(),
-            false => log.finish().with(quiet).try_init(),
+        let log: Box<dyn tracing::Subscriber + Send + Sync> = match self.is_json {
+            true => Box::new(log.json().flatten_event(true).finish()),
+            false => Box::new(log.finish()),
         };
+        let (level, handle) = reload::Layer::new(filter(self.level));
+        // A program that embeds the broker may have set up logging already.
+        _ = log.with(level).try_init();
+        move |level| _ = handle.reload(filter(level))
     }
+}
+
+/// lapin logs an error for each try to reconnect, and the bridge reports the cause once.
+fn filter(level: LevelFilter) -> Targets {
+    Targets::new().with_default(level).with_target("lapin", LevelFilter::OFF)
 }

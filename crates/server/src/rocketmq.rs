@@ -1,19 +1,19 @@
-//! The RocketMQ port's settings, and its door.
+//! The RocketMQ port's settings, and its life.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use laterq_core::excerpt;
-use laterq_engine::{Engine, Tokens};
-use laterq_rocketmq::Door;
+use laterq_engine::{Engine, Reloadable, Tokens};
+use laterq_rocketmq::Port;
 use rustls::ServerConfig;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::Config;
-use crate::server::{bind, check_reach};
+use crate::listen::{bind, check_reach};
 
 /// Checks the settings, and opens the port if there is to be one.
 pub(crate) fn listen(config: &Config) -> Result<Option<TcpListener>> {
@@ -45,16 +45,17 @@ impl RocketMq {
         listener: TcpListener,
         config: &Config,
         engine: &Engine,
+        tokens: Reloadable<Option<Tokens>>,
         tls: Option<Arc<ServerConfig>>,
     ) -> Result<Self> {
-        let door = Door {
+        let port = Port {
             engine: engine.clone(),
-            tokens: (!config.tokens.is_empty()).then(|| Tokens::new(config.tokens.clone())),
+            tokens,
             tls,
             advertised: config.rocketmq_advertise.clone(),
         };
         let (address, (stop, stopped)) = (listener.local_addr()?, oneshot::channel());
-        let running = tokio::spawn(door.serve(listener, async { _ = stopped.await }));
+        let running = tokio::spawn(port.serve(listener, async { _ = stopped.await }));
         Ok(Self { address, stop, running })
     }
 

@@ -1,22 +1,22 @@
-//! Wiring the store, the engine, the HTTP door and webhooks together.
+//! Wiring the store, the engine, the HTTP port and webhooks together.
 
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result, ensure};
-use laterq_alerts::Alerts;
-use laterq_engine::{Engine, Settings, Tokens};
-use laterq_http::{Access, Door};
+use anyhow::{Context, Result};
+use laterq_engine::{Engine, Settings};
+use laterq_http::Port;
 use laterq_relay::Bridges;
 use laterq_webhook::Webhooks;
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+use crate::alerts::Alerts;
+use crate::listen::{bind, check_reach};
+use crate::memory::{self, Shares};
+use crate::reload::LiveSettings;
 use crate::rocketmq::{self, RocketMq};
-use crate::{Config, TlsFiles, open_files};
-
-/// Room for a fleet of consumers that all reconnect after a restart.
-const BACKLOG: u32 = 4096;
+use crate::{Config, open_files};
 
 /// A running broker. Dropping it begins a shutdown without waiting for it.
 pub struct Server {
@@ -24,6 +24,7 @@ pub struct Server {
     address: SocketAddr,
     rocketmq_address: Option<SocketAddr>,
     engine: Engine,
+    live: LiveSettings,
     alerts: Option<Alerts>,
     stop: oneshot::Sender<()>,
     running: JoinHandle<laterq_core::Result<()>>,
@@ -32,26 +33,27 @@ pub struct Server {
 impl Server {
     /// Opens the data and starts to serve, on the current tokio runtime.
     pub async fn start(config: Config) -> Result<Self> {
-        let access = access(&config)?;
-        let Config { listen, auto_create, .. } = config;
-        let tls = config.tls.as_ref().map(TlsFiles::load).transpose()?;
-        let webhook_hosts =
-            config.webhook_hosts.iter().map(|host| host.parse()).collect::<Result<_, _>>()?;
+        let Config { listen, auto_create, min_durability, .. } = config;
+        check_reach(&config, "listen", listen)?;
+        let live = LiveSettings::new(&config)?;
+        let tls = live.tls()?;
         let bridges = crate::bridges::build(&config.bridges)?;
         let ports = 1 + usize::from(config.rocketmq_listen.is_some());
-        let capacity = open_files::make_room(config.capacity, ports)?;
+        let Shares { store_bytes, capacity } = memory::share_out(&config, ports)?;
+        let capacity = open_files::make_room(capacity, ports)?;
         let listener = bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
         let rocketmq = rocketmq::listen(&config)?;
 
-        let store = crate::store::open(&config).await?;
-        let limits = config.limits.clone();
-        let settings = Settings { limits, capacity, auto_create, webhook_hosts };
+        let store = crate::store::open(&config, store_bytes).await?;
+        let (limits, webhook_hosts) = (config.limits.clone(), live.webhook_hosts.clone());
+        let settings = Settings { limits, capacity, auto_create, webhook_hosts, min_durability };
         let engine = Engine::start(store, settings)?;
         let alerts =
             config.alerts.clone().map(|it| Alerts::start(engine.clone(), it)).transpose()?;
 
-        let rocketmq = rocketmq.map(|it| RocketMq::start(it, &config, &engine, tls.clone()));
+        let rocketmq = rocketmq
+            .map(|it| RocketMq::start(it, &config, &engine, live.tokens.clone(), tls.clone()));
         let rocketmq = rocketmq.transpose()?;
         let rocketmq_address = rocketmq.as_ref().map(|it| it.address);
 
@@ -59,9 +61,9 @@ impl Server {
 
         let scheme = if tls.is_some() { "https" } else { "http" };
         let (stop, stopped) = oneshot::channel();
-        let door = Door { engine: engine.clone(), access, tls };
-        let running = tokio::spawn(run(door, listener, rocketmq, bridges, stopped));
-        Ok(Self { scheme, address, rocketmq_address, engine, alerts, stop, running })
+        let port = Port { engine: engine.clone(), access: live.access.clone(), tls };
+        let running = tokio::spawn(run(port, listener, rocketmq, bridges, stopped));
+        Ok(Self { scheme, address, rocketmq_address, engine, live, alerts, stop, running })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -83,6 +85,17 @@ impl Server {
         &self.engine
     }
 
+    /// Takes the tokens, the certificate and `webhook_hosts` from `config`. On an error, nothing
+    /// has changed.
+    pub fn reload(&self, config: &Config) -> Result<()> {
+        if self.live.reload(config)? {
+            tracing::warn!(
+                "settings other than those that reload have changed; they need a restart"
+            );
+        }
+        Ok(())
+    }
+
     /// Answers waiting polls, lets requests in flight finish, and closes the data.
     pub async fn shutdown(self) -> Result<()> {
         drop((self.alerts, self.stop));
@@ -90,31 +103,14 @@ impl Server {
     }
 }
 
-fn access(config: &Config) -> Result<Access> {
-    if !config.tokens.is_empty() {
-        return Ok(Access::Tokens(Tokens::new(config.tokens.clone())));
-    }
-    check_reach(config, "listen", config.listen)?;
-    Ok(if config.no_auth { Access::Open } else { Access::Loopback })
-}
-
-pub(crate) fn check_reach(config: &Config, key: &str, address: SocketAddr) -> Result<()> {
-    ensure!(
-        !config.tokens.is_empty() || config.no_auth || address.ip().to_canonical().is_loopback(),
-        "{key}: {address} is beyond loopback, where anyone who reaches it could read and change \
-         everything; set LATERQ_TOKEN, or pass --no-auth if the network is trusted"
-    );
-    Ok(())
-}
-
 async fn run(
-    door: Door,
+    port: Port,
     listener: TcpListener,
     rocketmq: Option<RocketMq>,
     bridges: Bridges,
     stopped: oneshot::Receiver<()>,
 ) -> laterq_core::Result<()> {
-    let engine = door.engine.clone();
+    let engine = port.engine.clone();
     let webhooks = Webhooks::start(engine.clone());
     let shutdown = async {
         _ = stopped.await;
@@ -124,16 +120,7 @@ async fn run(
         }
         engine.stop();
     };
-    door.serve(listener, shutdown).await;
+    port.serve(listener, Box::pin(shutdown)).await;
     tokio::join!(webhooks.shutdown(), bridges.shutdown());
     engine.close().await
-}
-
-pub(crate) fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    // A restart must not wait for the old connections to time out. On Windows this option would
-    // share the port instead.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
 }

@@ -3,10 +3,11 @@
 mod support;
 
 use futures_util::future::join_all;
-use laterq_core::{ClockMove, DAY_MS, HOUR_MS, MINUTE_MS, Store};
+use laterq_core::{ClockMove, DAY_MS, GroupSettings, HOUR_MS, MINUTE_MS, Start, Store};
 use laterq_embedded::{EmbeddedStore, Options};
+use reqwest::Method;
 use serde_json::{Value, json};
-use support::{Broker, each, millis};
+use support::{Broker, Reply, each, millis};
 
 const SCHEDULE: &str = "/v1/topics/t/schedules/s";
 
@@ -68,6 +69,11 @@ async fn a_bad_definition_is_refused_and_creates_nothing() {
         (json!({"cron": "* * * * *", "every": "1m"}), "every"),
         (json!({"message": {"body": 1}}), "cron"),
         (json!({"every": "1ms"}), "10ms"),
+        (json!({"every": "1m", "cron_dialect": "unix"}), "cron_dialect: applies to `cron`"),
+        (json!({"cron": "* * * * *", "cron_dialect": "aws"}), "unix, spring, quartz"),
+        (json!({"cron": "* * * * *", "cron_dialect": "quartz"}), "has 5 fields"),
+        (json!({"cron": "0 0 9 1-7 * MON"}), "`cron_dialect`"),
+        (json!({"cron": "0 0 9 1 1 ? 2020"}), "never fires"),
         (json!({"every": "1m", "count": 0}), "count"),
         (json!({"every": "1m", "missed": "some"}), "missed"),
         (json!({"every": "1m", "start_at": late, "end_at": early}), "end_at"),
@@ -76,6 +82,47 @@ async fn a_bad_definition_is_refused_and_creates_nothing() {
     }
     broker.get("/v1/topics/t").await.refused(404, "`t`");
     assert_eq!(upcoming(&put(&broker, json!({"cron": "0 0 29 2 *"})).await).len(), 5);
+}
+
+#[tokio::test]
+async fn a_dialect_stays_through_a_put_of_the_reply_a_patch_and_a_restart() {
+    let mut broker = Broker::start().await;
+    set_clock(&broker, "2027-01-01T00:00:00Z").await;
+    let zone = "America/Vancouver";
+    let last_friday = json!({"cron": "0 0 9 ? * 6L", "cron_dialect": "quartz", "time_zone": zone});
+    let created = put(&broker, last_friday).await;
+    assert_eq!(created["cron_dialect"], "quartz");
+    assert_eq!(created["upcoming"][0], "2027-01-29T16:00:00.000Z");
+
+    assert_eq!(put(&broker, created.clone()).await, created);
+    let patch = broker.request(Method::PATCH, SCHEDULE).body(r#"{"missed": "all"}"#);
+    assert_eq!(Reply::to(patch).await.ok()["upcoming"], created["upcoming"]);
+    broker.restart().await;
+    set_clock(&broker, "2027-03-01T00:00:00Z").await;
+    assert_eq!(ticks(&broker).await, upcoming(&created)[..2]);
+}
+
+#[tokio::test]
+async fn a_time_that_was_never_set_is_refused_wherever_it_would_act() {
+    let mut broker = Broker::start().await;
+    let group = "/v1/topics/t/groups/g";
+    broker.put(group, "").await.ok();
+    for unset in ["0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z", "1970-01-21T19:39:21Z"] {
+        let refusals = [
+            broker.post("/v1/topics/t/messages", json!({"due_at": unset})).await,
+            broker.post("/v1/topics/t/reschedule", json!({"keys": ["k"], "due_at": unset})).await,
+            broker.put(SCHEDULE, json!({"every": "1h", "start_at": unset})).await,
+            broker.put(SCHEDULE, json!({"every": "1h", "end_at": unset})).await,
+            broker.put("/v1/topics/t/groups/new", json!({"start": unset})).await,
+            broker.post(&format!("{group}/seek"), json!({"to": unset})).await,
+        ];
+        refusals.iter().for_each(|reply| reply.refused(400, "before March 1973"));
+    }
+
+    let stored = GroupSettings { start: Start::At(0), ..GroupSettings::default() };
+    broker.plant(async |store| store.put_group("t", "old", stored).await).await;
+    let old = "/v1/topics/t/groups/old";
+    broker.put(old, broker.get(old).await.ok()).await.ok();
 }
 
 #[tokio::test]

@@ -9,9 +9,11 @@ mod support;
 use std::time::Duration;
 
 use endpoint::Endpoint;
+use laterq_core::Store;
 use serde_json::{Value, json};
 use support::{Broker, PATIENCE, each};
 
+const GROUP: &str = "/v1/topics/t/groups/g";
 const SECRET: &str = "whsec_bGF0ZXJxIHRlc3RzIHNpZ24gd2l0aCB0aGlzIGtleSE=";
 
 #[tokio::test]
@@ -69,9 +71,9 @@ async fn a_new_url_applies_at_once_and_keeps_the_secret() {
     let under_way = old.call().await;
 
     let mut new = Endpoint::start().await;
-    let mut settings = broker.get("/v1/topics/t/groups/g").await.ok();
+    let mut settings = broker.get(GROUP).await.ok();
     settings["webhook"]["url"] = json!(new.url());
-    let reply = broker.put("/v1/topics/t/groups/g", settings).await;
+    let reply = broker.put(GROUP, settings).await;
     assert!(!reply.ok().to_string().contains(&SECRET[6..]));
 
     broker.publish("t", json!({"body": "second"})).await;
@@ -81,6 +83,32 @@ async fn a_new_url_applies_at_once_and_keeps_the_secret() {
     under_way.accept();
     until_state(&broker, &first, "done").await;
     assert!(!old.has_calls() && !new.has_calls());
+}
+
+#[tokio::test]
+async fn a_new_secret_has_24_to_64_bytes_and_a_stored_one_keeps_working() {
+    let (mut broker, mut endpoint) = start(json!({}), json!({})).await;
+    let with = |secret: &str| json!({"webhook": {"url": endpoint.url(), "secret": secret}});
+    // Four characters hold three bytes.
+    let of_length = |characters| format!("whsec_{}", "A".repeat(characters));
+    for characters in [2, 31, 87] {
+        broker.put(GROUP, with(&of_length(characters))).await.refused(400, "24 to 64");
+    }
+    for characters in [32, 86] {
+        broker.put(GROUP, with(&of_length(characters))).await.ok();
+    }
+
+    let short = "whsec_c2hvcnQ=";
+    let shorten = async |store: &dyn Store| {
+        let mut stored = store.group("t", "g").await?.settings;
+        stored.webhook.as_mut().unwrap().secret = short.into();
+        store.put_group("t", "g", stored).await
+    };
+    broker.plant(shorten).await;
+    broker.put(GROUP, with(short)).await.ok();
+    broker.put(GROUP, broker.get(GROUP).await.ok()).await.ok();
+    broker.publish("t", json!({"body": 1})).await;
+    endpoint.call().await.verify(short).unwrap();
 }
 
 #[tokio::test]
@@ -94,7 +122,7 @@ async fn delivery_follows_pause_removal_and_deletion() {
     until_state(&broker, &published, "done").await;
 
     broker.until_polls_wait(1).await;
-    broker.put("/v1/topics/t/groups/g", json!({})).await.ok();
+    broker.put(GROUP, json!({})).await.ok();
     broker.until_polls_wait(0).await;
     broker.publish("t", json!({"body": "pulled"})).await;
     assert_eq!(each(&broker.drain("t", "g").await, "body"), json!(["pulled"]));
@@ -135,8 +163,7 @@ async fn many_messages_arrive_once_each() {
     }
     numbers.sort();
     assert_eq!(numbers, Vec::from_iter(0..300));
-    until(async || (broker.get("/v1/topics/t/groups/g").await.ok()["leased"] == 0).then_some(()))
-        .await;
+    until(async || (broker.get(GROUP).await.ok()["leased"] == 0).then_some(())).await;
     assert!(!endpoint.has_calls());
 }
 

@@ -1,7 +1,7 @@
 //! Times the wheel beside a binary heap and tokio's `DelayQueue`. bench/README.md has the method.
 //!
 //! ```sh
-//! cargo run --release -p laterq-wheel --features bench --example timers [TIMERS]
+//! cargo run --profile dist -p laterq-wheel --features bench --example timers [TIMERS]
 //! ```
 
 use std::cmp::Reverse;

@@ -12,7 +12,8 @@ use laterq_core::excerpt;
 const COLUMNS: [&str; 3] = ["order_id", "placed_at", "paid_at"];
 /// The server's limit on a key.
 const MAX_ID_BYTES: usize = 512;
-const YEARS: std::ops::RangeInclusive<i16> = 1971..=2999;
+/// What the server takes as a due time and as the time of its test clock.
+const YEARS: std::ops::RangeInclusive<i16> = 1974..=2999;
 
 /// Times are milliseconds since the Unix epoch.
 #[derive(Debug, PartialEq)]
@@ -93,13 +94,13 @@ mod tests {
     #[test]
     fn columns_are_found_by_name_and_offsets_are_honoured() {
         let file = "\u{feff}paid_at,note,order_id,placed_at\r\n\
-            1971-01-01T01:00:05+01:00,x,\"a,b\", 1971-01-01 00:00:00\r\n";
-        let year_ms = 365 * 86_400_000;
+            1974-01-01T01:00:05+01:00,x,\"a,b\", 1974-01-01 00:00:00\r\n";
+        let placed_ms = (4 * 365 + 1) * 86_400_000;
         let expected = Order {
             id: "a,b".into(),
-            placed_ms: year_ms,
-            paid_ms: Some(year_ms + 5000),
-            deadline_ms: year_ms + 7,
+            placed_ms,
+            paid_ms: Some(placed_ms + 5000),
+            deadline_ms: placed_ms + 7,
         };
         assert_eq!(read(file.as_bytes(), 7).unwrap(), [expected]);
     }

@@ -1,15 +1,21 @@
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use laterq_services::tools::{debian, output, root, run};
 
+use super::node::npm_in;
 use super::rust::binary;
 
-/// Biome, and the type check of the JavaScript.
+/// Biome, the type check of the JavaScript, and that the committed bundle is that of the sources.
 pub fn lint() -> Result<()> {
-    run(npm()?.args(["run", "lint"]))
+    run(npm_in(&folder())?.args(["run", "lint"]))?;
+    let bundle =
+        || ["js", "css"].map(|it| fs::read(folder().join(format!("bundle/console.{it}"))).ok());
+    let before = bundle();
+    output(npm_in(&folder())?.args(["run", "build"]))?;
+    ensure!(bundle() == before, "console/bundle was out of date, and has been rebuilt; commit it");
+    Ok(())
 }
 
 /// The console in headless Chromium.
@@ -17,28 +23,9 @@ pub fn test() -> Result<()> {
     if std::env::var_os("CHROMIUM").is_none() {
         debian(&["chromium"])?;
     }
-    run(npm()?.arg("test").env("LATERQ_BINARY", binary()?))
-}
-
-/// Installs the packages first, unless they are those of the lock file.
-fn npm() -> Result<Command> {
-    let in_folder = || {
-        let mut npm = Command::new("npm");
-        npm.current_dir(folder());
-        npm
-    };
-    if output(in_folder().arg("--version")).is_err() {
-        debian(&["npm"])?;
-    }
-    let lock = fs::read(folder().join("package-lock.json"))?;
-    let stamp = folder().join("node_modules/.installed");
-    if fs::read(&stamp).ok().as_ref() != Some(&lock) {
-        output(in_folder().arg("ci"))?;
-        fs::write(stamp, lock)?;
-    }
-    Ok(in_folder())
+    run(npm_in(&folder())?.arg("test").env("LATERQ_BINARY", binary()?))
 }
 
 fn folder() -> PathBuf {
-    root().join("crates/doors/console")
+    root().join("console")
 }

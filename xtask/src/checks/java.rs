@@ -1,10 +1,11 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use laterq_services::tools::{debian, java, maven, output, root, run, sources};
-use laterq_services::{Launch, accepts, free_port, shared_url};
+use laterq_services::{Launch, Mysql, Postgres, accepts, free_port};
 
 use super::rust::binary;
 
@@ -12,6 +13,7 @@ use super::rust::binary;
 const CHECKSTYLE: &str = "com.puppycrawl.tools:checkstyle:12.3.1";
 const SPRING_BOOT_3: &str = "3.5.16";
 const QUICK_JVM: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
+const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn lint() -> Result<()> {
     let class_path = maven("checkstyle", &[CHECKSTYLE])?;
@@ -20,28 +22,40 @@ pub fn lint() -> Result<()> {
     run(checkstyle.arg(root().join("checkstyle.xml")).args(sources("*.java")?))
 }
 
-/// The client with the shared scenarios and the starter, then the installed jars on Spring Boot 3.
+/// The client with the shared scenarios, and the starter on every database. Then the installed jars
+/// on Spring Boot 3.
 pub fn test() -> Result<()> {
     let binary = binary()?;
     install_maven()?;
-    run(mvn(&root().join("clients/java"), &binary).arg("install"))?;
+    let (mysql, mariadb, postgres) = (Mysql::start()?, Mysql::mariadb()?, Postgres::start(&[])?);
+    let mut all = mvn(&root().join("clients/java"), &binary);
+    all.env("MYSQL_JDBC_URL", mysql.jdbc_url()).env("MARIADB_JDBC_URL", mariadb.jdbc_url());
+    run(all.env("POSTGRES_JDBC_URL", jdbc_url(&postgres)?).args(["install", "-DexcludedGroups="]))?;
+
     let copy = copy_out("clients/java/usage")?;
     let mut on_boot_3 = mvn(copy.folder(), &binary);
     on_boot_3.args(["test", &format!("-Dspring-boot.version={SPRING_BOOT_3}")]);
-    run(on_boot_3.arg(format!("-Ddocs.folder={}", root().join("docs").display())))
+    run(on_boot_3.arg(format!("-Ddocs.folder={}", root().join("docs/guides").display())))
 }
 
-/// The example's start script, which installs the jars, then its tests on both databases.
+/// The example's start script, which installs the jars, then its tests on every database.
 pub fn order_service() -> Result<()> {
     let binary = binary()?;
     install_maven()?;
     order_through_the_script(&binary)?;
     let copy = copy_out("examples/order-service")?;
-    super::with_services(&["postgres"], || {
-        let mut tests = mvn(copy.folder(), &binary);
-        tests.env("POSTGRES_URL", shared_url("POSTGRES_URL")?);
-        run(tests.args(["test", "-DexcludedGroups="]))
-    })
+    let (mysql, postgres) = (Mysql::start()?, Postgres::start(&[])?);
+    let mut tests = mvn(copy.folder(), &binary);
+    tests.env("MYSQL_JDBC_URL", mysql.jdbc_url()).env("POSTGRES_JDBC_URL", jdbc_url(&postgres)?);
+    run(tests.args(["test", "-DexcludedGroups="]))
+}
+
+/// JDBC takes the login in the query.
+fn jdbc_url(postgres: &Postgres) -> Result<String> {
+    let url = postgres.url();
+    let (login, address) = url.split_once('@').context("the URL has a login")?;
+    let password = login.rsplit(':').next().unwrap_or_default();
+    Ok(format!("jdbc:postgresql://{address}?user=laterq&password={password}"))
 }
 
 fn order_through_the_script(binary: &Path) -> Result<()> {
@@ -61,8 +75,12 @@ fn order_through_the_script(binary: &Path) -> Result<()> {
     let create = format!("http://127.0.0.1:{shop}/api/order/create");
     let order = curl(&[&create, "-d", r#"{"productId": 1, "quantity": 2}"#])?;
     ensure!(order.contains("PENDING"), "the order is not pending: {order}");
-    let topic = curl(&[&format!("http://{broker}/v1/topics/orders")])?;
-    ensure!(topic.contains(r#""scheduled":2,"#), "the order lacks its two timers: {topic}");
+    // The outbox forwards the timers after the answer.
+    let (topic, began) = (format!("http://{broker}/v1/topics/orders"), Instant::now());
+    while !curl(&[&topic]).is_ok_and(|topic| topic.contains(r#""scheduled":2,"#)) {
+        ensure!(began.elapsed() < PATIENCE, "the order lacks its two timers:\n{}", service.log());
+        std::thread::sleep(Duration::from_millis(100));
+    }
     Ok(())
 }
 

@@ -3,8 +3,8 @@ use std::process::Command;
 use anyhow::Result;
 use laterq_services::tools::{debian, run, sources};
 
-/// What Redis gives its scripts.
-const GLOBALS: [&str; 6] = ["redis", "KEYS", "ARGV", "struct", "cmsgpack", "cjson"];
+/// What Redis gives its scripts, and `rust`, whose names become literals before a script is sent.
+const GLOBALS: [&str; 7] = ["redis", "KEYS", "ARGV", "struct", "cmsgpack", "cjson", "rust"];
 
 pub fn lint() -> Result<()> {
     debian(&["lua-check"])?;

@@ -1,9 +1,12 @@
 //! What `cargo xtask test` runs. Each check installs the tools that it lacks.
 
 mod console;
+mod go;
 mod java;
 mod lua;
+mod node;
 mod python;
+mod release;
 mod rust;
 mod shell;
 
@@ -24,12 +27,17 @@ const LINTERS: &[Check] = &[
     ("lua-lint", lua::lint),
     ("java-lint", java::lint),
     ("python-lint", python::lint),
+    ("go-lint", go::lint),
+    ("node-lint", node::lint),
     ("console-lint", console::lint),
+    ("release-lint", release::lint),
 ];
 const RUST_TESTS: &[Check] = &[("rust", rust::test)];
 const OTHER_TESTS: &[Check] = &[
     ("console", console::test),
     ("python", python::test),
+    ("go", go::test),
+    ("node", node::test),
     ("java", java::test),
     ("order-service", java::order_service),
 ];

@@ -2,9 +2,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use laterq_services::tools::{output, run, target};
+use laterq_services::tools::{debian, output, run, target};
 
 use crate::cargo::cargo;
+
+const BUILD_PACKAGES: &[&str] = &["build-essential", "libssl-dev", "pkg-config"];
 
 pub fn lint() -> Result<()> {
     for (subcommand, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
@@ -12,8 +14,11 @@ pub fn lint() -> Result<()> {
             run(Command::new("rustup").args(["component", "add", component]))?;
         }
     }
+    debian(BUILD_PACKAGES)?;
     run(&mut cargo("fmt --all --check"))?;
-    run(&mut cargo("clippy --workspace --all-targets --all-features --locked -- -D warnings"))
+    run(&mut cargo(
+        "clippy --workspace --all-targets --features laterq-wheel/bench --locked -- -D warnings",
+    ))
 }
 
 pub fn test() -> Result<()> {
@@ -29,6 +34,7 @@ pub fn binary() -> Result<PathBuf> {
     if let Some(named) = std::env::var_os("LATERQ_BINARY") {
         return Ok(named.into());
     }
+    debian(BUILD_PACKAGES)?;
     // Built with the tests, its dependencies have the same features and are compiled once.
     run(&mut cargo("test --workspace --locked --no-run --quiet"))?;
     Ok(target().join("debug/laterq"))

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::BytesMut;
 use futures_util::FutureExt;
 use laterq_activemq::stomp::{self, Command, Decoder, Frame};
+use laterq_loadgen::{Connection, Key, Outgoing, Queue};
 use laterq_services::activemq::ARTIFACTS;
 use laterq_services::{JavaProgram, Launch, accepts, free_port, tools};
-use laterq_workloads::{Connection, Key, Outgoing, Queue};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use laterq_workloads::{Connection, Key, LEASE_MS, Outgoing, Wire, unix_micros};
+use laterq_loadgen::{Connection, Key, LEASE_MS, Outgoing, Wire, unix_micros};
 
 use super::resp::{self, Reply, Token, write_number, write_word};
 use super::scripts;

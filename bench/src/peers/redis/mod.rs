@@ -9,9 +9,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use laterq_loadgen::{Queue, Wire};
 use laterq_services::redis::has_loaded;
 use laterq_services::{Daemon, Launch, free_port, tools};
-use laterq_workloads::{Queue, Wire};
 
 use self::connection::RedisConnection;
 use super::polling::Polling;
@@ -56,11 +56,12 @@ impl RedisPeer {
         Ok(format!("Redis {}", version.context("--redis-server does not print a Redis version")?))
     }
 
-    /// Gives its port.
-    pub fn launch(&self) -> Result<(u16, Daemon)> {
+    /// Gives its port. A `maxmemory` of 0 is no limit.
+    pub fn launch(&self, maxmemory: u64) -> Result<(u16, Daemon)> {
         let (port, mut command) = (free_port(), Command::new(super::absolute(&self.program)?));
         command
             .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
+            .args(["--maxmemory", &maxmemory.to_string()])
             .args(SETTINGS.as_flattened());
         Ok((port, Launch::new("redis")?.start(command, move || has_loaded(port))?))
     }
@@ -74,7 +75,7 @@ impl Peer for RedisPeer {
     }
 
     fn start(&self) -> Result<Started<RedisQueue>> {
-        let (port, daemon) = self.launch()?;
+        let (port, daemon) = self.launch(0)?;
         let queue = RedisQueue { address: format!("127.0.0.1:{port}"), polling: self.polling };
         Ok(Started { queue, port, parts: vec![Box::new(daemon)], postgres_url: None })
     }

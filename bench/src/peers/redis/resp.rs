@@ -1,7 +1,7 @@
 //! Just enough of Redis's protocol, written into and read from the socket's buffers without copies.
 
 use anyhow::{Context, Result, bail};
-use laterq_workloads::Wire;
+use laterq_loadgen::Wire;
 
 /// Sends one command.
 pub async fn call<'a>(wire: &'a mut Wire, words: &[&str]) -> Result<Reply<'a>> {

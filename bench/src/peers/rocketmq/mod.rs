@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Buf;
-use laterq_workloads::{Connection, Key, Outgoing, Queue, unix_micros};
+use laterq_loadgen::{Connection, Key, Outgoing, Queue, unix_micros};
 use tokio::sync::Mutex;
 
 use self::remoting::{Remoting, take, take_sized};

@@ -16,9 +16,10 @@ use crate::options::Setup;
 use crate::stomp::{self, Command, Decoder, Frame};
 use crate::text::Spelling;
 
-/// ActiveMQ allows no grace, so the bridge promises a beat only every 20 s, and asks for one every 5.
-const HEART_BEAT: &str = "20000,5000";
-const BEAT_EVERY: Duration = Duration::from_secs(5);
+/// ActiveMQ allows no grace, so the bridge promises a beat every 10 s, and sends one every 2. The
+/// broker takes the intake from a frozen reader after one or two of those periods.
+const HEART_BEAT: &str = "10000,5000";
+const BEAT_EVERY: Duration = Duration::from_secs(2);
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 const LIMIT_PER_HOST: Duration = Duration::from_secs(8);
 const READ_BYTES: usize = 64 << 10;
@@ -36,11 +37,16 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Takes the first host that answers, as a standby broker does not.
     pub async fn open(setup: &Setup) -> Result<Self, Outage> {
+        Self::open_as(setup, None).await
+    }
+
+    /// Takes the first host that answers, as a standby broker does not. A broker lets one
+    /// connection at a time have a `client_id`.
+    pub async fn open_as(setup: &Setup, client_id: Option<&str>) -> Result<Self, Outage> {
         let mut causes = Vec::new();
         for (host, port) in &setup.address.hosts {
-            let opening = Self::open_host(setup, host.trim_matches(['[', ']']), *port);
+            let opening = Self::open_host(setup, host.trim_matches(['[', ']']), *port, client_id);
             let cause = match timeout(LIMIT_PER_HOST, opening).await {
                 Ok(Ok(connection)) => return Ok(connection),
                 Ok(Err(Outage(cause))) => cause,
@@ -53,7 +59,10 @@ impl Connection {
 
     /// Queues frames. If they cannot be written, reading fails too.
     pub fn write(&self, frames: BytesMut) {
-        _ = self.output.send(frames.freeze());
+        // An empty write would only put off the next heart-beat.
+        if !frames.is_empty() {
+            _ = self.output.send(frames.freeze());
+        }
     }
 
     /// Queues one frame without a body.
@@ -93,7 +102,12 @@ impl Connection {
         self.next().await.map_or_else(|outage| outage, |frame| unexpected(&frame))
     }
 
-    async fn open_host(setup: &Setup, host: &str, port: u16) -> Result<Self, Outage> {
+    async fn open_host(
+        setup: &Setup,
+        host: &str,
+        port: u16,
+        client_id: Option<&str>,
+    ) -> Result<Self, Outage> {
         let stream = TcpStream::connect((host, port)).await?;
         stream.set_nodelay(true)?;
         let mut connection = match &setup.tls {
@@ -108,6 +122,7 @@ impl Connection {
         if let Some((user, password)) = &setup.address.login {
             headers.extend([("login", user.as_str()), ("passcode", password)]);
         }
+        headers.extend(client_id.map(|id| ("client-id", id)));
         connection.command("CONNECT", &headers);
         let connected = connection.expect(Command::Connected).await?;
         let server = connected.header("server").unwrap_or_default();

@@ -5,8 +5,8 @@ mod tests;
 
 use data_encoding::HEXLOWER;
 use jiff::Timestamp;
-use laterq_api::ScheduleSettings;
-use laterq_core::{check_name, excerpt, format_duration, format_time};
+use laterq_core::{check_name, excerpt};
+use laterq_engine::schedules::{Dialect, Rule, from_activemq};
 use laterq_relay::{Arrival, Due, Recurring, Repeat, header};
 use sha2::{Digest, Sha256};
 
@@ -33,7 +33,7 @@ pub fn read(frame: &Frame, setup: &Setup) -> Result<Arrival, String> {
     }
     let mut arrival = Arrival {
         id: frame.header("message-id").map(str::to_owned),
-        sent_at: message::timestamp(frame),
+        claimed_at: message::timestamp(frame),
         body: message::body(frame),
         headers: message::headers(frame),
         ..Arrival::default()
@@ -46,9 +46,8 @@ pub fn read(frame: &Frame, setup: &Setup) -> Result<Arrival, String> {
                     text or bytes, or set `forward_empty_text` if no producer sends those"
             .into());
     }
-    if let Some(name) = message::hidden_header(frame) {
-        return Err(format!("headers: a property {name:?} hides STOMP's own header; rename it"));
-    }
+    message::check_shown(frame)?;
+    arrival.headers.extend(message::original_timestamp(frame));
     arrival.headers.extend(message::time_to_live(frame));
     if setup.has_targets {
         message::check(&arrival.headers, &arrival.body, setup.max_frame_bytes)?;
@@ -80,10 +79,10 @@ struct Timing<'a> {
 
 impl<'a> Timing<'a> {
     fn read(frame: &'a Frame) -> Result<Self, String> {
-        let number = |name: &str, least: i64, most: i64, mend: &str| {
+        let number = |name: &str, least: i64, most: i64, fix: &str| {
             let text = frame.header(name).unwrap_or("0");
             let number = text.trim().parse().ok().filter(|it| (least..=most).contains(it));
-            number.ok_or_else(|| format!("{name}: {} is not valid; give {mend}", excerpt(text)))
+            number.ok_or_else(|| format!("{name}: {} is not valid; give {fix}", excerpt(text)))
         };
         let repeats = format!("0 to {MAX_REPEAT} more deliveries, or {FOR_EVER} for no end");
         Ok(Self {
@@ -106,7 +105,7 @@ impl<'a> Timing<'a> {
             // Without a key, nothing could stop it.
             arrival.key = frame.header(header::KEY).map(str::to_owned).or(arrival.id.clone());
         }
-        let Some(settings) = self.schedule(setup, arrival)? else {
+        let Some(rule) = self.rule(setup)? else {
             arrival.due = Some(match self.delay_ms {
                 1.. => Due::After { field: DELAY, delay_ms: self.delay_ms },
                 _ => Due::After { field: PERIOD, delay_ms: self.period_ms },
@@ -122,32 +121,26 @@ impl<'a> Timing<'a> {
             ));
         }
         let name = schedule_name(arrival.key.as_deref().unwrap_or_default());
-        arrival.recurring = Some(Box::new(Recurring { name, settings }));
+        let after_delay = Timestamp::now().as_millisecond().saturating_add(self.delay_ms + 1);
+        let start_at = (self.cron.is_none() && self.delay_ms > 0).then_some(after_delay);
+        arrival.recurring = Some(Box::new(Recurring { name, rule, start_at }));
         Ok(())
     }
 
     /// `None` if the deliveries have an end.
-    fn schedule(
-        &self,
-        setup: &Setup,
-        arrival: &Arrival,
-    ) -> Result<Option<ScheduleSettings>, String> {
-        let mut settings = ScheduleSettings::default();
+    fn rule(&self, setup: &Setup) -> Result<Option<Rule>, String> {
         match (self.cron, self.repeat) {
             (Some(_), FOR_EVER) => {
-                return Err(format!("{REPEAT}: cannot be endless beside {CRON}; give a number"));
+                Err(format!("{REPEAT}: cannot be endless beside {CRON}; give a number"))
             }
-            (Some(cron), _) => {
-                (settings.cron, settings.time_zone) = (Some(cron.into()), setup.time_zone.clone());
-            }
-            (None, FOR_EVER) => {
-                let sent_at = arrival.sent_at.unwrap_or_else(|| Timestamp::now().as_millisecond());
-                let start_at = || format_time(sent_at.saturating_add(self.delay_ms));
-                settings.start_at = (self.delay_ms > 0).then(start_at);
-                settings.every = Some(format_duration(self.period_ms));
-            }
-            (None, _) => return Ok(None),
+            (Some(cron), _) => Ok(Some(Rule::Cron {
+                expression: from_activemq(cron)
+                    .map_err(|it| it.detail.replacen("cron", CRON, 1))?,
+                time_zone: setup.time_zone.clone().unwrap_or_else(|| "UTC".to_owned()),
+                dialect: Some(Dialect::Unix),
+            })),
+            (None, FOR_EVER) => Ok(Some(Rule::Every { interval_ms: self.period_ms })),
+            (None, _) => Ok(None),
         }
-        Ok(Some(settings))
     }
 }

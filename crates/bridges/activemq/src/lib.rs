@@ -1,4 +1,4 @@
-//! The laterq bridge to ActiveMQ Classic, over STOMP. docs/migrate/activemq.md describes what it
+//! The laterq bridge to ActiveMQ Classic, over STOMP. docs/guides/migrate/activemq.md describes what it
 //! reads and sends.
 //!
 //! It needs no envelope: STOMP's headers are all text, and the body's kind tells a text message from
@@ -39,7 +39,7 @@ struct ActiveMq {
 
 #[async_trait]
 impl Connector for ActiveMq {
-    async fn source(&self) -> Result<Box<dyn Source>, Outage> {
+    async fn source(&self, _position: &str) -> Result<Box<dyn Source>, Outage> {
         Ok(Box::new(Intake::open(self.setup.clone()).await?))
     }
 

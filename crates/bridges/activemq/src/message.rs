@@ -3,6 +3,7 @@
 use bytes::BytesMut;
 use jiff::Timestamp;
 use laterq_core::{Body, BodyKind, Millis, excerpt};
+use laterq_relay::header;
 
 use crate::stomp::{self, Frame, MAX_HEADERS, is_writable};
 use crate::text::{self, Spelling};
@@ -24,6 +25,12 @@ const OF_THE_DELIVERY: [&str; 12] = [
     "subscription",
     "timestamp",
 ];
+/// Those of them that a JMS property can be called, but for `timestamp`.
+const CLASHING: [&str; 6] =
+    ["ack", "destination", "expires", "persistent", "redelivered", "subscription"];
+/// The subscription that gets the messages with such a property.
+const CLASHES: &str = "clashes";
+const ORIGINAL_TIMESTAMP: &str = "original_timestamp";
 /// In a SEND frame these would be commands.
 const COMMANDS: [&str; 3] = ["receipt", "transaction", "transformation"];
 const DEFAULT_PRIORITY: &str = "4";
@@ -34,14 +41,14 @@ const ADDED_BYTES: usize = 256;
 const EARLIEST_TIMESTAMP: Millis = 100_000_000_000;
 
 /// A persistent message to send.
-pub struct Letter {
+pub struct Outbound {
     pub destination: String,
     /// Each has passed [`check_header`].
     pub headers: Vec<(String, String)>,
     pub body: Body,
 }
 
-impl Letter {
+impl Outbound {
     /// An upper bound of its frame.
     pub fn size(&self) -> usize {
         frame_size(&self.headers, &self.body) + self.destination.len()
@@ -99,6 +106,7 @@ pub fn time_to_live(frame: &Frame) -> Option<(String, String)> {
     Some((TIME_TO_LIVE.into(), millis.to_string()))
 }
 
+/// The producer sets it, before its transaction commits, so no delay can count from it.
 pub fn timestamp(frame: &Frame) -> Option<Millis> {
     frame.header("timestamp")?.parse().ok().filter(|&at| at >= EARLIEST_TIMESTAMP)
 }
@@ -108,10 +116,26 @@ pub fn is_empty_text(frame: &Frame) -> bool {
     frame.body.is_empty() && body(frame).kind == BodyKind::Text
 }
 
-/// A JMS property hides the STOMP header of its name, which shows where that must be a number.
-pub fn hidden_header(frame: &Frame) -> Option<&'static str> {
-    let is_hidden = |name: &&str| frame.header(name).is_some_and(|it| it.parse::<i64>().is_err());
-    ["timestamp", "expires"].into_iter().find(is_hidden)
+/// The ids and selectors of two subscriptions that divide an intake between them. Only a selector
+/// can tell whether a message has a property that STOMP cannot show.
+pub fn selectors() -> [(&'static str, String); 2] {
+    let has_one = CLASHING.map(|name| format!("{name} IS NOT NULL")).join(" OR ");
+    let clashes = format!("{} IS NULL AND ({has_one})", header::CANCEL);
+    [("intake", format!("NOT ({clashes})")), (CLASHES, clashes)]
+}
+
+pub fn check_shown(frame: &Frame) -> Result<(), String> {
+    if frame.header("subscription") != Some(CLASHES) {
+        return Ok(());
+    }
+    let names = CLASHING.join(", ");
+    Err(format!("headers: a property has a name that STOMP uses ({names}); rename it"))
+}
+
+/// A property `timestamp` takes the place of `JMSTimestamp`, and STOMP can send neither on.
+pub fn original_timestamp(frame: &Frame) -> Option<(String, String)> {
+    let value = frame.header("timestamp").filter(|_| frame.header(ORIGINAL_TIMESTAMP).is_none())?;
+    Some((ORIGINAL_TIMESTAMP.into(), value.into()))
 }
 
 /// ActiveMQ closes the connection on much of what this refuses.

@@ -42,8 +42,7 @@ impl Setup {
         let Options { time_zone, max_frame_bytes, forward_empty_text } = settings.options()?;
         time_zone.as_deref().map(|name| parse_time_zone("time_zone", name)).transpose()?;
         let address = Address::new(settings, "stomp", DEFAULT_PORT)?;
-        let tls = address.tls.then(|| laterq_tls::client_config(&settings.trust)).transpose();
-        let tls = tls.map_err(|error| Error::invalid(error.to_string()))?;
+        let tls = address.tls.clone().map(|config| Arc::new(config).into());
 
         let intake = settings.intake.as_deref().map(|name| queue("intake", name)).transpose()?;
         let default = intake.as_ref().map(|intake| intake.replacen(QUEUE, "DLQ.", 1));
@@ -54,7 +53,7 @@ impl Setup {
         }
         Ok(Self {
             address,
-            tls: tls.map(|config| Arc::new(config).into()),
+            tls,
             intake: intake.unwrap_or_default(),
             dead_letter: dead_letter.unwrap_or_default(),
             has_targets: settings.has_targets(),

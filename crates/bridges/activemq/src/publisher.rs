@@ -7,7 +7,7 @@ use laterq_relay::Outage;
 use tokio::time::timeout;
 
 use crate::connection::{Connection, unexpected};
-use crate::message::Letter;
+use crate::message::Outbound;
 use crate::stomp::{Command, Frame};
 
 /// A transaction counts towards its destination's memory limit until it ends, and one that passed
@@ -25,19 +25,19 @@ pub type Answer = Result<(), String>;
 /// The connection has failed.
 pub struct Broken {
     pub outage: Outage,
-    /// The letter that the broker had not answered, which may be the cause.
+    /// The message that the broker had not answered, which may be the cause.
     pub at: Option<usize>,
 }
 
-/// Adds an answer for each letter, in order, until the connection fails.
+/// Adds an answer for each message, in order, until the connection fails.
 pub async fn publish(
     connection: &mut Connection,
-    letters: &[Letter],
+    messages: &[Outbound],
     answers: &mut Vec<Answer>,
 ) -> Result<(), Broken> {
-    while answers.len() < letters.len() {
+    while answers.len() < messages.len() {
         let first = answers.len();
-        let mut open = begin(connection, &letters[first..]);
+        let mut open = begin(connection, &messages[first..]);
         // A send may wait for room, and a commit would overtake it.
         if let Err(outage) = in_time(answers_to_sends(connection, &mut open)).await {
             let at = open.iter().position(Option::is_none).map(|index| first + index);
@@ -51,16 +51,16 @@ pub async fn publish(
     Ok(())
 }
 
-/// Sends as many as fit a transaction, and gives a place for the answer to each.
-fn begin(connection: &Connection, letters: &[Letter]) -> Vec<Option<Answer>> {
+/// Sends as many as fit a transaction, and gives a slot for the answer to each.
+fn begin(connection: &Connection, messages: &[Outbound]) -> Vec<Option<Answer>> {
     connection.command("BEGIN", &[("transaction", TRANSACTION)]);
     let (mut frames, mut open) = (BytesMut::new(), Vec::new());
-    for letter in letters {
-        if !open.is_empty() && frames.len() + letter.size() > TRANSACTION_BYTES {
+    for outbound in messages {
+        if !open.is_empty() && frames.len() + outbound.size() > TRANSACTION_BYTES {
             break;
         }
         let receipt = open.len().to_string();
-        letter.write(
+        outbound.write(
             &mut frames,
             [("transaction", TRANSACTION), ("receipt", &receipt)],
             connection.spelling,
@@ -77,9 +77,9 @@ async fn answers_to_sends(
 ) -> Result<(), Outage> {
     for _ in 0..open.len() {
         let frame = connection.next().await?;
-        let place =
+        let slot =
             frame.header("receipt-id").and_then(|id| open.get_mut(id.parse::<usize>().ok()?));
-        *place.filter(|place| place.is_none()).ok_or_else(|| unexpected(&frame))? =
+        *slot.filter(|slot| slot.is_none()).ok_or_else(|| unexpected(&frame))? =
             Some(answer(&frame));
     }
     Ok(())

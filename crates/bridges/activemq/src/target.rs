@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::connection::Connection;
 use crate::convention::{CRON, is_scheduling};
-use crate::message::{self, Letter};
+use crate::message::{self, Outbound};
 use crate::options::{Setup, destination};
 use crate::publisher::{Broken, publish};
 
@@ -27,7 +27,7 @@ impl Destinations {
         Ok(Self { connection: Connection::open(&setup).await?, setup, suspect })
     }
 
-    fn letter(&self, outgoing: &Outgoing) -> Result<Letter, String> {
+    fn prepare(&self, outgoing: &Outgoing) -> Result<Outbound, String> {
         let Setup { intake, max_frame_bytes, .. } = &*self.setup;
         let mut headers: Vec<_> = outgoing.text_headers().collect();
         let mut destination = destination(&outgoing.target)?;
@@ -45,7 +45,7 @@ impl Destinations {
         headers.extend(outgoing.own_headers().map(|(name, value)| owned((name, value))));
         let body = outgoing.message.content.body.clone();
         message::check(&headers, &body, *max_frame_bytes)?;
-        Ok(Letter { destination, headers, body })
+        Ok(Outbound { destination, headers, body })
     }
 
     fn blame(&self, outgoing: &mut Outgoing, Outage(cause): &Outage) {
@@ -59,18 +59,18 @@ impl Destinations {
 #[async_trait]
 impl Target for Destinations {
     async fn send(&mut self, batch: &mut [Outgoing]) -> Result<(), Outage> {
-        let (mut letters, mut senders) = (Vec::new(), Vec::new());
+        let (mut messages, mut senders) = (Vec::new(), Vec::new());
         for outgoing in batch {
-            match self.letter(outgoing) {
-                Ok(letter) => {
-                    letters.push(letter);
+            match self.prepare(outgoing) {
+                Ok(outbound) => {
+                    messages.push(outbound);
                     senders.push(outgoing);
                 }
                 Err(error) => outgoing.outcome = Some(Outcome::Reject { error }),
             }
         }
-        let mut answers = Vec::with_capacity(letters.len());
-        let published = publish(&mut self.connection, &letters, &mut answers).await;
+        let mut answers = Vec::with_capacity(messages.len());
+        let published = publish(&mut self.connection, &messages, &mut answers).await;
         for (outgoing, answer) in senders.iter_mut().zip(answers) {
             outgoing.outcome = Some(answer.map_or_else(Outcome::retry, |()| Outcome::Delivered));
         }

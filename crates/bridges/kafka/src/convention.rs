@@ -17,11 +17,10 @@ const OWN_HEADER_BYTES: usize = 128;
 
 /// `None` if there is nothing to do. `Err` is the reason to refuse it.
 pub fn read(fetched: &Fetched, intake: &str, rules: &Rules) -> Result<Option<Arrival>, String> {
-    let Fetched { record, partition, offset, timestamp } = fetched;
+    let Fetched { record, timestamp, is_stamped_by_broker, .. } = fetched;
     let mut arrival = Arrival::new(record.value.clone().unwrap_or_default());
-    // The timestamp tells a record from one at the same offset of a topic made anew.
-    arrival.id = Some(format!("{partition}:{offset}:{}", timestamp.unwrap_or_default()));
-    arrival.sent_at = *timestamp;
+    arrival.sent_at = timestamp.filter(|_| *is_stamped_by_broker);
+    arrival.claimed_at = *timestamp;
     arrival.key = record.key.as_deref().and_then(readable_key);
 
     let mut outgoing = record.clone();
@@ -69,7 +68,7 @@ fn text_headers(record: &Record) -> Result<Vec<(String, String)>, String> {
         match value.as_deref().map(str::from_utf8) {
             Some(Ok(text)) => headers.push((name.clone(), text.to_owned())),
             None if name == header::CANCEL => headers.push((name.clone(), String::new())),
-            // To pass over a delay would deliver at once.
+            // To skip a delay would deliver at once.
             Some(Err(_)) if header::is_own(name) => {
                 let name = laterq_core::excerpt(name);
                 return Err(format!("{name}: is not text; send its value as UTF-8"));

@@ -34,7 +34,7 @@ impl DeadLetters {
 
     /// Returns once the broker has each record with its reason.
     pub async fn put(&mut self, letters: &[(&Fetched, &str)]) -> Result<(), Outage> {
-        if !letters.is_empty() && !self.has_tried_to_create {
+        if !self.has_tried_to_create {
             self.create_topic().await?;
             self.has_tried_to_create = true;
         }

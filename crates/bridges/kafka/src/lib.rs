@@ -1,14 +1,16 @@
-//! The laterq bridge to Kafka. docs/migrate/kafka.md describes what it reads and sends.
+//! The laterq bridge to Kafka. docs/guides/migrate/kafka.md describes what it reads and sends.
 
 mod connection;
 mod convention;
 mod dead_letters;
 mod envelope;
 mod options;
+mod position;
 mod producer;
 mod record;
 mod source;
 mod target;
+mod topic;
 
 use std::sync::Arc;
 
@@ -30,8 +32,8 @@ struct Kafka(Arc<Setup>);
 
 #[async_trait]
 impl Connector for Kafka {
-    async fn source(&self) -> Result<Box<dyn Source>, Outage> {
-        Ok(Box::new(Intake::open(self.0.clone()).await?))
+    async fn source(&self, position: &str) -> Result<Box<dyn Source>, Outage> {
+        Ok(Box::new(Intake::open(self.0.clone(), position).await?))
     }
 
     async fn target(&self) -> Result<Box<dyn Target>, Outage> {

@@ -1,7 +1,7 @@
 //! The keys of a Kafka bridge, and the settings of its clients.
 
 use laterq_core::{Error, Millis, Result, excerpt, parse_time};
-use laterq_relay::{Address, BridgeSettings};
+use laterq_relay::{Address, BridgeSettings, INTAKE_BYTES};
 use rdkafka::ClientConfig;
 use serde::Deserialize;
 
@@ -19,6 +19,8 @@ struct Options {
     consumer_group: Option<String>,
     #[serde(default)]
     partitioner: Partitioner,
+    #[serde(default)]
+    compression: Compression,
     max_record_bytes: Option<usize>,
     etf1_fired_until: Option<String>,
 }
@@ -43,6 +45,17 @@ enum Partitioner {
     Crc32,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Compression {
+    #[default]
+    None,
+    Gzip,
+    Snappy,
+    Lz4,
+    Zstd,
+}
+
 /// A bridge's checked settings.
 pub struct Setup {
     /// Empty if the bridge has none.
@@ -50,7 +63,10 @@ pub struct Setup {
     pub dead_letter: String,
     pub target: Option<String>,
     pub rules: Rules,
+    /// There is no limit with compression, as only the broker sees the size that counts.
     pub max_record_bytes: usize,
+    batch_bytes: usize,
+    compression: Compression,
     client: ClientConfig,
     consumer_group: String,
     partitioner: Partitioner,
@@ -61,7 +77,7 @@ pub struct Setup {
 pub struct Rules {
     /// `None` if nothing is sent back to Kafka.
     pub max_record_bytes: Option<usize>,
-    /// etf1 schedules up to this time are passed over.
+    /// etf1 schedules up to this time are skipped.
     pub etf1_fired_until: Option<Millis>,
 }
 
@@ -82,6 +98,9 @@ impl Setup {
                 "max_record_bytes: is too small; give at least {LEAST_RECORD_BYTES}"
             )));
         }
+        let batch_bytes = max_record_bytes.min(MOST_BATCH_BYTES);
+        let is_compressed = options.compression != Compression::None;
+        let max_record_bytes = if is_compressed { usize::MAX } else { max_record_bytes };
         let consumer_group = options.consumer_group.unwrap_or(format!("laterq.{}", settings.name));
         if consumer_group.is_empty() {
             return Err(Error::invalid("consumer_group: is empty; name it, or leave it out"));
@@ -96,6 +115,8 @@ impl Setup {
             client: client(settings, options.sasl)?,
             target: settings.target.clone(),
             partitioner: options.partitioner,
+            compression: options.compression,
+            batch_bytes,
             intake,
             dead_letter,
             rules,
@@ -113,16 +134,12 @@ impl Setup {
         config
             .set("group.id", &self.consumer_group)
             .set("group.protocol", "classic")
-            .set("partition.assignment.strategy", "cooperative-sticky")
-            // How long a dead node keeps its partitions.
-            .set("session.timeout.ms", "10000")
-            .set("heartbeat.interval.ms", "1000")
             .set("auto.offset.reset", "earliest")
-            // Only offsets that the bridge has stored after its own write are committed.
+            // The group shows only what laterq has stored.
             .set("enable.auto.offset.store", "false")
             .set("auto.commit.interval.ms", "100")
             .set("check.crcs", "true")
-            .set("queued.max.messages.kbytes", "16384")
+            .set("queued.max.messages.kbytes", (INTAKE_BYTES >> 10).to_string())
             .set("fetch.queue.backoff.ms", "10");
         config
     }
@@ -132,8 +149,16 @@ impl Setup {
             Partitioner::Murmur2 => "murmur2_random",
             Partitioner::Crc32 => "consistent_random",
         };
+        let compression = match self.compression {
+            Compression::None => "none",
+            Compression::Gzip => "gzip",
+            Compression::Snappy => "snappy",
+            Compression::Lz4 => "lz4",
+            Compression::Zstd => "zstd",
+        };
         let mut config = self.client.clone();
         config
+            .set("compression.type", compression)
             .set("enable.idempotence", "true")
             .set("partitioner", partitioner)
             // A whole batch is queued at once, so there is little to wait for.
@@ -141,7 +166,7 @@ impl Setup {
             .set("message.timeout.ms", "20000")
             // The bridge checks the size of a record, and the broker that of a batch.
             .set("message.max.bytes", "1000000000")
-            .set("batch.size", self.max_record_bytes.min(MOST_BATCH_BYTES).to_string());
+            .set("batch.size", self.batch_bytes.to_string());
         config
     }
 }
@@ -162,7 +187,7 @@ pub fn check_topic(name: &str) -> Result<(), String> {
 fn client(settings: &BridgeSettings, sasl: Option<Mechanism>) -> Result<ClientConfig> {
     let Address { tls, hosts, login } = Address::new(settings, "kafka", DEFAULT_PORT)?;
     let hosts: Vec<_> = hosts.iter().map(|(host, port)| format!("{host}:{port}")).collect();
-    let protocol = if tls { "ssl" } else { "plaintext" };
+    let protocol = if tls.is_some() { "ssl" } else { "plaintext" };
     let mut config = ClientConfig::new();
     config
         .set("bootstrap.servers", hosts.join(","))
@@ -171,7 +196,7 @@ fn client(settings: &BridgeSettings, sasl: Option<Mechanism>) -> Result<ClientCo
         .set("socket.timeout.ms", "15000")
         .set("socket.connection.setup.timeout.ms", "10000")
         .set("reconnect.backoff.max.ms", "2000")
-        // This finds new partitions and topics, and a broker that has fallen silent.
+        // This finds new topics, and a broker that has fallen silent.
         .set("topic.metadata.refresh.interval.ms", "10000")
         // How long a message for a missing topic holds up its batch.
         .set("topic.metadata.propagation.max.ms", "5000")
@@ -190,17 +215,9 @@ fn client(settings: &BridgeSettings, sasl: Option<Mechanism>) -> Result<ClientCo
         return Err(Error::invalid("sasl: needs a login; give `username` and `password`"));
     }
 
-    let trust = &settings.trust;
-    let files =
-        [("ca", &trust.ca_file), ("certificate", &trust.cert_file), ("key", &trust.key_file)];
-    if files.iter().any(|(_, file)| file.is_some()) {
-        // librdkafka would find fault with a file only when it connects.
-        laterq_tls::client_config(trust).map_err(|error| Error::invalid(error.to_string()))?;
-    }
-    for (kind, file) in files {
-        if let Some(file) = file {
-            config.set(format!("ssl.{kind}.location"), file.to_string_lossy());
-        }
+    for (setting, file) in settings.trust.files() {
+        let kind = setting.trim_end_matches("_file").replace("cert", "certificate");
+        config.set(format!("ssl.{kind}.location"), file.to_string_lossy());
     }
     Ok(config)
 }
@@ -232,6 +249,7 @@ mod tests {
             ("intake = 'in'\ndead_letter = 'a b'", "dead_letter"),
             ("intake = 'in'\nsasl = 'PLAIN'", "sasl"),
             ("intake = 'in'\nsasl = 'GSSAPI'", "SCRAM-SHA-256"),
+            ("intake = 'in'\ncompression = 'zip'", "zstd"),
             ("intake = 'in'\ngroup = 'g'", "`group`"),
             ("intake = 'in'\nmax_record_bytes = 9", "max_record_bytes"),
             ("intake = 'in'\netf1_fired_until = 'noon'", "etf1_fired_until"),

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::connection::{Detached, Health, Reports};
 use crate::record::Record;
+use crate::topic::Topic;
 
 /// A question cannot be withdrawn, and keeps its client alive. So the first ones are brief.
 const FIRST_ANSWER_LIMITS_MS: [u64; 4] = [300, 1_500, 6_000, 15_000];
@@ -55,6 +56,13 @@ impl Producer {
     /// Why the broker does not serve the topic, if so.
     pub async fn topic_error(&self) -> Result<Option<RDKafkaErrorCode>, Outage> {
         self.ask(LATER_ANSWER_LIMIT).await
+    }
+
+    pub async fn describe(&self, topic: &str) -> Option<Topic> {
+        let topic = topic.to_owned();
+        let asked =
+            self.client.call(move |it| Topic::describe(it.client(), &topic, LATER_ANSWER_LIMIT));
+        asked.await.ok()?
     }
 
     /// Queues the record at once. Records for one partition keep their order.

@@ -5,10 +5,10 @@ use std::ptr;
 
 use bytes::Bytes;
 use laterq_core::Millis;
-use rdkafka::Message;
 use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
+use rdkafka::{Message, Timestamp};
 
 /// The most that Kafka adds to a record in a batch of its own, and to each header.
 const RECORD_OVERHEAD: usize = 97;
@@ -22,13 +22,15 @@ pub struct Record {
     pub headers: Vec<(String, Option<Bytes>)>,
 }
 
-/// A record of the intake, and its place there.
+/// A record of the intake, and its position there.
 #[derive(Debug, Clone, Default)]
 pub struct Fetched {
     pub record: Record,
     pub partition: i32,
     pub offset: i64,
     pub timestamp: Option<Millis>,
+    /// Otherwise its producer chose the timestamp, which may be the time of an event long past.
+    pub is_stamped_by_broker: bool,
 }
 
 impl Fetched {
@@ -38,8 +40,13 @@ impl Fetched {
             value: message.payload().map(Bytes::copy_from_slice),
             headers: headers(message),
         };
-        let timestamp = message.timestamp().to_millis();
-        Self { record, partition: message.partition(), offset: message.offset(), timestamp }
+        Self {
+            record,
+            partition: message.partition(),
+            offset: message.offset(),
+            timestamp: message.timestamp().to_millis(),
+            is_stamped_by_broker: matches!(message.timestamp(), Timestamp::LogAppendTime(_)),
+        }
     }
 }
 
@@ -66,7 +73,7 @@ impl Record {
         match self.size() + to_come {
             bytes if bytes > max_bytes => Err(format!(
                 "record: is about {bytes} bytes, and the target takes {max_bytes}; \
-                 send less, or raise the topic's limit and the bridge's `max_record_bytes`"
+                 send less, set `compression`, or raise the topic's limit and `max_record_bytes`"
             )),
             _ => Ok(()),
         }

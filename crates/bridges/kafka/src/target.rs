@@ -30,14 +30,15 @@ impl Topics {
         record.check_size(0, self.max_record_bytes).map_err(|error| Outcome::Reject { error })?;
         Ok(self.producer.send(&outgoing.target, &record))
     }
-}
 
-#[async_trait]
-impl Target for Topics {
-    async fn send(&mut self, batch: &mut [Outgoing]) -> Result<(), Outage> {
+    /// Gives back, without an outcome, those that may only have shared a request with a bad record.
+    async fn try_send<'a>(
+        &self,
+        batch: Vec<&'a mut Outgoing>,
+    ) -> Result<Vec<&'a mut Outgoing>, Outage> {
         let queued: Vec<_> = batch.iter().map(|outgoing| self.queue(outgoing)).collect();
-        let mut has_answered = false;
-        for (outgoing, queued) in batch.iter_mut().zip(queued) {
+        let (is_alone, mut suspects, mut has_answered) = (batch.len() == 1, Vec::new(), false);
+        for (outgoing, queued) in batch.into_iter().zip(queued) {
             let answer = match queued {
                 Ok(pending) => self.producer.answer(pending).await?,
                 Err(outcome) => {
@@ -50,13 +51,31 @@ impl Target for Topics {
                 self.producer.topic_error().await?;
                 has_answered = true;
             }
-            outgoing.outcome = match answer {
-                Answer::Written => Some(Outcome::Delivered),
-                Answer::Unsure => None,
-                Answer::Failed(code) => {
-                    Some(Outcome::retry(format!("Kafka topic `{}`: {code}", outgoing.target)))
+            match answer {
+                Answer::Written => outgoing.outcome = Some(Outcome::Delivered),
+                Answer::Unsure => {}
+                Answer::Failed(code) if !is_alone && may_be_one_record(code) => {
+                    suspects.push(outgoing);
                 }
-            };
+                Answer::Failed(code) => {
+                    let error = format!("Kafka topic `{}`: {code}", outgoing.target);
+                    outgoing.outcome = Some(Outcome::retry(error));
+                }
+            }
+        }
+        Ok(suspects)
+    }
+}
+
+#[async_trait]
+impl Target for Topics {
+    /// A broker refuses all records of a request for one of them. Halving finds that one.
+    async fn send(&mut self, batch: &mut [Outgoing]) -> Result<(), Outage> {
+        let mut parts = vec![batch.iter_mut().collect::<Vec<_>>()];
+        while let Some(part) = parts.pop() {
+            let mut earlier = self.try_send(part).await?;
+            let later = earlier.split_off(earlier.len() / 2);
+            parts.extend([later, earlier].into_iter().filter(|part| !part.is_empty()));
         }
         Ok(())
     }
@@ -64,6 +83,18 @@ impl Target for Topics {
     async fn lost(&mut self) -> Outage {
         self.producer.lost().await
     }
+}
+
+fn may_be_one_record(code: RDKafkaErrorCode) -> bool {
+    use RDKafkaErrorCode as Code;
+    matches!(
+        code,
+        Code::MessageSizeTooLarge
+            | Code::MessageBatchTooLarge
+            | Code::InvalidMessage
+            | Code::InvalidRecord
+            | Code::InvalidDifferentRecord
+    )
 }
 
 fn record(outgoing: &Outgoing) -> Option<Record> {

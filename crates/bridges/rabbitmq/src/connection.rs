@@ -1,14 +1,18 @@
 //! Connecting, with TLS and a login.
 
+use async_rs::util::RuntimeParts;
+use async_rs::{Runtime, Tokio};
 use lapin::tcp::RustlsConnector;
 use lapin::uri::{AMQPScheme, AMQPUri};
 use lapin::{AsyncTcpStream, Connection, ConnectionProperties};
 use laterq_core::{Error, Result};
 use laterq_relay::{BridgeSettings, Outage};
-use laterq_tls::Trust;
 
-/// A silent connection counts as dead after two of these. The broker's own default is a minute.
-const HEARTBEAT_SECONDS: u16 = 15;
+use crate::valve::Sockets;
+
+/// A silent connection counts as dead after two or three of these, and until then a frozen reader
+/// keeps the intake. The broker's own default is a minute.
+const HEARTBEAT_SECONDS: u16 = 5;
 
 pub(crate) struct Dialer {
     uri: AMQPUri,
@@ -30,17 +34,7 @@ impl Dialer {
         login.username = settings.username.as_ref().unwrap_or(&login.username).clone();
         login.password = settings.password.as_ref().unwrap_or(&login.password).clone();
 
-        let tls = match uri.scheme {
-            AMQPScheme::AMQPS => {
-                let config = laterq_tls::client_config(&settings.trust);
-                Some(config.map_err(|cause| Error::invalid(cause.to_string()))?.into())
-            }
-            AMQPScheme::AMQP if settings.trust == Trust::default() => None,
-            AMQPScheme::AMQP => {
-                let detail = "url: uses no TLS, but TLS files are set; begin it with amqps://";
-                return Err(Error::invalid(detail));
-            }
-        };
+        let tls = settings.tls("amqp", uri.scheme == AMQPScheme::AMQPS)?.map(Into::into);
         Ok(Self { uri, tls, bridge: settings.name.clone() })
     }
 
@@ -51,10 +45,18 @@ impl Dialer {
     /// Each `purpose` has its own connection: the broker stops reading one that publishes while it
     /// is short of memory, and that must not hold up acknowledgements.
     pub async fn connect(&self, purpose: &str) -> Result<Connection, Outage> {
+        self.connect_through(purpose, Sockets::unlimited()).await
+    }
+
+    pub async fn connect_through(
+        &self,
+        purpose: &str,
+        sockets: Sockets,
+    ) -> Result<Connection, Outage> {
         let name = format!("laterq {} {purpose}", self.bridge);
         let properties = ConnectionProperties::default().with_connection_name(name.into());
         let tls = self.tls.clone();
-        let dial = async move |uri: AMQPUri, runtime: async_rs::TokioRuntime| {
+        let dial = async move |uri: AMQPUri, runtime: Runtime<RuntimeParts<Tokio, Sockets>>| {
             let (host, port) = (uri.authority.host, uri.authority.port);
             let address = runtime.to_socket_addrs((host.clone(), port));
             let stream = AsyncTcpStream::connect(&runtime, address).await?;
@@ -63,7 +65,7 @@ impl Dialer {
                 None => Ok(stream),
             }
         };
-        let runtime = lapin::runtime::default_runtime()?;
+        let runtime = Runtime::new(RuntimeParts::new(Tokio::current(), sockets));
         let connected = Connection::connector(self.uri.clone(), runtime, dial, properties).await;
         connected.map_err(|cause| {
             let (host, port) = (&self.uri.authority.host, self.uri.authority.port);

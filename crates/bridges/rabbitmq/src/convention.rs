@@ -2,58 +2,98 @@
 
 use lapin::message::Delivery;
 use lapin::types::AMQPValue;
-use laterq_core::{excerpt, format_time};
-use laterq_relay::{Arrival, Due, header};
+use laterq_core::{Millis, excerpt};
+use laterq_relay::{Arrival, Due, fingerprint, header};
 
-use crate::deaths;
-use crate::envelope::{Envelope, Headers};
+use crate::deaths::{self, Death, end_of_second};
+use crate::envelope::{CC, Envelope, Headers, as_text};
 use crate::options::{Intake, Mode};
 
 const X_DELAY: &str = "x-delay";
+/// Keeps a `laterq_delay` with the delivered message, for when a consumer rejects it into the intake.
+const LAST_DELAY: &str = "x-laterq-delay";
+/// The broker's time of receipt, if it is set to stamp messages.
+pub(crate) const STAMP: &str = "timestamp_in_ms";
 /// A quorum queue adds these, about the message's stay in the intake.
 const INTAKE_COUNTERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
 
-pub(crate) fn arrival(delivery: &Delivery, intake: &Intake) -> Result<Arrival, String> {
+pub(crate) fn arrival(
+    delivery: &Delivery,
+    intake: &Intake,
+    has_stamps: bool,
+) -> Result<Arrival, String> {
     let mut envelope = Envelope::new(delivery.routing_key.clone(), &delivery.properties);
     envelope.headers.retain(|name, _| !INTAKE_COUNTERS.contains(&name.as_str()));
+    let has_moved =
+        matches!(intake.mode, Mode::Exchange) && deaths::undo(&mut envelope, &intake.queue);
+    let death = deaths::latest(&envelope.headers);
     let mut arrival = Arrival::new(delivery.data.clone());
+    arrival.is_redelivered = delivery.redelivered || has_moved;
+    arrival.sent_at = entered_at(&envelope, death.as_ref()).filter(|_| has_stamps);
+    arrival.claimed_at = envelope.others.timestamp().map(end_of_second);
+    arrival.id = unique_id(&envelope, death.as_ref()).filter(|_| intake.unique_message_ids);
     arrival.headers = text_headers(&envelope.headers)?;
+    let is_rejected_back = death.is_some() && envelope.headers.contains_key(header::ID);
     envelope.headers.retain(|name, _| !header::is_own(name.as_str()));
 
     arrival.due = match intake.mode {
-        Mode::Exchange => plugin_delay(&mut envelope.headers)?,
-        Mode::WaitQueue { ttl_ms } => {
+        Mode::Exchange => {
+            keep_delay(&mut arrival, &mut envelope, is_rejected_back);
+            plugin_delay(&mut envelope.headers, is_rejected_back)?
+        }
+        Mode::WaitQueue { ttl_ms, has_routing_key } => {
             let due = time_to_live(&envelope, ttl_ms, &arrival)?;
             deaths::record_expiry(&mut envelope, &intake.queue, delivery.exchange.as_str(), due);
+            if has_routing_key {
+                // To the broker, a dead-letter routing key replaces all of a message's keys.
+                envelope.headers.remove(CC);
+            }
             due
         }
     };
-    let message_id = envelope.others.message_id().as_ref().filter(|id| !id.is_empty());
-    arrival.id = message_id.filter(|_| intake.unique_message_ids).map(ToString::to_string);
     let unsendable = "properties: one holds a NUL, as a name or short text cannot; remove it";
     arrival.envelope = envelope.encode().ok_or(unsendable)?.into();
     Ok(arrival)
 }
 
-pub(crate) fn as_text(value: &AMQPValue) -> Option<String> {
-    match value {
-        AMQPValue::LongString(text) => String::from_utf8(text.as_bytes().to_vec()).ok(),
-        AMQPValue::ByteArray(bytes) => String::from_utf8(bytes.as_slice().to_vec()).ok(),
-        AMQPValue::Boolean(flag) => Some(flag.to_string()),
-        AMQPValue::ShortShortInt(number) => Some(number.to_string()),
-        AMQPValue::ShortShortUInt(number) => Some(number.to_string()),
-        AMQPValue::ShortInt(number) => Some(number.to_string()),
-        AMQPValue::ShortUInt(number) => Some(number.to_string()),
-        AMQPValue::LongInt(number) => Some(number.to_string()),
-        AMQPValue::LongUInt(number) => Some(number.to_string()),
-        AMQPValue::LongLongInt(number) => Some(number.to_string()),
-        AMQPValue::Float(number) => Some(number.to_string()),
-        AMQPValue::Double(number) => Some(number.to_string()),
-        AMQPValue::Timestamp(seconds) => {
-            Some(format_time(i64::try_from(*seconds).ok()?.saturating_mul(1000)))
+/// Dead-lettering leaves the stamp of the publish as it is.
+fn entered_at(envelope: &Envelope, death: Option<&Death>) -> Option<Millis> {
+    // It is rounded down.
+    let published_at = envelope.headers.get(STAMP)?.as_long_long_int()?.saturating_add(1);
+    Some(death.map_or(published_at, |death| published_at.max(death.at)))
+}
+
+/// A delivered message that comes back has its `message_id` still, and is a new one all the same.
+fn unique_id(envelope: &Envelope, death: Option<&Death>) -> Option<String> {
+    let id = envelope.others.message_id().as_ref().filter(|id| !id.is_empty())?;
+    Some(match envelope.headers.get(header::ID).and_then(as_text) {
+        Some(round) => {
+            let queue = death.map_or("", |death| &death.queue);
+            format!("{:016x}", fingerprint([id.as_str(), &round, queue]))
         }
-        _ => None,
+        None => id.to_string(),
+    })
+}
+
+fn keep_delay(arrival: &mut Arrival, envelope: &mut Envelope, is_rejected_back: bool) {
+    let last = envelope.headers.remove(LAST_DELAY).as_ref().and_then(as_text);
+    arrival.headers.retain(|(name, _)| name != LAST_DELAY);
+    if is_rejected_back && !says_when(arrival) {
+        arrival.headers.extend(last.map(|delay| (header::DELAY.to_owned(), delay)));
     }
+    for (name, value) in &arrival.headers {
+        match name.as_str() {
+            header::DELAY => envelope.set(LAST_DELAY, value),
+            header::DELAY_MS => envelope.set(LAST_DELAY, &format!("{}ms", value.trim())),
+            _ => {}
+        }
+    }
+}
+
+fn says_when(arrival: &Arrival) -> bool {
+    let names =
+        [header::DELAY, header::DELAY_MS, header::DUE_AT, header::DUE_AT_MS, header::CANCEL];
+    arrival.headers.iter().any(|(name, _)| names.contains(&name.as_str()))
 }
 
 fn text_headers(headers: &Headers) -> Result<Vec<(String, String)>, String> {
@@ -73,13 +113,15 @@ fn text_headers(headers: &Headers) -> Result<Vec<(String, String)>, String> {
     Ok(texts)
 }
 
-/// Negates the header, as the plugin does, so that a message that is sent on waits no more.
-fn plugin_delay(headers: &mut Headers) -> Result<Option<Due>, String> {
+/// Negates the header, as the plugin does, so that a message that is sent on waits no more. One
+/// that a consumer has rejected is in a retry loop, and waits as long as before.
+fn plugin_delay(headers: &mut Headers, is_rejected_back: bool) -> Result<Option<Due>, String> {
     let Some(value) = headers.get_mut(X_DELAY).filter(|value| **value != AMQPValue::Void) else {
         return Ok(None);
     };
     let text = as_text(value).ok_or("x-delay: is not a number; give milliseconds")?;
     let delay_ms = millis(X_DELAY, &text)?;
+    let delay_ms = if is_rejected_back { delay_ms.saturating_abs() } else { delay_ms };
     if delay_ms > 0 {
         // Older Spring AMQP reads only 32 bits, and pika takes 64 as unsigned.
         *value = i32::try_from(-delay_ms).map_or(AMQPValue::LongLongInt(-delay_ms), Into::into);
@@ -95,11 +137,7 @@ fn time_to_live(
 ) -> Result<Option<Due>, String> {
     let own = envelope.expiration.as_ref().map(|text| millis("expiration", text.as_str()));
     let shortest = own.transpose()?.into_iter().chain(queue_ttl_ms).min();
-    let says_when = |(name, _): &(String, String)| {
-        [header::DELAY, header::DELAY_MS, header::DUE_AT, header::DUE_AT_MS, header::CANCEL]
-            .contains(&name.as_str())
-    };
-    if shortest.is_none() && !arrival.headers.iter().any(says_when) {
+    if shortest.is_none() && !says_when(arrival) {
         return Err("expiration: is missing; set it, or give the bridge the queue's \
                     x-message-ttl as `queue_ttl`"
             .into());

@@ -1,17 +1,53 @@
-//! The `x-death` header of a wait queue's messages, by which consumers count their retries.
+//! The `x-death` header, which says where a message was dead-lettered, and by which consumers count their retries.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use lapin::types::{AMQPValue, FieldArray};
+use lapin::types::{AMQPValue, FieldArray, ShortString};
+use laterq_core::{Millis, SECOND_MS};
 use laterq_relay::Due;
 
-use crate::convention::as_text;
-use crate::envelope::{Envelope, Headers, text};
+use crate::envelope::{CC, Envelope, Headers, as_text, text};
 
 const X_DEATH: &str = "x-death";
 /// From 4.0 the broker starts `x-death` afresh for a message that a client has published, as the
 /// bridge does on every round. This copy carries the counts across.
 const EARLIER: &str = "x-laterq-death";
+
+pub(crate) struct Death {
+    pub queue: String,
+    /// No earlier than it happened.
+    pub at: Millis,
+}
+
+/// An entry's time may be that of its first round, so a later round has no known time.
+pub(crate) fn latest(headers: &Headers) -> Option<Death> {
+    let death = headers.get(X_DEATH)?.as_array()?.as_slice().first()?.as_field_table()?.inner();
+    let seconds = death.get("time").and_then(AMQPValue::as_timestamp).filter(|_| count(death) == 1);
+    Some(Death {
+        queue: death.get("queue").and_then(as_text).unwrap_or_default(),
+        at: seconds.map_or(Millis::MAX, end_of_second),
+    })
+}
+
+/// Makes a message as it was before the broker dead-lettered it from `queue`, and says if it had.
+pub(crate) fn undo(envelope: &mut Envelope, queue: &str) -> bool {
+    if latest(&envelope.headers).is_none_or(|death| death.queue != queue) {
+        return false;
+    }
+    let headers = &mut envelope.headers;
+    let mut deaths = take(headers, X_DEATH).into_iter();
+    let expiration = deaths.next().and_then(|death| as_text(death.get("original-expiration")?));
+    envelope.expiration = expiration.and_then(|text| ShortString::try_new(text).ok());
+    if deaths.len() > 0 {
+        headers.insert(X_DEATH.into(), add_up(deaths));
+    }
+    for start in ["x-first-death-", "x-last-death-"] {
+        if headers.get(format!("{start}queue").as_str()) == Some(&text(queue)) {
+            headers.retain(|name, _| !name.as_str().starts_with(start));
+        }
+    }
+    true
+}
 
 /// Does to a message what its expiry in `queue` would have done.
 pub(crate) fn record_expiry(
@@ -22,7 +58,9 @@ pub(crate) fn record_expiry(
 ) {
     let delay_ms = if let Some(Due::After { delay_ms, .. }) = due { delay_ms } else { 0 };
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let routing_keys = vec![text(envelope.routing_key.as_str())];
+    let mut routing_keys = vec![text(envelope.routing_key.as_str())];
+    let copies = envelope.headers.get(CC).and_then(AMQPValue::as_array);
+    routing_keys.extend(copies.into_iter().flat_map(|keys| keys.as_slice()).cloned());
     let mut expiry = Headers::from([
         ("queue".into(), text(queue)),
         ("reason".into(), text("expired")),
@@ -48,6 +86,10 @@ pub(crate) fn record_expiry(
         headers.entry(format!("x-first-death-{field}").into()).or_insert_with(|| text(value));
         headers.insert(format!("x-last-death-{field}").into(), text(value));
     }
+}
+
+pub(crate) fn end_of_second(seconds: u64) -> Millis {
+    Millis::try_from(seconds).unwrap_or(Millis::MAX).saturating_add(1).saturating_mul(SECOND_MS)
 }
 
 /// One entry for each queue and reason: the newest, with the sum of the counts.

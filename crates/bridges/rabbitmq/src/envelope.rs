@@ -7,8 +7,11 @@ use std::collections::BTreeMap;
 use lapin::BasicProperties;
 use lapin::protocol::basic::{gen_properties, parse_properties};
 use lapin::types::{AMQPValue, ShortString};
+use laterq_core::format_time;
 
 pub(crate) const MARK: [u8; 2] = [b'A', 1];
+/// Further routing keys.
+pub(crate) const CC: &str = "CC";
 
 pub(crate) type Headers = BTreeMap<ShortString, AMQPValue>;
 
@@ -92,6 +95,27 @@ pub(crate) fn append_properties(bytes: Vec<u8>, properties: &BasicProperties) ->
 
 pub(crate) fn text(value: &str) -> AMQPValue {
     AMQPValue::LongString(value.into())
+}
+
+pub(crate) fn as_text(value: &AMQPValue) -> Option<String> {
+    match value {
+        AMQPValue::LongString(text) => String::from_utf8(text.as_bytes().to_vec()).ok(),
+        AMQPValue::ByteArray(bytes) => String::from_utf8(bytes.as_slice().to_vec()).ok(),
+        AMQPValue::Boolean(flag) => Some(flag.to_string()),
+        AMQPValue::ShortShortInt(number) => Some(number.to_string()),
+        AMQPValue::ShortShortUInt(number) => Some(number.to_string()),
+        AMQPValue::ShortInt(number) => Some(number.to_string()),
+        AMQPValue::ShortUInt(number) => Some(number.to_string()),
+        AMQPValue::LongInt(number) => Some(number.to_string()),
+        AMQPValue::LongUInt(number) => Some(number.to_string()),
+        AMQPValue::LongLongInt(number) => Some(number.to_string()),
+        AMQPValue::Float(number) => Some(number.to_string()),
+        AMQPValue::Double(number) => Some(number.to_string()),
+        AMQPValue::Timestamp(seconds) => {
+            Some(format_time(i64::try_from(*seconds).ok()?.saturating_mul(1000)))
+        }
+        _ => None,
+    }
 }
 
 #[cfg(test)]

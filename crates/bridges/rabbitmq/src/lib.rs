@@ -5,10 +5,14 @@ mod convention;
 mod deaths;
 mod envelope;
 mod options;
+mod overtaking;
+mod probes;
 mod publisher;
 mod source;
+mod subscriptions;
 mod target;
 mod topology;
+mod valve;
 
 use std::sync::Arc;
 
@@ -28,9 +32,9 @@ struct RabbitMq(Arc<Plan>);
 
 #[async_trait]
 impl Connector for RabbitMq {
-    async fn source(&self) -> Result<Box<dyn Source>, Outage> {
+    async fn source(&self, position: &str) -> Result<Box<dyn Source>, Outage> {
         let intake = self.0.intake.clone().ok_or_else(|| Outage::new("there is no intake"))?;
-        Ok(Box::new(source::QueueSource::open(self.0.dialer.clone(), intake).await?))
+        Ok(Box::new(source::QueueSource::open(self.0.dialer.clone(), intake, position).await?))
     }
 
     async fn target(&self) -> Result<Box<dyn Target>, Outage> {

@@ -16,6 +16,8 @@ const MOST_PREFETCH: u16 = 2_000;
 pub(crate) struct Plan {
     pub dialer: Arc<Dialer>,
     pub intake: Option<Arc<Intake>>,
+    /// The default exchange if the settings name none.
+    pub target: String,
     /// Instead of each message's own.
     pub routing_key: Option<String>,
 }
@@ -25,6 +27,8 @@ pub(crate) struct Intake {
     pub mode: Mode,
     /// An exchange, and the queue behind it.
     pub dead_letter: String,
+    /// Those that the settings name in full.
+    pub targets: Vec<String>,
     pub prefetch: u16,
     pub unique_message_ids: bool,
     /// Set by a message that the client cannot parse. It outlives the connection, which that ends.
@@ -35,7 +39,7 @@ pub(crate) enum Mode {
     /// The bridge's own queue, behind an exchange of the same name.
     Exchange,
     /// The application's queue, where messages wait for their time to live to end.
-    WaitQueue { ttl_ms: Option<i64> },
+    WaitQueue { ttl_ms: Option<i64>, has_routing_key: bool },
 }
 
 #[derive(Deserialize)]
@@ -63,6 +67,7 @@ impl Plan {
         Ok(Self {
             dialer: Arc::new(Dialer::new(settings)?),
             intake: intake.map(Arc::new),
+            target: settings.target.clone().unwrap_or_default(),
             routing_key: options.routing_key.map(|key| named("routing_key", key)).transpose()?,
         })
     }
@@ -72,8 +77,9 @@ impl Intake {
     fn new(name: &str, settings: &BridgeSettings, options: &Options) -> Result<Self> {
         let ttl = options.queue_ttl.as_ref().map(|text| parse_duration("queue_ttl", text));
         let ttl_ms = ttl.transpose()?;
+        let has_routing_key = options.routing_key.is_some();
         let (queue, mode) = match name.strip_prefix("queue:") {
-            Some(queue) => (queue, Mode::WaitQueue { ttl_ms }),
+            Some(queue) => (queue, Mode::WaitQueue { ttl_ms, has_routing_key }),
             None => (name, Mode::Exchange),
         };
         let dead_letter = settings.dead_letter.clone().unwrap_or_else(|| format!("{queue}.dead"));
@@ -87,7 +93,9 @@ impl Intake {
         } else if !(1..=MOST_PREFETCH).contains(&prefetch) {
             format!("prefetch: {prefetch} is out of range; give 1 to {MOST_PREFETCH}")
         } else {
+            let named_targets = settings.allowed_targets.iter().filter(|it| !it.ends_with('*'));
             return Ok(Self {
+                targets: settings.target.iter().chain(named_targets).cloned().collect(),
                 queue: named("intake", queue.to_owned())?,
                 mode,
                 dead_letter: named("dead_letter", dead_letter)?,

@@ -14,8 +14,9 @@ use laterq_core::excerpt;
 use laterq_relay::{Outage, Outcome, header};
 
 use crate::connection::Dialer;
-use crate::convention::as_text;
-use crate::envelope::{Envelope, append_properties};
+use crate::envelope::{Envelope, append_properties, as_text};
+use crate::probes;
+use crate::valve::Valve;
 
 const PERSISTENT: u8 = 2;
 /// What a frame holds beside the properties.
@@ -26,10 +27,12 @@ pub(crate) struct Publisher {
     channel: Channel,
     events: BoxStream<'static, Event>,
     username: String,
+    /// A broker that blocks publishers would never read a goodbye.
+    _valve: Valve,
 }
 
 /// A message that is ready to be published.
-pub(crate) struct Letter<'a> {
+pub(crate) struct Outbound<'a> {
     /// Finds the message again if it is returned. A return fails all with the same one, or none.
     id: Option<String>,
     routing_key: ShortString,
@@ -39,15 +42,28 @@ pub(crate) struct Letter<'a> {
 }
 
 impl Publisher {
-    pub async fn open(dialer: &Dialer, purpose: &str) -> Result<Self, Outage> {
-        let connection = dialer.connect(purpose).await?;
+    /// `exchange` is one that it may publish to.
+    pub async fn open(dialer: &Dialer, purpose: &str, exchange: &str) -> Result<Self, Outage> {
+        let valve = Valve::unlimited();
+        let connection = dialer.connect_through(purpose, valve.sockets()).await?;
+        probes::check_unblocked(&connection, exchange).await?;
         let events = connection.events_listener().boxed();
         let channel = confirming_channel(&connection).await?;
-        Ok(Self { connection, channel, events, username: dialer.username().to_owned() })
+        Ok(Self {
+            connection,
+            channel,
+            events,
+            username: dialer.username().to_owned(),
+            _valve: valve,
+        })
     }
 
     /// `Err` says why it cannot be sent. The broker would close the connection over it.
-    pub fn letter<'a>(&self, mut envelope: Envelope, body: &'a [u8]) -> Result<Letter<'a>, String> {
+    pub fn prepare<'a>(
+        &self,
+        mut envelope: Envelope,
+        body: &'a [u8],
+    ) -> Result<Outbound<'a>, String> {
         envelope.fit_login(&self.username);
         let (routing_key, mut properties) = envelope.into_parts();
         if properties.delivery_mode().is_none() {
@@ -60,27 +76,31 @@ impl Publisher {
             Some(bytes) if bytes.len() + HEADER_FRAME_BYTES > most => {
                 Err(format!("the headers are over the broker's frame_max of {most} bytes"))
             }
-            Some(_) => {
-                Ok(Letter { id: id_of(&properties), routing_key, properties, body, outcome: None })
-            }
+            Some(_) => Ok(Outbound {
+                id: id_of(&properties),
+                routing_key,
+                properties,
+                body,
+                outcome: None,
+            }),
         }
     }
 
-    /// Gives each letter its outcome, unless the connection fails first.
+    /// Gives each message its outcome, unless the connection fails first.
     pub async fn publish(
         &mut self,
         exchange: &str,
-        letters: &mut [Letter<'_>],
+        messages: &mut [Outbound<'_>],
     ) -> Result<(), Outage> {
-        let Some(refusal) = self.try_publish(exchange, letters).await? else { return Ok(()) };
+        let Some(refusal) = self.try_publish(exchange, messages).await? else { return Ok(()) };
         // The broker closes the channel without saying over which message.
-        for letter in letters.iter_mut().filter(|letter| letter.outcome.is_none()) {
+        for outbound in messages.iter_mut().filter(|outbound| outbound.outcome.is_none()) {
             let own_refusal = match is_not_found(&refusal) {
                 true => Some(refusal.clone()),
-                false => self.try_publish(exchange, std::slice::from_mut(letter)).await?,
+                false => self.try_publish(exchange, std::slice::from_mut(outbound)).await?,
             };
             if let Some(refusal) = own_refusal {
-                letter.outcome = Some(classify(&refusal));
+                outbound.outcome = Some(classify(&refusal));
             }
         }
         Ok(())
@@ -106,13 +126,13 @@ impl Publisher {
     async fn try_publish(
         &mut self,
         exchange: &str,
-        letters: &mut [Letter<'_>],
+        messages: &mut [Outbound<'_>],
     ) -> Result<Option<lapin::Error>, Outage> {
         if !self.channel.status().connected() {
             self.channel = confirming_channel(&self.connection).await?;
         }
-        let answers = self.send_all(exchange, letters).await;
-        match record(answers, exchange, letters) {
+        let answers = self.send_all(exchange, messages).await;
+        match record(answers, exchange, messages) {
             Some(error) if !error.is_amqp_soft_error() => Err(error.into()),
             refusal => Ok(refusal),
         }
@@ -121,11 +141,11 @@ impl Publisher {
     async fn send_all(
         &mut self,
         exchange: &str,
-        letters: &[Letter<'_>],
+        messages: &[Outbound<'_>],
     ) -> Vec<lapin::Result<Confirmation>> {
         let options = BasicPublishOptions { mandatory: true, immediate: false };
-        let mut sends = Vec::with_capacity(letters.len());
-        for Letter { routing_key, properties, body, .. } in letters {
+        let mut sends = Vec::with_capacity(messages.len());
+        for Outbound { routing_key, properties, body, .. } in messages {
             let (key, properties) = (routing_key.clone(), properties.clone());
             let publish =
                 self.channel.basic_publish(exchange.into(), key, options, body, properties);
@@ -151,7 +171,7 @@ pub(crate) fn is_not_found(error: &lapin::Error) -> bool {
 fn record(
     answers: Vec<lapin::Result<Confirmation>>,
     exchange: &str,
-    letters: &mut [Letter<'_>],
+    messages: &mut [Outbound<'_>],
 ) -> Option<lapin::Error> {
     // The client hands a return to whichever confirm comes next, so only its id tells whose it is.
     let returns = answers.iter().flatten().filter_map(returned);
@@ -161,12 +181,12 @@ fn record(
     let error = errors.min_by_key(|error| !error.is_amqp_error()).cloned();
     // Then a return may be missing, and its message look delivered.
     let is_uncertain = error.is_some() && !returned.is_empty();
-    for (letter, answer) in letters.iter_mut().zip(answers) {
-        letter.outcome = match answer {
-            _ if returned.contains(&letter.id) => Some(Outcome::retry(format!(
+    for (outbound, answer) in messages.iter_mut().zip(answers) {
+        outbound.outcome = match answer {
+            _ if returned.contains(&outbound.id) => Some(Outcome::retry(format!(
                 "unroutable: the exchange {} has no queue bound for the routing key {}",
                 excerpt(exchange),
-                excerpt(letter.routing_key.as_str())
+                excerpt(outbound.routing_key.as_str())
             ))),
             Ok(Confirmation::Ack(_)) if !is_uncertain => Some(Outcome::Delivered),
             Ok(Confirmation::Ack(_)) | Err(_) => None,
@@ -187,7 +207,7 @@ fn id_of(properties: &BasicProperties) -> Option<String> {
     as_text(properties.headers().as_ref()?.inner().get(header::ID)?)
 }
 
-/// A missing exchange or right can be mended; a message that breaks a rule stays as it is.
+/// A missing exchange or right can be fixed; a message that breaks a rule stays as it is.
 fn classify(refusal: &lapin::Error) -> Outcome {
     let error = refusal.to_string();
     match soft_error(refusal) {

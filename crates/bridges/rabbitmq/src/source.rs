@@ -1,78 +1,112 @@
-//! Consuming the intake's queue.
+//! Batches from the intake, and what becomes of their messages.
 
+use std::mem::take;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::{FutureExt, StreamExt};
 use lapin::message::Delivery;
-use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions, BasicRejectOptions};
-use lapin::protocol::constants::REPLY_SUCCESS;
-use lapin::types::FieldTable;
-use lapin::{Channel, Connection, Consumer, ErrorKind};
-use laterq_relay::{Arrival, BATCH_BYTES, Outage, Outcome, Refusal, Source, header};
+use lapin::options::{BasicAckOptions, BasicRejectOptions};
+use laterq_relay::{Arrival, INTAKE_BYTES, Outage, Outcome, Refusal, Source, at_hand, header};
+use tokio::time::{Instant, timeout};
 
 use crate::connection::Dialer;
 use crate::envelope::Envelope;
 use crate::options::Intake;
+use crate::overtaking::Overtaking;
 use crate::publisher::Publisher;
-use crate::{convention, topology};
+use crate::subscriptions::Subscriptions;
+use crate::{convention, probes};
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) struct QueueSource {
     dialer: Arc<Dialer>,
     intake: Arc<Intake>,
-    connection: Connection,
-    channel: Channel,
-    consumer: Consumer,
+    subscriptions: Subscriptions,
+    looked_at: Instant,
+    /// Whether the broker stamps each message with its own time.
+    has_stamps: bool,
+    overtaking: Overtaking,
     batch: Vec<Delivery>,
+    is_first_batch: bool,
     /// Opened for the first refusal.
     dead_letters: Option<Publisher>,
+    /// The delivery tags of refusals that did not reach the dead letters, and why.
+    unplaced: Vec<(u64, Outage)>,
 }
 
 impl QueueSource {
-    pub async fn open(dialer: Arc<Dialer>, intake: Arc<Intake>) -> Result<Self, Outage> {
-        let connection = dialer.connect("intake").await?;
-        topology::declare(&connection, &intake).await?;
-        let channel = connection.create_channel().await?;
-        let prefetch = if intake.is_isolating.load(Relaxed) { 1 } else { intake.prefetch };
-        channel.basic_qos(prefetch, BasicQosOptions::default()).await?;
-        let (queue, options) = (intake.queue.as_str().into(), BasicConsumeOptions::default());
-        let consuming =
-            channel.basic_consume(queue, "laterq".into(), options, FieldTable::default());
-        let consumer = consuming.await.map_err(|error| failure(&intake, error))?;
-        Ok(Self {
+    pub async fn open(
+        dialer: Arc<Dialer>,
+        intake: Arc<Intake>,
+        position: &str,
+    ) -> Result<Self, Outage> {
+        let has_stamps = probes::probe(&dialer, &intake.targets).await?;
+        let mut source = Self {
+            subscriptions: Subscriptions::open(&dialer, intake.clone()).await?,
             dialer,
             intake,
-            connection,
-            channel,
-            consumer,
+            looked_at: Instant::now(),
+            has_stamps,
+            overtaking: Overtaking::resume(position),
             batch: Vec::new(),
+            is_first_batch: true,
             dead_letters: None,
-        })
+            unplaced: Vec::new(),
+        };
+        source.look(true).await?;
+        Ok(source)
+    }
+
+    async fn look(&mut self, is_idle: bool) -> Result<(), Outage> {
+        self.overtaking.note_backlog(self.subscriptions.look(is_idle).await?);
+        self.looked_at = Instant::now();
+        Ok(())
+    }
+
+    /// Leaves the batch empty if nothing comes for a while.
+    async fn fill_batch(&mut self) -> Result<(), Outage> {
+        let Ok(first) = timeout(LOOK_EVERY, self.subscriptions.next()).await else { return Ok(()) };
+        self.batch.push(first?);
+        // The other half arrives while this one is written.
+        let most = usize::from(self.intake.prefetch.div_ceil(2));
+        let (mut bytes, is_first) = (self.batch[0].data.len(), take(&mut self.is_first_batch));
+        while self.batch.len() < most && bytes < INTAKE_BYTES {
+            let next = at_hand(self.subscriptions.next_of_the_same(), is_first).await;
+            let Some(delivery) = next.transpose()? else { return Ok(()) };
+            bytes += delivery.data.len();
+            self.batch.push(delivery);
+        }
+        self.overtaking.note_backlog(true);
+        Ok(())
     }
 
     async fn dead_letter(&mut self, refusals: &[Refusal]) -> Result<(), Outage> {
         let publisher = match &mut self.dead_letters {
             Some(publisher) if publisher.is_connected() => publisher,
-            place => place.insert(Publisher::open(&self.dialer, "dead letters").await?),
+            slot => slot.insert(
+                Publisher::open(&self.dialer, "dead letters", &self.intake.dead_letter).await?,
+            ),
         };
-        let mut letters = Vec::new();
+        let mut messages = Vec::new();
         for Refusal { index, reason } in refusals {
             let Delivery { routing_key, properties, data, .. } = &self.batch[*index];
-            let letter = |mut envelope: Envelope| {
+            let outbound = |mut envelope: Envelope| {
                 envelope.set(header::ERROR, reason);
                 // A dead letter must not expire.
                 if let Some(expiration) = envelope.expiration.take() {
                     envelope.set("x-original-expiration", expiration.as_str());
                 }
-                publisher.letter(envelope, data)
+                publisher.prepare(envelope, data)
             };
             // Properties that cannot be sent must not keep the body from its dead-letter queue.
-            let whole = letter(Envelope::new(routing_key.clone(), properties));
-            letters.push(whole.or_else(|_| letter(Envelope::default())).map_err(Outage)?);
+            let whole = outbound(Envelope::new(routing_key.clone(), properties));
+            messages.push(whole.or_else(|_| outbound(Envelope::default())).map_err(Outage)?);
         }
-        publisher.publish(&self.intake.dead_letter, &mut letters).await?;
-        match letters.into_iter().find_map(|it| it.outcome.filter(|it| *it != Outcome::Delivered)) {
+        publisher.publish(&self.intake.dead_letter, &mut messages).await?;
+        match messages.into_iter().find_map(|it| it.outcome.filter(|it| *it != Outcome::Delivered))
+        {
             Some(Outcome::Retry { error, .. } | Outcome::Reject { error }) => {
                 Err(Outage(format!("a dead letter cannot be published: {error}")))
             }
@@ -84,56 +118,48 @@ impl QueueSource {
 #[async_trait]
 impl Source for QueueSource {
     async fn fetch(&mut self) -> Result<Vec<Result<Arrival, String>>, Outage> {
-        self.batch.clear();
-        // The other half arrives while this one is written.
-        let most = usize::from(self.intake.prefetch.div_ceil(2));
-        let (mut next, mut bytes) = (Some(self.consumer.next().await), 0);
-        while let Some(delivery) = next.take() {
-            let delivery =
-                delivery.ok_or_else(|| Outage::new("RabbitMQ ended the subscription"))?;
-            let delivery = delivery.map_err(|error| failure(&self.intake, error))?;
-            if !delivery.redelivered && self.intake.is_isolating.swap(false, Relaxed) {
-                return Err(Outage::new("the unreadable message is gone; subscribing anew"));
-            }
-            bytes += delivery.data.len();
-            self.batch.push(delivery);
-            if self.batch.len() < most && bytes < BATCH_BYTES {
-                next = self.consumer.next().now_or_never();
-            }
+        self.fill_batch().await?;
+        if self.looked_at.elapsed() >= LOOK_EVERY {
+            self.look(self.batch.is_empty()).await?;
         }
-        Ok(self.batch.iter().map(|delivery| convention::arrival(delivery, &self.intake)).collect())
+        let read = |delivery: &Delivery| {
+            let arrival = convention::arrival(delivery, &self.intake, self.has_stamps)?;
+            self.overtaking.check(&arrival, *delivery.properties.priority()).map(|()| arrival)
+        };
+        Ok(self.batch.iter().map(read).collect())
     }
 
-    async fn settle(&mut self, refusals: &[Refusal]) -> Result<(), Outage> {
-        let buried = if refusals.is_empty() { Ok(()) } else { self.dead_letter(refusals).await };
-        if buried.is_err() {
-            // The others are stored, and would be stored again with every try.
-            for Refusal { index, .. } in refusals.iter().rev() {
-                let tag = self.batch.remove(*index).delivery_tag;
-                self.channel.basic_reject(tag, BasicRejectOptions { requeue: true }).await?;
-            }
+    fn position(&self, _taken: usize) -> String {
+        self.overtaking.to_json()
+    }
+
+    /// A failure waits until the others are acknowledged: each reconnection would count towards
+    /// their delivery limit.
+    async fn refuse(&mut self, refusals: &[Refusal]) -> Result<(), Outage> {
+        if let Err(outage) = self.dead_letter(refusals).await {
+            let tags = refusals.iter().map(|refusal| self.batch[refusal.index].delivery_tag);
+            self.unplaced.extend(tags.map(|tag| (tag, outage.clone())));
         }
-        if let Some(last) = self.batch.last() {
-            let acked =
-                self.channel.basic_ack(last.delivery_tag, BasicAckOptions { multiple: true });
-            acked.await?;
+        Ok(())
+    }
+
+    async fn acknowledge(&mut self) -> Result<(), Outage> {
+        let (batch, mut unplaced) = (take(&mut self.batch), take(&mut self.unplaced));
+        for (tag, _) in &unplaced {
+            let channel = self.subscriptions.channel();
+            channel.basic_reject(*tag, BasicRejectOptions { requeue: true }).await?;
         }
-        buried
+        let mut tags = batch.iter().map(|delivery| delivery.delivery_tag);
+        if let Some(last) = tags.rfind(|tag| unplaced.iter().all(|(other, _)| other != tag)) {
+            self.subscriptions
+                .channel()
+                .basic_ack(last, BasicAckOptions { multiple: true })
+                .await?;
+        }
+        unplaced.pop().map_or(Ok(()), |(_, outage)| Err(outage))
     }
 
     async fn close(&mut self) {
-        _ = self.channel.close(REPLY_SUCCESS, "".into()).await;
-        _ = self.connection.close(REPLY_SUCCESS, "".into()).await;
+        self.subscriptions.close().await;
     }
-}
-
-/// The client drops its connection over a routing key, property or header name that is not UTF-8.
-/// Taking one message at a time then lets that one alone reach the queue's delivery limit, at which
-/// the broker dead-letters it.
-fn failure(intake: &Intake, error: lapin::Error) -> Outage {
-    if !matches!(error.kind(), ErrorKind::ParsingError(_)) {
-        return error.into();
-    }
-    intake.is_isolating.store(true, Relaxed);
-    Outage::new("a message has a routing key, property or header name that is not UTF-8")
 }

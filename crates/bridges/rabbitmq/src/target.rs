@@ -18,7 +18,7 @@ pub(crate) struct ExchangeTarget {
 
 impl ExchangeTarget {
     pub async fn open(plan: Arc<Plan>) -> Result<Self, Outage> {
-        Ok(Self { publisher: Publisher::open(&plan.dialer, "target").await?, plan })
+        Ok(Self { publisher: Publisher::open(&plan.dialer, "target", &plan.target).await?, plan })
     }
 
     fn envelope(&self, outgoing: &Outgoing) -> Result<Envelope, String> {
@@ -44,21 +44,21 @@ impl Target for ExchangeTarget {
     /// One exchange at a time, since a missing one closes the channel for all.
     async fn send(&mut self, batch: &mut [Outgoing]) -> Result<(), Outage> {
         for (exchange, outgoings) in by_target(batch) {
-            let (mut letters, mut outcomes) = (Vec::new(), Vec::new());
+            let (mut messages, mut outcomes) = (Vec::new(), Vec::new());
             for outgoing in outgoings {
                 let envelope = self.envelope(outgoing);
                 let Outgoing { message: Message { content, .. }, outcome, .. } = outgoing;
-                match envelope.and_then(|it| self.publisher.letter(it, &content.body.bytes)) {
-                    Ok(letter) => {
-                        letters.push(letter);
+                match envelope.and_then(|it| self.publisher.prepare(it, &content.body.bytes)) {
+                    Ok(outbound) => {
+                        messages.push(outbound);
                         outcomes.push(outcome);
                     }
                     Err(error) => *outcome = Some(Outcome::Reject { error }),
                 }
             }
-            let published = self.publisher.publish(&exchange, &mut letters).await;
-            for (outcome, letter) in outcomes.into_iter().zip(letters) {
-                *outcome = letter.outcome;
+            let published = self.publisher.publish(&exchange, &mut messages).await;
+            for (outcome, outbound) in outcomes.into_iter().zip(messages) {
+                *outcome = outbound.outcome;
             }
             published?;
         }

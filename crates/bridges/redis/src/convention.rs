@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use laterq_api::decode_body;
 use laterq_core::{Millis, excerpt};
-use laterq_relay::{Arrival, header};
+use laterq_relay::{Arrival, fingerprint, header};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -28,7 +28,8 @@ pub(crate) fn arrival(id: &str, fields: &[Vec<u8>], intake: &Intake) -> Result<A
     let added_at = id.split('-').next().and_then(|millis| millis.parse::<Millis>().ok());
     // The id's time is rounded down.
     arrival.sent_at = added_at.filter(|&at| at >= LEAST_TIME).map(|at| at.saturating_add(1));
-    arrival.id = Some(id.to_owned());
+    // A stream that is made again can repeat an id, and one that is counted soon does.
+    arrival.id = arrival.sent_at.map(|_| format!("{id}:{:016x}", fingerprint(fields)));
     Ok(arrival)
 }
 

@@ -10,10 +10,10 @@ mod target;
 
 use async_trait::async_trait;
 use laterq_core::Result;
-use laterq_redis_link::Link;
+use laterq_redis_conn::Link;
 use laterq_relay::{Bridge, BridgeSettings, Connector, Outage, Source, Target};
 
-use options::{Intake, Place};
+use options::{Destination, Intake};
 
 /// Checks the settings. It does not connect yet.
 pub fn bridge(settings: BridgeSettings) -> Result<Bridge> {
@@ -29,9 +29,9 @@ struct Redis {
 
 #[async_trait]
 impl Connector for Redis {
-    async fn source(&self) -> Result<Box<dyn Source>, Outage> {
+    async fn source(&self, position: &str) -> Result<Box<dyn Source>, Outage> {
         let intake = self.intake.clone().ok_or_else(|| Outage::new("there is no intake"))?;
-        Ok(Box::new(source::StreamSource::open(&self.link, intake).await?))
+        Ok(Box::new(source::StreamSource::open(&self.link, intake, position).await?))
     }
 
     async fn target(&self) -> Result<Box<dyn Target>, Outage> {
@@ -39,8 +39,8 @@ impl Connector for Redis {
     }
 
     fn check_target(&self, name: &str) -> Result<(), String> {
-        match Place::parse(name)? {
-            Place::List(key) | Place::Stream(key)
+        match Destination::parse(name)? {
+            Destination::List(key) | Destination::Stream(key)
                 if self.intake.as_ref().is_some_and(|intake| intake.reads(key)) =>
             {
                 Err("is a key of the intake, so messages would circle; name another".into())

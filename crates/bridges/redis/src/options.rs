@@ -1,7 +1,7 @@
 //! The bridge's settings, checked.
 
 use laterq_core::{Error, Result, excerpt};
-use laterq_redis_link::slot;
+use laterq_redis_conn::slot;
 use laterq_relay::BridgeSettings;
 use serde::Deserialize;
 
@@ -9,13 +9,13 @@ use crate::redisson;
 
 /// A target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Place<'a> {
+pub(crate) enum Destination<'a> {
     List(&'a str),
     Stream(&'a str),
     Channel(&'a str),
 }
 
-impl<'a> Place<'a> {
+impl<'a> Destination<'a> {
     pub fn parse(text: &'a str) -> Result<Self, String> {
         match split(text) {
             ("list", name) => Ok(Self::List(name)),
@@ -61,7 +61,7 @@ impl Intake {
         let (form, stream, feeders) = match kind {
             "stream" => (Form::Stream, name.to_owned(), Vec::new()),
             "list" => (Form::List, beside(name, "staged"), vec![name.to_owned()]),
-            "redisson" => (Form::Redisson, beside(name, "imported"), redisson::keys(name)),
+            "redisson" => (Form::Redisson, beside(name, "imported"), redisson::keys(&tagged(name))),
             _ => {
                 return Err(Error::invalid(format!(
                     "intake: {} is not a place in Redis; write list:NAME, stream:NAME or \
@@ -75,8 +75,8 @@ impl Intake {
             Some(("stream", name)) => name.to_owned(),
             Some(_) => return Err(Error::invalid("dead_letter: is no stream; write stream:NAME")),
         };
-        let target = settings.target.as_deref().map(Place::parse);
-        let needs_body = matches!(target, Some(Ok(Place::List(_) | Place::Channel(_))));
+        let target = settings.target.as_deref().map(Destination::parse);
+        let needs_body = matches!(target, Some(Ok(Destination::List(_) | Destination::Channel(_))));
         let intake = Self { form, stream, feeders, dead_letter, needs_body };
         intake.check(is_cluster).map(|()| Some(intake))
     }
@@ -101,7 +101,7 @@ impl Intake {
 }
 
 /// `name` as a hash tag, unless it has one: a key that holds it is in the slot of `name`.
-pub(crate) fn tagged(name: &str) -> String {
+fn tagged(name: &str) -> String {
     if name.contains('{') { name.to_owned() } else { format!("{{{name}}}") }
 }
 

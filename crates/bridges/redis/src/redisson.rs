@@ -2,11 +2,9 @@
 
 use laterq_relay::{Arrival, Due};
 
-use crate::options::tagged;
-
 /// The list of a queue's entries in the order they were offered, and their set by due time.
-pub(crate) fn keys(queue: &str) -> Vec<String> {
-    let key = |prefix| format!("{prefix}:{}", tagged(queue));
+pub(crate) fn keys(tagged_queue: &str) -> Vec<String> {
+    let key = |prefix| format!("{prefix}:{tagged_queue}");
     vec![key("redisson_delay_queue"), key("redisson_delay_queue_timeout")]
 }
 

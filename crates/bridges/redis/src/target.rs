@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use laterq_redis_link::{Link, Result, Script};
+use laterq_redis_conn::{Link, Result, Script};
 use laterq_relay::{Outage, Outcome, Outgoing, Target, by_target};
 use redis::cmd;
 
 use crate::envelope::{BODY, Envelope, MARK};
-use crate::options::Place;
+use crate::options::Destination;
 
 const PING_EVERY: Duration = Duration::from_secs(5);
 /// So that no command keeps Redis from its other clients for long.
@@ -34,13 +34,17 @@ impl KeyTarget {
         self.link.query("", &cmd("PING")).await
     }
 
-    async fn send_to(&self, place: Place<'_>, batch: &[&mut Outgoing]) -> Result<Outcome> {
+    async fn send_to(
+        &self,
+        destination: Destination<'_>,
+        batch: &[&mut Outgoing],
+    ) -> Result<Outcome> {
         let bodies: Vec<&[u8]> = batch.iter().map(|it| &*it.message.content.body.bytes).collect();
-        match place {
-            Place::List(key) => {
+        match destination {
+            Destination::List(key) => {
                 self.link.query::<()>(key, cmd("RPUSH").arg(key).arg(bodies)).await?
             }
-            Place::Stream(key) => {
+            Destination::Stream(key) => {
                 let mut call = APPEND.call(&[key]);
                 for outgoing in batch {
                     let fields = fields(outgoing);
@@ -48,7 +52,7 @@ impl KeyTarget {
                 }
                 self.link.run::<()>(&call).await?;
             }
-            Place::Channel(channel) => {
+            Destination::Channel(channel) => {
                 let mut call = PUBLISH.call(&[] as &[&str]);
                 let listeners: u64 = self.link.run(call.arg(channel).arg(bodies)).await?;
                 // A node of a cluster counts only its own subscribers.
@@ -65,9 +69,9 @@ impl KeyTarget {
 impl Target for KeyTarget {
     async fn send(&mut self, batch: &mut [Outgoing]) -> Result<(), Outage> {
         for (target, mut outgoings) in by_target(batch) {
-            let place = Place::parse(&target).map_err(Outage)?;
+            let destination = Destination::parse(&target).map_err(Outage)?;
             for chunk in outgoings.chunks_mut(MOST_PER_CALL) {
-                let outcome = match self.send_to(place, chunk).await {
+                let outcome = match self.send_to(destination, chunk).await {
                     // These concern one key. Others, such as OOM and LOADING, concern the server.
                     Err(error) if matches!(error.code(), Some("WRONGTYPE" | "NOPERM" | "ERR")) => {
                         Outcome::retry(error.to_string())

@@ -1,14 +1,14 @@
 //! A bridge's `url`, for brokers whose clients take several hosts.
 
 use laterq_core::{Error, Result};
-use laterq_tls::Trust;
-use percent_encoding::percent_decode_str;
+use laterq_net::ServerUrl;
+use rustls::ClientConfig;
 
 use crate::BridgeSettings;
 
 /// `[SCHEME[s]://][USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]...]`
 pub struct Address {
-    pub tls: bool,
+    pub tls: Option<ClientConfig>,
     /// At least one. An IPv6 address keeps its brackets.
     pub hosts: Vec<(String, u16)>,
     /// The user and the password, from the settings or else from the URL.
@@ -18,49 +18,28 @@ pub struct Address {
 impl Address {
     /// `scheme` followed by `s` asks for TLS. No refusal quotes the URL.
     pub fn new(settings: &BridgeSettings, scheme: &str, default_port: u16) -> Result<Self> {
-        let refuse = |cause: &str| {
-            let mend = format!("write {scheme}://HOST:{default_port}, or {scheme}s:// for TLS");
-            Error::invalid(format!("url: {cause}; {mend}, with commas between hosts"))
-        };
-        let (given, rest) = settings.url.split_once("://").unwrap_or((scheme, &settings.url));
-        let tls = match given.strip_prefix(scheme) {
-            Some("") => false,
-            Some("s") => true,
-            _ => return Err(refuse("has another scheme")),
-        };
-        if !tls && settings.trust != Trust::default() {
-            return Err(refuse("does not ask for TLS, though a certificate file is set"));
+        // It has no options, so a question mark can only be part of a password.
+        let text = settings.url.replace('?', "%3F");
+        let text = if text.contains("://") { text } else { format!("{scheme}://{text}") };
+        let url = ServerUrl::parse("url", &text)?;
+        let suffix = url.scheme().strip_prefix(scheme);
+        if !matches!(suffix, Some("" | "s")) || !url.segments()?.is_empty() {
+            return Err(url.refusal(format!(
+                "has another scheme, or a path; write {scheme}://HOST:{default_port}, or \
+                 {scheme}s:// for TLS, with commas between hosts"
+            )));
         }
-        let (login, hosts) = rest.rsplit_once('@').unwrap_or(("", rest));
-        let hosts = hosts.trim_end_matches('/').split(',').map(|it| host(it.trim(), default_port));
-        let hosts = hosts.collect::<Option<_>>().ok_or_else(|| refuse("has a bad host or port"))?;
-
-        let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        let pick = |setting: &Option<String>, part: &str| {
-            let decoded = || percent_decode_str(part).decode_utf8_lossy().into_owned();
-            Some(setting.clone().unwrap_or_else(decoded)).filter(|text| !text.is_empty())
-        };
-        match (pick(&settings.username, user), pick(&settings.password, password)) {
+        let (hosts, tls) = (url.hosts(default_port)?, settings.tls(scheme, suffix == Some("s"))?);
+        let (user, password) = url.login()?;
+        let pick =
+            |setting: &Option<String>, part| setting.clone().or(part).filter(|it| !it.is_empty());
+        match (pick(&settings.username, Some(user)), pick(&settings.password, password)) {
             (Some(_), None) | (None, Some(_)) => {
                 Err(Error::invalid("username, password: only one is set; give both, or neither"))
             }
             (user, password) => Ok(Self { tls, hosts, login: user.zip(password) }),
         }
     }
-}
-
-fn host(text: &str, default_port: u16) -> Option<(String, u16)> {
-    let (name, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-        Some((name, port)) => (name, port.parse().ok()?),
-        None => (text, default_port),
-    };
-    let is_name =
-        |text: &str| text.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it));
-    let is_valid = match name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-        None => !name.is_empty() && is_name(name),
-    };
-    is_valid.then(|| (name.to_owned(), port))
 }
 
 #[cfg(test)]
@@ -76,8 +55,10 @@ mod tests {
     fn hosts_and_the_login_are_read() {
         let read = address("kafkas://me:p%40ss@a:1, b,[::1]/", "username = 'you'").unwrap();
         assert_eq!(read.hosts, [("a".into(), 1), ("b".into(), 9092), ("[::1]".into(), 9092)]);
-        assert_eq!((read.tls, read.login), (true, Some(("you".into(), "p@ss".into()))));
-        assert!(!address("a:1", "").unwrap().tls);
+        assert_eq!((read.tls.is_some(), read.login), (true, Some(("you".into(), "p@ss".into()))));
+        assert!(address("a:1", "").unwrap().tls.is_none());
+        let odd = address("kafka://me:a?b/c#d@e@f", "").unwrap();
+        assert_eq!(odd.login, Some(("me".into(), "a?b/c#d@e".into())));
     }
 
     #[test]

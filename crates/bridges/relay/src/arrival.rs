@@ -1,16 +1,20 @@
 //! A message as a source reads it.
 
 use bytes::Bytes;
-use laterq_api::ScheduleSettings;
 use laterq_core::{Body, BodyKind, IfExists, Millis};
+use laterq_engine::schedules::Rule;
 
 /// The `laterq_*` headers win over the fields, which hold what the broker's own conventions say.
 #[derive(Debug, Clone, Default)]
 pub struct Arrival {
     /// Short, and the same when the broker delivers this message again.
     pub id: Option<String>,
-    /// When the broker took it, if that can be trusted: a relative delay then counts from there.
+    /// The broker says that it has delivered it before.
+    pub is_redelivered: bool,
+    /// When the broker took it, if no producer can have set that: a relative delay counts from there.
     pub sent_at: Option<Millis>,
+    /// When its producer says that it was sent. It only tells whether a cancel came in time.
+    pub claimed_at: Option<Millis>,
     pub body: Body,
     /// Those that can be read as text. Of several with one name, the last counts.
     pub headers: Vec<(String, String)>,
@@ -34,6 +38,11 @@ impl Arrival {
         let kind = if str::from_utf8(&bytes).is_ok() { BodyKind::Text } else { BodyKind::Binary };
         Self { body: Body { kind, bytes }, ..Self::default() }
     }
+
+    pub(crate) fn size(&self) -> usize {
+        let headers = self.headers.iter().map(|(name, value)| name.len() + value.len());
+        self.body.bytes.len() + self.envelope.len() + headers.sum::<usize>()
+    }
 }
 
 /// `field` is the broker's name for it, which a refusal quotes.
@@ -54,6 +63,6 @@ pub struct Repeat {
 pub struct Recurring {
     /// The same on a redelivery, which then changes nothing.
     pub name: String,
-    /// The bridge fills in `message`.
-    pub settings: ScheduleSettings,
+    pub rule: Rule,
+    pub start_at: Option<Millis>,
 }

@@ -1,29 +1,23 @@
-//! Starting and stopping bridges.
+//! A bridge that is ready to run, and where its messages may go.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use laterq_core::{Error, Result, excerpt};
-use laterq_engine::Engine;
-use tokio::task::JoinSet;
-use tokio::time::timeout;
-use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::status::Status;
-use crate::{BridgeSettings, Connector, forward, header, intake};
-
-/// How long a shutdown waits for batches that are under way.
-const DRAIN_LIMIT: Duration = Duration::from_secs(3);
+use crate::time_limit::TimeLimit;
+use crate::{BridgeSettings, Connector, header};
 
 /// Checked settings, and the connector that was made from them.
 pub struct Bridge {
     pub(crate) settings: BridgeSettings,
     pub(crate) connector: Box<dyn Connector>,
+    pub(crate) time_limit: TimeLimit,
 }
 
 impl Bridge {
     pub fn new(settings: BridgeSettings, connector: impl Connector) -> Result<Self> {
-        let bridge = Self { settings, connector: Box::new(connector) };
+        let bridge =
+            Self { settings, connector: Box::new(connector), time_limit: TimeLimit::DEFAULT };
         if let Some(target) = &bridge.settings.target {
             bridge.check_target("target", target).map_err(Error::invalid)?;
         }
@@ -37,6 +31,12 @@ impl Bridge {
     #[doc(hidden)]
     pub fn into_parts(self) -> (BridgeSettings, Box<dyn Connector>) {
         (self.settings, self.connector)
+    }
+
+    /// For tests of a broker that does not answer.
+    #[doc(hidden)]
+    pub fn with_time_limit(self, limit: Duration) -> Self {
+        Self { time_limit: TimeLimit(limit), ..self }
     }
 
     /// Where a message goes that names this target, or none.
@@ -61,59 +61,4 @@ impl Bridge {
         };
         checked.map_err(|cause| format!("{field}: {} {cause}", excerpt(name)))
     }
-}
-
-/// Running bridges. Dropping it stops them without waiting.
-pub struct Bridges {
-    loops: JoinSet<()>,
-    drain: DropGuard,
-    abandon: CancellationToken,
-}
-
-impl Bridges {
-    /// Returns at once: a broker that is away is waited for in the background.
-    pub fn start(engine: &Engine, bridges: Vec<Bridge>) -> Self {
-        let (drain, abandon) = (CancellationToken::new(), CancellationToken::new());
-        let mut loops = JoinSet::new();
-        for bridge in bridges {
-            let run = Arc::new(Run {
-                engine: engine.clone(),
-                status: Status::new(engine, &bridge.settings),
-                bridge,
-                drain: drain.clone(),
-                abandon: abandon.clone(),
-            });
-            if run.bridge.settings.intake.is_some() {
-                let run = run.clone();
-                loops.spawn(async move { intake::run(&run).await });
-            }
-            if run.bridge.settings.has_targets() {
-                loops.spawn(async move { forward::run(&run).await });
-            }
-        }
-        Self { loops, drain: drain.drop_guard(), abandon }
-    }
-
-    /// Lets batches under way finish for a few seconds, and hands back the rest. Call it before the
-    /// store is closed.
-    pub async fn shutdown(self) {
-        let Self { mut loops, drain, abandon } = self;
-        drop(drain);
-        let mut join_all = async || while loops.join_next().await.is_some() {};
-        if timeout(DRAIN_LIMIT, join_all()).await.is_err() {
-            abandon.cancel();
-            join_all().await;
-        }
-    }
-}
-
-/// What the two loops of a running bridge share.
-pub(crate) struct Run {
-    pub engine: Engine,
-    pub bridge: Bridge,
-    pub status: Status,
-    /// Take no more messages.
-    pub drain: CancellationToken,
-    /// Give up those under way.
-    pub abandon: CancellationToken,
 }

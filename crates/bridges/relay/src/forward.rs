@@ -1,16 +1,20 @@
 //! From the topic to a target. While one batch is sent, the next is received and the last settled.
 
+use std::mem::take;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
-use laterq_core::{Delivery, ErrorKind, GroupSettings, MAX_WAIT_MS, Receive, Result, Settlement};
+use laterq_core::{Delivery, GroupSettings, Receive, Result, Settlement};
+use laterq_engine::if_found;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
-use crate::bridge::Run;
 use crate::held::Held;
+use crate::intake::catch_up;
 use crate::reconnect::Reconnect;
+use crate::run::Run;
 use crate::settling::{Consumer, RETRY_PAUSE, Settling};
 use crate::status::Side;
+use crate::time_limit::TimeLimit;
 use crate::{BATCH_MESSAGES, Outage, Outgoing, Target};
 
 /// How long messages stay with a node that has died.
@@ -18,6 +22,8 @@ const LEASE_MS: i64 = 10_000;
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 /// Through an outage this long, held messages keep their order. Then another node may try them.
 const HOLD_LIMIT: Duration = Duration::from_secs(10);
+/// Shorter than any downtime, so that no receive from before one skips the wait for the catch-up.
+const RECEIVE_WAIT: Duration = Duration::from_millis(catch_up::DOWNTIME_MS.unsigned_abs() / 2);
 /// With this many results waiting to be written, the bridge takes no more messages.
 const MAX_UNSETTLED: usize = 4 * BATCH_MESSAGES;
 
@@ -32,15 +38,17 @@ pub(crate) async fn run(run: &Run) {
     let mut receiving: Option<BoxFuture<'_, Vec<Delivery>>> = None;
     let mut renewals = interval(RENEW_EVERY);
     renewals.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut draining = false;
+    let (mut draining, mut was_down) = (false, false);
 
     while !(draining && (held.is_empty() || link.down_since().is_some())) {
         if held.has_waiting() && matches!(link, Link::Idle(..)) {
-            link = link.send(held.next_batch(run.engine.now().millis(), &mut settling));
+            let batch = held.next_batch(run.engine.now().millis(), &mut settling);
+            link = link.send(batch, run.bridge.time_limit);
         }
+        was_down |= link.down_since().is_some() || run.status.is_failing(Side::Reading);
         let may_take = !draining && link.down_since().is_none() && held.room() > 0;
         if may_take && receiving.is_none() && settling.backlog() < MAX_UNSETTLED {
-            receiving = Some(Box::pin(receive(run, consumer, held.room())));
+            receiving = Some(Box::pin(receive(run, consumer, held.room(), take(&mut was_down))));
         }
         tokio::select! {
             biased;
@@ -105,10 +113,15 @@ impl<'a> Link<'a> {
         Self::Connecting(Box::pin(connecting), Instant::now())
     }
 
-    fn send(self, mut batch: Vec<Outgoing>) -> Self {
+    fn send(self, mut batch: Vec<Outgoing>, limit: TimeLimit) -> Self {
         let Self::Idle(mut target, reconnect) = self else { return self };
         Self::Sending(Box::pin(async move {
-            let sent = if batch.is_empty() { Ok(()) } else { target.send(&mut batch).await };
+            let bytes = batch.iter().map(|next| next.message.content.size()).sum();
+            let sent = if batch.is_empty() {
+                Ok(())
+            } else {
+                limit.for_sending(bytes).bound("a delivery", target.send(&mut batch)).await
+            };
             Event { connection: sent.map(|()| target), reconnect, batch }
         }))
     }
@@ -132,21 +145,24 @@ impl<'a> Link<'a> {
     }
 }
 
-async fn receive(run: &Run, consumer: Consumer<'_>, max: usize) -> Vec<Delivery> {
-    let Consumer { engine, topic, group } = consumer;
-    let request = Receive { max, lease_ms: Some(LEASE_MS), create: false };
+async fn receive(run: &Run, consumer: Consumer<'_>, max: usize, was_down: bool) -> Vec<Delivery> {
+    if was_down && let Err(error) = catch_up::wait(run).await {
+        run.status.failing(Side::Reading, &error.detail);
+        sleep(RETRY_PAUSE).await;
+        return Vec::new();
+    }
+    let request = Receive { lease_ms: Some(LEASE_MS), ..Receive::up_to(max) };
     // After a failure it does not wait, so that the status shows the store's return at once.
-    let wait_ms = if run.status.is_failing(Side::Reading) { 0 } else { MAX_WAIT_MS.unsigned_abs() };
-    let received = match engine.receive(topic, group, request, Duration::from_millis(wait_ms)).await
-    {
-        Err(error) if error.kind == ErrorKind::NotFound => {
-            ensure_group(consumer).await.map(|()| Vec::new())
+    let wait = if run.status.is_failing(Side::Reading) { Duration::ZERO } else { RECEIVE_WAIT };
+    let received = async {
+        match if_found(consumer.open()?.receive(request, wait).await)? {
+            Some(deliveries) => Ok(deliveries),
+            None => ensure_group(consumer).await.map(|()| Vec::new()),
         }
-        received => received,
     };
-    match received {
+    match received.await {
         // A stopping engine answers at once, so asking again at once would spin.
-        Ok(deliveries) if deliveries.is_empty() && engine.is_stopping() => {}
+        Ok(deliveries) if deliveries.is_empty() && run.engine.is_stopping() => {}
         Ok(deliveries) => {
             run.status.working(Side::Reading);
             return deliveries;
@@ -157,12 +173,12 @@ async fn receive(run: &Run, consumer: Consumer<'_>, max: usize) -> Vec<Delivery>
     Vec::new()
 }
 
-/// Leaves an existing group alone, so that what an operator has PUT stays.
-async fn ensure_group(Consumer { engine, topic, group }: Consumer<'_>) -> Result<()> {
-    match engine.group(topic, group).await {
-        Err(error) if error.kind == ErrorKind::NotFound => {
-            engine.store().put_group(topic, group, GroupSettings::default()).await.map(drop)
-        }
-        found => found.map(drop),
+/// Leaves an existing group alone, so that an operator's settings stay.
+async fn ensure_group(consumer: Consumer<'_>) -> Result<()> {
+    let group = consumer.open()?;
+    if if_found(group.info().await)?.is_none() {
+        let keep = |stored: Option<&GroupSettings>| Ok(stored.cloned().unwrap_or_default());
+        group.change(keep).await?;
     }
+    Ok(())
 }

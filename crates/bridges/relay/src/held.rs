@@ -6,7 +6,10 @@ use std::sync::Arc;
 use laterq_core::{Delivery, Message, Millis, Settlement};
 
 use crate::settling::Settling;
-use crate::{BATCH_BYTES, BATCH_MESSAGES, Bridge, Outcome, Outgoing, header};
+use crate::{BATCH_MESSAGES, Bridge, Outcome, Outgoing, header};
+
+/// With this many bytes waiting for the target, the bridge takes no more messages.
+const BATCH_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub(crate) struct Held {
@@ -15,7 +18,7 @@ pub(crate) struct Held {
     waiting_bytes: usize,
     /// The latest of each message, by its id.
     receipts: HashMap<String, String>,
-    /// Shared by the messages that follow one another to the same place.
+    /// Shared by the messages that follow one another to the same target.
     last_target: Arc<str>,
 }
 
@@ -68,7 +71,7 @@ impl Held {
         batch
     }
 
-    /// Settles what has an outcome. The rest keeps its place at the head of the line.
+    /// Settles what has an outcome. The rest goes first in the next batch.
     pub fn end_batch(&mut self, batch: Vec<Outgoing>, settling: &mut Settling<'_>) {
         let mut unsent = Vec::new();
         for outgoing in batch {

@@ -9,9 +9,11 @@
 
 mod address;
 mod arrival;
+mod attempts;
 mod bridge;
+mod bridges;
 mod connector;
-mod flights;
+mod fingerprint;
 mod forward;
 pub mod header;
 mod held;
@@ -19,15 +21,21 @@ mod intake;
 mod outgoing;
 mod reconnect;
 mod relay;
+mod run;
 mod settings;
 mod settling;
 mod sink;
 mod status;
+mod time_limit;
 
 pub use address::Address;
 pub use arrival::{Arrival, Due, Recurring, Repeat};
-pub use bridge::{Bridge, Bridges};
-pub use connector::{BATCH_BYTES, BATCH_MESSAGES, Connector, Outage, Refusal, Source, Target};
+pub use bridge::Bridge;
+pub use bridges::Bridges;
+pub use connector::{
+    BATCH_MESSAGES, Connector, INTAKE_BYTES, Outage, Refusal, Source, Target, at_hand,
+};
+pub use fingerprint::fingerprint;
 pub use outgoing::{Outgoing, by_target};
 pub use relay::Relay;
 pub use settings::BridgeSettings;

@@ -10,7 +10,7 @@ use laterq_engine::Engine;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::Sink;
-use crate::flights::Flights;
+use crate::attempts::Attempts;
 use crate::settling::{Consumer, RETRY_PAUSE, Settling};
 
 /// Long enough for a renewal to outlast a stall of the disk.
@@ -40,13 +40,13 @@ impl Relay {
         let (mut drain, mut abandon) = (pin!(drain), pin!(abandon));
         let mut draining = false;
         let mut receiving: Option<BoxFuture<'_, Vec<Delivery>>> = None;
-        let mut flights = Flights::default();
+        let mut attempts = Attempts::default();
         let Self { engine, topic, group, .. } = self;
         let mut settling = Settling::new(Consumer { engine, topic, group });
         let mut renew_at = Instant::now();
 
-        while !(draining && flights.is_empty() && settling.is_idle()) {
-            let room = self.concurrency.saturating_sub(flights.len());
+        while !(draining && attempts.is_empty() && settling.is_idle()) {
+            let room = self.concurrency.saturating_sub(attempts.len());
             if !draining && receiving.is_none() && room > 0 && settling.backlog() < MAX_UNSETTLED {
                 receiving = Some(Box::pin(self.receive(room.min(MAX_PER_RECEIVE))));
             }
@@ -54,37 +54,37 @@ impl Relay {
                 biased;
                 () = &mut abandon => break,
                 () = &mut drain, if !draining => (draining, receiving) = (true, None),
-                () = sleep_until(renew_at), if !flights.is_empty() => {
+                () = sleep_until(renew_at), if !attempts.is_empty() => {
                     let renewal = Settlement::Extend { lease_ms: Some(self.lease_ms()) };
-                    settling.replace(renewal, flights.receipts());
+                    settling.replace(renewal, attempts.receipts());
                     renew_at = self.next_renewal();
                 }
-                Some((receipt, outcome)) = flights.next_ended() => {
+                Some((receipt, outcome)) = attempts.next_ended() => {
                     settling.push(outcome.into_settlement(), receipt);
                 }
                 () = settling.write_batch(), if !settling.is_idle() => {}
                 Some(deliveries) = OptionFuture::from(receiving.as_mut()) => {
                     receiving = None;
-                    if flights.is_empty() {
+                    if attempts.is_empty() {
                         renew_at = self.next_renewal();
                     }
                     for delivery in deliveries {
-                        flights.start(&self.sink, delivery);
+                        attempts.start(&self.sink, delivery);
                     }
                 }
             }
         }
         drop(receiving);
-        let unfinished = flights.receipts();
-        drop(flights);
+        let unfinished = attempts.receipts();
+        drop(attempts);
         settling.finish(unfinished).await;
     }
 
     async fn receive(&self, max: usize) -> Vec<Delivery> {
         let Self { engine, topic, group, .. } = self;
-        let request = Receive { max, lease_ms: Some(self.lease_ms()), create: false };
+        let request = Receive { lease_ms: Some(self.lease_ms()), ..Receive::up_to(max) };
         let wait = Duration::from_millis(MAX_WAIT_MS as u64);
-        match engine.receive(topic, group, request, wait).await {
+        match async { engine.own_group(topic, group)?.receive(request, wait).await }.await {
             // A stopping engine answers at once, so asking again at once would spin.
             Ok(deliveries) if deliveries.is_empty() && engine.is_stopping() => {}
             Ok(deliveries) => return deliveries,

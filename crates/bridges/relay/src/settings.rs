@@ -4,7 +4,8 @@ use std::fmt::{self, Debug, Formatter};
 use std::path::PathBuf;
 
 use laterq_core::{Error, Result, check_name, excerpt};
-use laterq_tls::Trust;
+use laterq_net::Trust;
+use rustls::ClientConfig;
 use serde::de::DeserializeOwned;
 use toml::Table;
 
@@ -68,12 +69,22 @@ impl BridgeSettings {
             // The keys that serde would list leave out the common ones.
             Error::invalid(match cause.split_once("`, ") {
                 Some((unknown, _)) if cause.starts_with("unknown field") => format!(
-                    "{unknown}`; docs/bridges.md lists a bridge's keys, and other settings go \
+                    "{unknown}`; docs/guides/bridges.md lists a bridge's keys, and other settings go \
                      above the first [[bridge]]"
                 ),
                 _ => cause,
             })
         })
+    }
+
+    /// Reads the TLS files if the URL asks for TLS, by an `s` after `scheme`.
+    pub fn tls(&self, scheme: &str, is_asked_for: bool) -> Result<Option<ClientConfig>> {
+        if !is_asked_for && self.trust != Trust::default() {
+            return Err(Error::invalid(format!(
+                "url: uses no TLS, but TLS files are set; begin it with {scheme}s://"
+            )));
+        }
+        is_asked_for.then(|| laterq_net::client_config(&self.trust)).transpose()
     }
 
     /// Whether due messages go back to the broker.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
-use laterq_core::{ErrorKind, Settlement};
-use laterq_engine::Engine;
+use laterq_core::{ErrorKind, Result, Settlement};
+use laterq_engine::{Engine, Group};
 use tokio::time::timeout;
 
 /// The wait after the engine has failed a call.
@@ -19,6 +19,12 @@ pub(crate) struct Consumer<'a> {
     pub engine: &'a Engine,
     pub topic: &'a str,
     pub group: &'a str,
+}
+
+impl<'a> Consumer<'a> {
+    pub fn open(self) -> Result<Group<'a>> {
+        self.engine.own_group(self.topic, self.group)
+    }
 }
 
 pub(crate) struct Settling<'a> {
@@ -84,8 +90,11 @@ impl<'a> Settling<'a> {
 
 /// Keeps trying, as giving up would repeat messages that the sink has taken.
 async fn settle(consumer: Consumer<'_>, settlement: Settlement, receipts: Vec<String>) {
-    let Consumer { engine, topic, group } = consumer;
-    while let Err(error) = engine.settle(topic, group, receipts.clone(), &settlement).await {
+    let Consumer { topic, group, .. } = consumer;
+    let settle = || async {
+        consumer.open()?.settle_within_limits(receipts.clone(), settlement.clone()).await
+    };
+    while let Err(error) = settle().await {
         if error.kind == ErrorKind::NotFound {
             return;
         }

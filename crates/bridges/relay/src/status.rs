@@ -100,7 +100,10 @@ impl Status {
             Side::Intake | Side::Writing => (telemetry::Side::Intake, Side::Intake, Side::Writing),
             Side::Target | Side::Reading => (telemetry::Side::Target, Side::Target, Side::Reading),
         };
-        let shown = if states[broker as usize] == LinkState::Up { store } else { broker };
+        let shown = match (&states[broker as usize], &states[store as usize]) {
+            (LinkState::Up | LinkState::Connecting, LinkState::Down(_)) => store,
+            _ => broker,
+        };
         self.meter.set(end, states[shown as usize].clone());
         true
     }

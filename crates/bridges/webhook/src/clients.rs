@@ -22,7 +22,7 @@ impl Clients {
 }
 
 fn builder() -> reqwest::ClientBuilder {
-    laterq_tls::install_provider();
+    laterq_net::install_provider();
     // A redirect or a proxy would lead to a host that is not listed.
     Client::builder()
         .redirect(redirect::Policy::none())

@@ -2,6 +2,7 @@
 
 mod clients;
 mod headers;
+mod plan;
 mod sink;
 mod supervisor;
 

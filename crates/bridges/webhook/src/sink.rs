@@ -1,42 +1,57 @@
 //! One POST, and what its reply means.
 
 use std::error::Error;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use laterq_core::{Delivery, Webhook, format_duration};
+use laterq_core::{Delivery, GroupSettings, Webhook, format_duration};
 use laterq_engine::{Engine, webhook_key};
 use laterq_relay::{Outcome, Sink};
 use reqwest::header::RETRY_AFTER;
-use reqwest::{RequestBuilder, Response, Url};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 use tokio::time::timeout;
 
 use crate::clients::Clients;
 use crate::headers::request_headers;
+use crate::plan::{GroupName, Plan};
 
 const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
 const MAX_REPLY_BYTES: usize = 64 << 10;
 const MAX_REPLY_TIME: Duration = Duration::from_secs(1);
+const GONE: &str = "the webhook's endpoint answered 410 Gone";
+
+/// How soon the relays follow a change of `webhook_hosts`.
+pub(crate) const HOSTS_WATCH: Duration = Duration::from_secs(1);
 
 pub(crate) struct WebhookSink {
-    pub engine: Engine,
-    pub clients: Arc<Clients>,
-    pub topic: String,
-    pub webhook: Webhook,
+    engine: Engine,
+    name: GroupName,
+    plan: Plan,
+    client: Client,
+    url: Url,
+    key: Vec<u8>,
 }
 
 #[async_trait]
 impl Sink for WebhookSink {
     async fn deliver(&self, delivery: &Delivery) -> Outcome {
-        let request = match self.request(delivery) {
-            Ok(request) => request,
-            Err(outcome) => return outcome,
+        // A reload has removed the host, and this relay is about to be stopped.
+        if let Err(error) = self.engine.check_webhook_url(&self.plan.webhook.url) {
+            return Outcome::postpone(error.detail, HOSTS_WATCH.as_millis() as i64);
+        }
+        let Some(request) = self.request(delivery) else {
+            return Outcome::Reject {
+                error: "the message's headers are too large for HTTP".into(),
+            };
         };
-        let timeout_ms = self.webhook.timeout_ms;
+        let timeout_ms = self.plan.webhook.timeout_ms;
         match timeout(Duration::from_millis(timeout_ms.unsigned_abs()), request.send()).await {
             Ok(Ok(reply)) => {
-                let outcome = classify(&reply);
+                let outcome = match reply.status() {
+                    status if status.is_success() => Outcome::Delivered,
+                    StatusCode::GONE => self.pause(delivery).await,
+                    _ => failure(&reply, self.plan.backoff_ms(delivery)),
+                };
                 _ = timeout(MAX_REPLY_TIME, discard_body(reply)).await;
                 outcome
             }
@@ -52,41 +67,60 @@ impl Sink for WebhookSink {
 }
 
 impl WebhookSink {
-    fn request(&self, delivery: &Delivery) -> Result<RequestBuilder, Outcome> {
-        let Webhook { url, secret, .. } = &self.webhook;
-        // The server may have been restarted with other hosts since the group was PUT.
-        self.engine.check_webhook_url(url).map_err(|error| Outcome::retry(error.detail))?;
-        let url =
-            Url::parse(url).map_err(|error| Outcome::retry(format!("webhook.url: {error}")))?;
-        let key = webhook_key(secret).map_err(|error| Outcome::retry(error.detail))?;
-        let client = self.clients.for_url(&url).map_err(|error| {
-            Outcome::retry(format!("the request failed to set up TLS: {}", root_cause(error)))
-        })?;
+    /// `Err` says why this node cannot call the endpoint.
+    pub fn new(
+        engine: &Engine,
+        clients: &Clients,
+        name: GroupName,
+        plan: Plan,
+    ) -> Result<Self, String> {
+        let Webhook { url, secret, .. } = &plan.webhook;
+        engine.check_webhook_url(url).map_err(|error| error.detail)?;
+        let url = Url::parse(url).map_err(|error| format!("webhook.url: {error}"))?;
+        let key = webhook_key(secret).map_err(|error| error.detail)?;
+        let client = clients.for_url(&url).cloned();
+        let client = client.map_err(|error| format!("cannot set up TLS: {}", root_cause(error)))?;
+        Ok(Self { engine: engine.clone(), name, plan, client, url, key })
+    }
+
+    fn request(&self, delivery: &Delivery) -> Option<RequestBuilder> {
         // The receiver compares this with its own clock, so the test clock has no say.
         let unix_seconds = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let headers =
-            request_headers(&self.topic, delivery, &key, unix_seconds).ok_or_else(|| {
-                Outcome::Reject { error: "the message's headers are too large for HTTP".into() }
-            })?;
-        Ok(client.post(url).headers(headers).body(delivery.message.content.body.bytes.clone()))
+        let headers = request_headers(&self.name.topic, delivery, &self.key, unix_seconds)?;
+        let body = delivery.message.content.body.bytes.clone();
+        Some(self.client.post(self.url.clone()).headers(headers).body(body))
+    }
+
+    /// The message goes back with no attempt spent: to the paused group, or else after the backoff.
+    async fn pause(&self, delivery: &Delivery) -> Outcome {
+        let GroupName { topic, group } = &self.name;
+        let has_this_url = |settings: &GroupSettings| {
+            settings.webhook.as_ref().is_some_and(|it| it.url == self.plan.webhook.url)
+        };
+        let paused =
+            async { self.engine.own_group(topic, group)?.pause_because(GONE, has_this_url).await };
+        let is_paused = paused.await.unwrap_or_else(|error| {
+            tracing::warn!(%topic, %group, %error, "a group whose endpoint is gone cannot be paused");
+            false
+        });
+        Outcome::postpone(GONE, if is_paused { 0 } else { self.plan.backoff_ms(delivery) })
     }
 }
 
 /// The error leaves out the reply's body, which may echo the URL or show an internal page.
-fn classify(reply: &Response) -> Outcome {
+fn failure(reply: &Response, backoff_ms: i64) -> Outcome {
     let status = reply.status();
-    if status.is_success() {
-        return Outcome::Delivered;
-    }
     let note = if status.is_redirection() { "; redirects are not followed" } else { "" };
     let retry_after = reply.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    let asked_ms = retry_after.and_then(|value| retry_after_ms(value, SystemTime::now()));
     Outcome::Retry {
         error: format!("the endpoint answered {status}{note}"),
-        delay_ms: retry_after.and_then(|value| retry_after_ms(value, SystemTime::now())),
+        delay_ms: asked_ms.map(|asked_ms| asked_ms.max(backoff_ms)),
+        spends_attempt: true,
     }
 }
 
-/// A date that has passed counts as no advice, so that a slow clock does not burn the attempts.
+/// A date that has passed counts as no advice.
 fn retry_after_ms(value: &str, now: SystemTime) -> Option<i64> {
     let wait = if !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit()) {
         value.parse().map_or(Duration::MAX, Duration::from_secs)

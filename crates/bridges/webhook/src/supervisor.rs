@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use laterq_core::{ErrorKind, GroupInfo, Result, Webhook};
-use laterq_engine::{Engine, SettingsChange};
+use laterq_core::Result;
+use laterq_engine::{Engine, SettingsChange, if_found};
 use laterq_relay::Relay;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
@@ -13,7 +13,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::clients::Clients;
-use crate::sink::WebhookSink;
+use crate::plan::{GroupName, Plan, plans};
+use crate::sink::{HOSTS_WATCH, WebhookSink};
 
 /// How long a shutdown waits for requests that are under way.
 const DRAIN_LIMIT: Duration = Duration::from_secs(3);
@@ -31,7 +32,7 @@ impl Webhooks {
         let (stop, stopped) = oneshot::channel();
         let supervisor = Supervisor {
             engine,
-            clients: Arc::default(),
+            clients: Clients::default(),
             running: HashMap::new(),
             relays: JoinSet::new(),
             abandon: CancellationToken::new(),
@@ -49,30 +50,18 @@ impl Webhooks {
 
 struct Supervisor {
     engine: Engine,
-    clients: Arc<Clients>,
+    clients: Clients,
     running: HashMap<GroupName, Running>,
     /// Also those that are draining.
     relays: JoinSet<()>,
     abandon: CancellationToken,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct GroupName {
-    topic: String,
-    group: String,
-}
-
-/// The settings that a relay is built from. The store applies the others by itself.
-#[derive(PartialEq)]
-struct Plan {
-    webhook: Webhook,
-    lease_ms: i64,
-}
-
 /// Dropping it makes the relay drain.
 struct Running {
     plan: Plan,
-    _drain: DropGuard,
+    /// `None` if this node cannot call the endpoint, and so has no relay.
+    drain: Option<DropGuard>,
 }
 
 impl Supervisor {
@@ -92,14 +81,29 @@ impl Supervisor {
         // Subscribing before the first look leaves no gap for a change to fall into.
         let mut changes = self.engine.settings_changes();
         let mut change = SettingsChange::Everything;
+        let mut hosts = self.engine.webhook_hosts();
         loop {
             while let Err(error) = self.apply(&change).await {
                 tracing::warn!(%error, "webhook settings cannot be read; retrying");
                 sleep(RETRY_PAUSE).await;
             }
             while self.relays.try_join_next().is_some() {}
-            // The channel stays open while this holds the engine, so an error means missed changes.
-            change = changes.recv().await.unwrap_or(SettingsChange::Everything);
+            change = loop {
+                let changed = timeout(HOSTS_WATCH, changes.recv()).await;
+                let present_hosts = self.engine.webhook_hosts();
+                if !Arc::ptr_eq(&present_hosts, &hosts) {
+                    hosts = present_hosts;
+                    self.running.retain(|_, it| {
+                        it.drain.is_some()
+                            && self.engine.check_webhook_url(&it.plan.webhook.url).is_ok()
+                    });
+                    break SettingsChange::Everything;
+                }
+                // The channel stays open while this holds the engine: an error means missed changes.
+                if let Ok(changed) = changed {
+                    break changed.unwrap_or(SettingsChange::Everything);
+                }
+            };
         }
     }
 
@@ -120,11 +124,8 @@ impl Supervisor {
     }
 
     async fn plans_of(&self, topic: &str) -> Result<HashMap<GroupName, Plan>> {
-        match self.engine.store().topic(topic).await {
-            Ok(info) => Ok(plans(topic, info.groups).collect()),
-            Err(error) if error.kind == ErrorKind::NotFound => Ok(HashMap::new()),
-            Err(error) => Err(error),
-        }
+        let info = if_found(self.engine.own_topic(topic)?.info().await)?;
+        Ok(plans(topic, info.map(|info| info.groups).unwrap_or_default()).collect())
     }
 
     async fn all_plans(&self) -> Result<HashMap<GroupName, Plan>> {
@@ -133,12 +134,16 @@ impl Supervisor {
         Ok(all)
     }
 
+    /// A node that cannot call the endpoint takes no messages, which leaves them to other nodes.
     fn start_relay(&mut self, name: GroupName, plan: Plan) {
-        let sink = WebhookSink {
-            engine: self.engine.clone(),
-            clients: self.clients.clone(),
-            topic: name.topic.clone(),
-            webhook: plan.webhook.clone(),
+        let sink = match WebhookSink::new(&self.engine, &self.clients, name.clone(), plan.clone()) {
+            Ok(sink) => sink,
+            Err(cause) => {
+                let GroupName { topic, group } = &name;
+                tracing::error!(topic, group, cause, "this node does not deliver a webhook group");
+                self.running.insert(name, Running { plan, drain: None });
+                return;
+            }
         };
         let relay = Relay {
             engine: self.engine.clone(),
@@ -149,18 +154,11 @@ impl Supervisor {
             lease_ms: plan.lease_ms,
         };
         let (drain, abandon) = (CancellationToken::new(), self.abandon.clone());
-        self.running.insert(name, Running { plan, _drain: drain.clone().drop_guard() });
+        self.running.insert(name, Running { plan, drain: Some(drain.clone().drop_guard()) });
         self.relays.spawn(async move { relay.run(drain.cancelled(), abandon.cancelled()).await });
     }
 
     async fn join_relays(&mut self) {
         while self.relays.join_next().await.is_some() {}
     }
-}
-
-fn plans(topic: &str, groups: Vec<GroupInfo>) -> impl Iterator<Item = (GroupName, Plan)> {
-    groups.into_iter().filter_map(|GroupInfo { name, settings, .. }| {
-        let plan = Plan { webhook: settings.webhook?, lease_ms: settings.lease_ms };
-        Some((GroupName { topic: topic.to_owned(), group: name }, plan))
-    })
 }

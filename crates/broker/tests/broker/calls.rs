@@ -81,6 +81,31 @@ async fn topics_groups_and_schedules_are_managed() {
 }
 
 #[tokio::test]
+async fn settings_are_edited_and_a_stale_etag_changes_nothing() {
+    let (_broker, topic, _folder) = open().await;
+    let group = topic.group("closer");
+    group.edit(|it| it.rate(5.0)).await.unwrap();
+    topic.put_schedule_if("s", Schedule::every("1h"), Condition::Absent).await.unwrap();
+    let of_topic = Condition::Matches(topic.info_with_etag().await.unwrap().1);
+    let of_group = Condition::Matches(group.info_with_etag().await.unwrap().1);
+    let of_schedule = Condition::Matches(topic.schedule_with_etag("s").await.unwrap().1);
+
+    assert_eq!(topic.edit(|it| it.retention("7d")).await.unwrap().retention, "7d");
+    assert_eq!(group.edit(|it| it.max_attempts(2)).await.unwrap().rate, Some(5.0));
+    assert_eq!(topic.edit_schedule("s", |it| it.count(2)).await.unwrap().upcoming.len(), 2);
+
+    let refusals = [
+        topic.put_if(TopicSettings::new(), of_topic.clone()).await.err(),
+        group.put_if(GroupSettings::new(), Condition::Absent).await.err(),
+        topic.put_schedule_if("s", Schedule::every("2h"), of_schedule.clone()).await.err(),
+        topic.delete_schedule_if("s", of_schedule).await.err(),
+        group.delete_if(of_group).await.err(),
+        topic.delete_if(of_topic).await.err(),
+    ];
+    assert_eq!(refusals.map(|refusal| refusal?.status()), [Some(412); 6]);
+}
+
+#[tokio::test]
 async fn a_bad_message_fails_alone_and_what_needs_a_server_says_so() {
     let (broker, topic, _folder) = open().await;
     let send = |delay| topic.send(Message::text("").delay(delay));

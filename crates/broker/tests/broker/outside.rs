@@ -31,7 +31,7 @@ fn the_manuals_projects_work_outside_the_checkout() {
     fs::copy(tools::root().join("Cargo.lock"), home.path().join("Cargo.lock")).unwrap();
     for name in ["client", "broker"] {
         let manual =
-            fs::read_to_string(tools::root().join(format!("docs/rust-{name}.md"))).unwrap();
+            fs::read_to_string(tools::root().join(format!("docs/guides/rust-{name}.md"))).unwrap();
         let project = home.path().join(name);
         fs::create_dir_all(project.join("src")).unwrap();
         let package = format!("[package]\nname = \"outside-{name}\"\nedition = \"2024\"\n");

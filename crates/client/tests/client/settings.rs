@@ -59,6 +59,9 @@ async fn a_schedule_ticks_until_it_is_deleted() {
 
     let twice = topic.put_schedule("twice", Schedule::every("1h").count(2)).await.unwrap();
     assert_eq!(twice.upcoming.len(), 2);
+    let friday = Schedule::cron("0 0 9 ? * 6").cron_dialect(CronDialect::Quartz);
+    let friday = topic.put_schedule("report", friday).await.unwrap();
+    assert_eq!(friday.upcoming[0].to_string(), "2030-01-04T09:00:00.000Z");
     topic.delete_schedule("report").await.unwrap();
     let left = topic.schedules().all().await.unwrap();
     assert_eq!(left.iter().map(|schedule| &schedule.name).collect::<Vec<_>>(), ["twice"]);

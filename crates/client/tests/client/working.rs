@@ -9,12 +9,13 @@ use crate::Broker;
 async fn a_panic_a_bad_snooze_and_an_errors_cause_reach_the_dead_letter() {
     let Broker { topic, group, .. } = &Broker::start().await;
     group.put(GroupSettings::new().max_attempts(1)).await.unwrap();
-    let messages = ["panic", "snooze", "cause"].map(|key| Message::text("").key(key));
+    let messages = ["early", "panic", "snooze", "cause"].map(|key| Message::text("").key(key));
     topic.send_batch(&messages).await.unwrap();
 
     let started = Notify::new();
     let handler = |delivery: Delivery| {
         started.notify_one();
+        assert!(delivery.key.as_deref() != Some("early"), "before the future");
         async move {
             match delivery.key.as_deref() {
                 Some("panic") => panic!("out of ink"),
@@ -25,7 +26,12 @@ async fn a_panic_a_bad_snooze_and_an_errors_cause_reach_the_dead_letter() {
     };
     group.worker().run_until(started.notified(), handler).await.unwrap();
 
-    for (key, text) in [("panic", "out of ink"), ("snooze", "delay: "), ("cause", "outer: inner")] {
+    for (key, text) in [
+        ("early", "before the future"),
+        ("panic", "out of ink"),
+        ("snooze", "delay: "),
+        ("cause", "outer: inner"),
+    ] {
         let letters = group.dead_letters(DeadFilter::new().key(key)).all().await.unwrap();
         assert!(letters[0].error.as_ref().unwrap().contains(text), "{letters:?}");
     }

@@ -1,4 +1,4 @@
-//! Who may do what. A door finds the [`Caller`] for a secret, and asks it before every operation.
+//! Who may do what. A protocol finds the [`Caller`] for a secret, and gives it to the engine.
 
 mod token;
 
@@ -6,7 +6,7 @@ use laterq_core::{Error, ErrorKind, Result, excerpt};
 use subtle::ConstantTimeEq;
 
 use token::{Grant, Secret, digest};
-pub use token::{Role, Token};
+pub use token::{Role, Scope, Token};
 
 /// The tokens that a server accepts.
 #[derive(Debug)]
@@ -32,7 +32,7 @@ impl Tokens {
         found.map(|(_, caller)| caller)
     }
 
-    /// Every secret with its caller, for a door whose clients sign requests instead of sending it.
+    /// Every secret with its caller, for a protocol whose clients sign requests instead of sending it.
     pub fn signing_keys(&self) -> impl Iterator<Item = (&[u8], &Caller)> {
         self.0.iter().map(|(secret, caller)| (secret.text.as_bytes(), caller))
     }
@@ -41,16 +41,6 @@ impl Tokens {
 /// What the sender of a request may do.
 #[derive(Debug)]
 pub struct Caller(Option<Vec<Grant>>);
-
-/// The topics on which an operation needs a role.
-#[derive(Debug, Clone, Copy)]
-pub enum Scope<'a> {
-    Topic(&'a str),
-    /// Any will do.
-    SomeTopic,
-    /// The operation concerns the whole server.
-    AllTopics,
-}
 
 impl Caller {
     /// The caller of a server without tokens.
@@ -63,16 +53,17 @@ impl Caller {
     }
 
     pub fn require(&self, role: Role, scope: Scope<'_>) -> Result<()> {
-        if self.may(role, scope) {
-            return Ok(());
-        }
-        let place = match scope {
-            Scope::Topic(topic) => format!(" on topic {}", excerpt(topic)),
-            Scope::SomeTopic => String::new(),
-            Scope::AllTopics => " on all topics (`*`)".to_owned(),
-        };
-        let role = role.name();
-        let detail = format!("token: lacks the role `{role}`{place}; use a token that has it");
-        Err(Error::new(ErrorKind::Forbidden, detail))
+        if self.may(role, scope) { Ok(()) } else { Err(lacking(role, scope)) }
     }
+}
+
+pub(crate) fn lacking(role: Role, scope: Scope<'_>) -> Error {
+    let topics = match scope {
+        Scope::Topic(topic) => format!(" on topic {}", excerpt(topic)),
+        Scope::SomeTopic => String::new(),
+        Scope::AllTopics => " on all topics (`*`)".to_owned(),
+    };
+    let detail =
+        format!("token: lacks the role `{}`{topics}; use a token that has it", role.name());
+    Error::new(ErrorKind::Forbidden, detail)
 }

@@ -5,7 +5,15 @@ use std::fmt::{self, Debug, Formatter};
 use laterq_core::{Error, Result, check_name};
 use sha2::{Digest as _, Sha256};
 
-use super::Scope;
+/// The topics on which an operation needs a role.
+#[derive(Debug, Clone, Copy)]
+pub enum Scope<'a> {
+    Topic(&'a str),
+    /// Any will do.
+    SomeTopic,
+    /// The operation concerns the whole server.
+    AllTopics,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -20,9 +28,11 @@ pub enum Role {
 }
 
 impl Role {
+    /// In the order of their declaration.
+    pub const ALL: [Self; 4] = [Self::Publish, Self::Consume, Self::Read, Self::Admin];
+
     pub fn named(name: &str) -> Option<Self> {
-        let all = [Self::Publish, Self::Consume, Self::Read, Self::Admin];
-        all.into_iter().find(|role| role.name() == name)
+        Self::ALL.into_iter().find(|role| role.name() == name)
     }
 
     pub fn name(self) -> &'static str {

@@ -35,7 +35,7 @@ pub enum LinkState {
 pub enum BridgeEvent {
     /// Taken from the intake and carried out.
     Taken,
-    /// Moved from the intake to its dead-letter place.
+    /// Moved from the intake to its dead letters.
     Refused,
     /// Confirmed by the target.
     Forwarded,

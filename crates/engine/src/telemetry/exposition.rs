@@ -7,13 +7,22 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
+use super::bridge::{BridgeCounts, LinkState};
 use super::scrape::{GroupFigures, Scrape, StoreFigures};
-use super::traffic::BOUNDS_MICROS;
-use super::{BridgeCounts, Flow, LinkState};
+use super::traffic::{BOUNDS_MICROS, Flow};
 
 /// A name, its help, and how to read it.
 type Column<T, Value = u64> = (&'static str, &'static str, fn(&T) -> Value);
 
+const NODE_GAUGES: [Column<Scrape, f64>; 5] = [
+    ("store_up", "1 if the store can serve.", |it| f64::from(it.store.is_some())),
+    ("store_unsafe", "1 while the store is too unsafe for new messages.", |it| {
+        f64::from(it.safety.refusal.is_some())
+    }),
+    ("waiting_polls", "Long polls that wait on this node.", |it| it.waiting_polls as f64),
+    ("budget_bytes", "The memory for connections and work in flight.", |it| it.budget_bytes as f64),
+    ("budget_used_bytes", "The part of it that is reserved.", |it| it.budget_used_bytes as f64),
+];
 const GROUP_GAUGES: [Column<GroupFigures, f64>; 6] = [
     ("ready_messages", "Due messages that wait for a consumer.", |it| it.counts.ready as f64),
     ("leased_messages", "Messages that consumers hold.", |it| it.counts.leased as f64),
@@ -34,7 +43,7 @@ const GROUP_COUNTERS: [Column<Flow>; 4] = [
 ];
 const BRIDGE_COUNTERS: [Column<BridgeCounts>; 4] = [
     ("bridge_taken_messages", "Messages taken from the intake.", |it| it.taken),
-    ("bridge_refused_messages", "Intake messages moved to a dead-letter place.", |it| it.refused),
+    ("bridge_refused_messages", "Intake messages moved to the dead letters.", |it| it.refused),
     ("bridge_forwarded_messages", "Messages that the target confirmed.", |it| it.forwarded),
     ("bridge_failed_messages", "Attempts at the target that failed.", |it| it.failed),
 ];
@@ -95,9 +104,11 @@ impl Collector for Scrape {
         let out = &mut Writer(encoder);
         let version = [("version", env!("CARGO_PKG_VERSION"))];
         out.family("build_info", "The version of this node.", Gauge, [(version, 1.0)])?;
-        let (is_up, polls) = (f64::from(self.store.is_some()), self.waiting_polls as f64);
-        out.family("store_up", "1 if the store can serve.", Gauge, [([], is_up)])?;
-        out.family("waiting_polls", "Long polls that wait on this node.", Gauge, [([], polls)])?;
+        for (name, help, read) in NODE_GAUGES {
+            out.family(name, help, Gauge, [([], read(self))])?;
+        }
+        let help = "Times that this node found confirmed data missing from the store.";
+        out.family("store_data_losses", help, Counter, [([], self.safety.losses as f64)])?;
         if let Some(store) = &self.store {
             write_store(store, out)?;
         }
@@ -108,7 +119,7 @@ impl Collector for Scrape {
 
 fn write_store(store: &StoreFigures, out: &mut Writer<'_>) -> fmt::Result {
     let StoreFigures { health, measures, backlog } = store;
-    let labels = [("store", health.store), ("durability", health.durability)];
+    let labels = [("store", health.store), ("durability", health.durability.name())];
     out.family(
         "store_info",
         "The store, and what a confirmation is worth.",

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use laterq_core::{Millis, Now};
 
-use super::lateness::Spread;
-use super::{Flow, Lateness};
+use super::lateness::{Lateness, Spread};
+use super::traffic::Flow;
 
 pub const HISTORY_SECONDS: usize = 300;
 
@@ -47,8 +47,8 @@ impl History {
         let mut samples: Vec<_> = (0..HISTORY_SECONDS).map(quiet).collect();
         for sample in self.past.iter().copied().chain([self.closed_latest()]) {
             let index = usize::try_from((sample.from - first) / 1000).ok();
-            if let Some(place) = index.and_then(|index| samples.get_mut(index)) {
-                *place = sample;
+            if let Some(slot) = index.and_then(|index| samples.get_mut(index)) {
+                *slot = sample;
             }
         }
         samples

@@ -18,15 +18,14 @@ use parking_lot::Mutex;
 pub use bridge::{BridgeCounts, BridgeEvent, BridgeMeter, BridgeReport, LinkState, Side};
 pub use history::{HISTORY_SECONDS, Sample};
 pub use lateness::Lateness;
+pub(crate) use scrape::{Backlog, Scrape, StoreFigures};
 pub use traffic::Flow;
 
 use history::History;
-use traffic::Traffic;
+use traffic::{Traffic, bounded_entry};
 
-/// Later topics share the label [`OTHER`], and have no history of their own.
+/// Later topics share the label `(other)`, and have no history of their own.
 const METERED_TOPICS: usize = 500;
-/// No topic or group can have this name.
-const OTHER: &str = "(other)";
 
 #[derive(Default)]
 pub struct Telemetry {
@@ -60,8 +59,13 @@ impl Telemetry {
         history.unwrap_or(&History::default()).samples(now)
     }
 
-    pub(crate) fn published(&self, topic: &str, messages: usize, now: Now) {
-        self.record(topic, None, Flow { published: messages as u64, ..Flow::default() }, &[], now);
+    pub(crate) fn traffic(&self) -> Vec<(String, Traffic)> {
+        let topics = &self.meters.lock().topics;
+        topics.iter().map(|(name, meter)| (name.clone(), meter.traffic.clone())).collect()
+    }
+
+    pub(crate) fn published(&self, topic: &str, messages: u64, now: Now) {
+        self.record(topic, None, Flow { published: messages, ..Flow::default() }, &[], now);
     }
 
     pub(crate) fn cancelled(&self, topic: &str, messages: u64, now: Now) {
@@ -83,7 +87,7 @@ impl Telemetry {
         self.record(topic, Some(group), flow, &[], now);
     }
 
-    /// Frees a deleted topic's place.
+    /// Frees a deleted topic's meter.
     pub(crate) fn forget(&self, topic: &str) {
         self.meters.lock().topics.remove(topic);
     }
@@ -111,17 +115,4 @@ struct Meters {
 struct TopicMeter {
     traffic: Traffic,
     history: History,
-}
-
-/// The entry for `name`, or the shared one once `most` names have their own.
-fn bounded_entry<'a, T: Default>(
-    entries: &'a mut BTreeMap<String, T>,
-    name: &str,
-    most: usize,
-) -> &'a mut T {
-    let name = if entries.len() < most || entries.contains_key(name) { name } else { OTHER };
-    if !entries.contains_key(name) {
-        entries.insert(name.to_owned(), T::default());
-    }
-    entries.get_mut(name).expect("it was just put there")
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use super::bounded_entry;
-
+/// No topic or group can have this name.
+pub(super) const OTHER: &str = "(other)";
 /// Of one topic; later ones share a label.
 const METERED_GROUPS: usize = 20;
 /// The upper bounds of the lateness histogram; one more bucket takes the rest.
@@ -48,7 +48,7 @@ impl AddAssign for Flow {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Traffic {
+pub(crate) struct Traffic {
     pub producers: Flow,
     pub groups: BTreeMap<String, Flow>,
     pub lateness_counts: [u64; BOUNDS_MICROS.len() + 1],
@@ -66,4 +66,17 @@ impl Traffic {
             self.lateness_seconds += micros as f64 / 1e6;
         }
     }
+}
+
+/// The entry for `name`, or the shared one once `most` names have their own.
+pub(super) fn bounded_entry<'a, T: Default>(
+    entries: &'a mut BTreeMap<String, T>,
+    name: &str,
+    most: usize,
+) -> &'a mut T {
+    let name = if entries.len() < most || entries.contains_key(name) { name } else { OTHER };
+    if !entries.contains_key(name) {
+        entries.insert(name.to_owned(), T::default());
+    }
+    entries.get_mut(name).expect("it was just put there")
 }

@@ -1,63 +1,91 @@
 //! Messages to publish.
 
-use laterq_api::{self as api, Publish, ScheduleMessage};
-use laterq_core::{Content, Error, IfExists, Limits, NewMessage, Now, Result, excerpt};
+use std::ops::Deref;
+
+use laterq_core::{
+    Content, Error, IF_EXISTS_NEEDS_KEY, IfExists, Limits, NewMessage, Now, Result, excerpt,
+    parse_duration,
+};
 
 use super::due::{Due, When};
-use super::{entries, label, optional_duration, too_large, within};
+use super::field::{duration, entries, label, too_large};
 
-/// Checks a message and works out its due time, counting delays from `now`.
-pub fn message(request: Publish, limits: &Limits, now: Now) -> Result<NewMessage> {
-    let Publish { body, body_base64, key, tag, headers, .. } = request;
-    let content = content(ScheduleMessage { body, body_base64, key, tag, headers }, limits)?;
+/// A message as its producer gives it, in any protocol. Durations are text, such as `30m`.
+#[derive(Debug, Clone, Default)]
+pub struct Draft {
+    pub content: Content,
+    pub when: When,
+    /// The due time moves later by a random part of this.
+    pub spread: Option<String>,
+    pub expires_after: Option<String>,
+    pub if_exists: IfExists,
+    pub dedup_id: Option<String>,
+}
 
-    let Publish { delay, delay_ms, delay_level, due_at, due_at_ms, time_zone, .. } = request;
-    let due =
-        When { delay, delay_ms, delay_level, due_at, due_at_ms, time_zone }.resolve(limits, now)?;
-    let mut due = due.unwrap_or(Due::after(0, now));
-    if let Some(spread) = &request.spread {
-        due.spread(spread, limits)?;
+/// Only [`Draft::check`] makes one.
+#[derive(Debug)]
+pub struct CheckedMessage(NewMessage);
+
+impl Draft {
+    /// Checks it and works out its due time, counting delays from `now`.
+    pub fn check(self, limits: &Limits, now: Now) -> Result<CheckedMessage> {
+        content(&self.content, limits)?;
+        let mut due = self.when.resolve(limits, now)?.unwrap_or(Due::after(0, now));
+        if let Some(spread) = &self.spread {
+            due.spread(parse_duration("spread", spread)?, limits)?;
+        }
+        if self.if_exists != IfExists::Add && self.content.key.is_none() {
+            return Err(Error::invalid(IF_EXISTS_NEEDS_KEY));
+        }
+        // Clients and `import` make ids of their own, whatever a server allows of keys.
+        label("dedup_id", self.dedup_id.as_deref(), limits.key_bytes.max(64))?;
+        let expiry = |text: String| {
+            duration("expires_after", parse_duration("expires_after", &text)?, 1..=limits.delay_ms)
+        };
+        Ok(CheckedMessage(NewMessage {
+            content: self.content,
+            created_at: due.counted_from,
+            due_at: due.at,
+            expires_after_ms: self.expires_after.map(expiry).transpose()?,
+            if_exists: self.if_exists,
+            dedup_id: self.dedup_id,
+        }))
     }
+}
 
-    let if_exists = request.if_exists.map_or(Ok(IfExists::Add), |word| word.known("if_exists"))?;
-    if if_exists != IfExists::Add && content.key.is_none() {
-        return Err(Error::invalid("if_exists: compares keys; give the message a `key`"));
+impl CheckedMessage {
+    pub fn into_inner(self) -> NewMessage {
+        self.0
     }
-    label("dedup_id", request.dedup_id.as_deref(), limits.key_bytes)?;
-    Ok(NewMessage {
-        content,
-        created_at: due.counted_from,
-        due_at: due.at,
-        expires_after_ms: optional_duration(
-            "expires_after",
-            request.expires_after,
-            1..=limits.delay_ms,
-        )?,
-        if_exists,
-        dedup_id: request.dedup_id,
-    })
+}
+
+impl Deref for CheckedMessage {
+    type Target = NewMessage;
+
+    fn deref(&self) -> &NewMessage {
+        &self.0
+    }
 }
 
 pub(crate) fn messages(
-    requests: Vec<Publish>,
+    drafts: impl ExactSizeIterator<Item = Result<Draft>>,
     limits: &Limits,
     now: Now,
-) -> Result<Vec<NewMessage>> {
-    if requests.is_empty() {
+) -> Result<Vec<CheckedMessage>> {
+    if drafts.len() == 0 {
         return Err(Error::invalid("request: the array is empty; send at least one message"));
     }
-    entries("request", requests.len(), limits)?;
-    let mut messages = Vec::with_capacity(requests.len());
-    for (index, request) in requests.into_iter().enumerate() {
-        let checked = message(request, limits, now);
-        messages.push(checked.map_err(|error| within(format_args!("[{index}]"), error))?);
+    entries("request", drafts.len(), limits)?;
+    let mut messages = Vec::with_capacity(drafts.len());
+    for (index, draft) in drafts.enumerate() {
+        let at_index = |error: Error| Error { detail: format!("[{index}].{error}"), ..error };
+        messages.push(draft.and_then(|draft| draft.check(limits, now)).map_err(at_index)?);
     }
     Ok(messages)
 }
 
-pub(super) fn content(fields: ScheduleMessage, limits: &Limits) -> Result<Content> {
-    let ScheduleMessage { body, body_base64, key, tag, headers } = fields;
-    let body = api::decode_body(body, body_base64.as_deref())?;
+pub(crate) fn content(content: &Content, limits: &Limits) -> Result<()> {
+    let Content { key, tag, headers, body, .. } = content;
     if body.bytes.len() > limits.body_bytes {
         return Err(too_large(format!(
             "body: is {} bytes, and the limit is {}; keep it elsewhere and send a reference",
@@ -67,10 +95,7 @@ pub(super) fn content(fields: ScheduleMessage, limits: &Limits) -> Result<Conten
     }
     label("key", key.as_deref(), limits.key_bytes)?;
     label("tag", tag.as_deref(), limits.tag_bytes)?;
-    if !headers.is_empty() {
-        check_headers(&headers, limits)?;
-    }
-    Ok(Content { key, tag, headers, body, ..Content::default() })
+    check_headers(headers, limits)
 }
 
 fn check_headers(headers: &[(String, String)], limits: &Limits) -> Result<()> {

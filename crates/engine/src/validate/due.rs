@@ -1,20 +1,18 @@
 //! The time fields.
 
-use laterq_api::MoveClock;
 use laterq_core::{
-    ClockMove, Error, Limits, Millis, Now, Result, format_duration, format_time, parse_time,
-    parse_time_zone,
+    ClockMove, EARLIEST_DUE_AT, Error, Limits, Millis, Now, Result, format_duration, format_time,
+    parse_duration, parse_time, parse_time_zone,
 };
 
-use super::{delay, duration, number};
-
-/// In March 1973 as milliseconds, and past the year 5000 as seconds.
-const LEAST_EPOCH_MS: i64 = 100_000_000_000;
+use super::field::{duration, number};
 
 /// The test clock stays between 1970 and this, the year 3000.
 const LATEST_CLOCK: Millis = 32_503_680_000_000;
 
-pub(super) struct When {
+/// When a message is due, as its producer says it. At most one of the first five may be set.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct When {
     pub delay: Option<String>,
     pub delay_ms: Option<i64>,
     pub delay_level: Option<i64>,
@@ -31,11 +29,18 @@ pub(super) struct Due {
 }
 
 impl When {
+    /// For a reschedule, which needs a time.
+    pub(crate) fn new_due_time(&self, limits: &Limits, now: Now) -> Result<Millis> {
+        let detail = "delay: no new time is given; give `delay`, `delay_ms`, `delay_level`, `due_at` or `due_at_ms`";
+        Ok(self.resolve(limits, now)?.ok_or_else(|| Error::invalid(detail))?.at)
+    }
+
     /// `None` if no field is set.
-    pub fn resolve(&self, limits: &Limits, now: Now) -> Result<Option<Due>> {
+    pub(super) fn resolve(&self, limits: &Limits, now: Now) -> Result<Option<Due>> {
         self.check_combination()?;
         let due = if let Some(text) = &self.delay {
-            Due::after(delay(text, limits)?, now)
+            let delay_ms = parse_duration("delay", text)?.max(0);
+            Due::after(duration("delay", delay_ms, 0..=limits.delay_ms)?, now)
         } else if let Some(delay_ms) = self.delay_ms {
             Due::after(check_delay_ms(delay_ms, limits)?, now)
         } else if let Some(level) = self.delay_level {
@@ -43,6 +48,7 @@ impl When {
         } else if let Some(text) = &self.due_at {
             let zone = self.time_zone.as_ref().map(|name| parse_time_zone("time_zone", name));
             let at = parse_time("due_at", text, zone.transpose()?.as_ref())?;
+            check_is_set("due_at", at, "leave it out to deliver at once")?;
             Due::at(at, limits, now).ok_or_else(|| {
                 too_far("due_at", &format_time(at), limits, "give an earlier time")
             })?
@@ -84,9 +90,9 @@ impl Due {
     }
 
     /// Moves the due time later by a random part of a duration, all of which must fit the limit.
-    pub fn spread(&mut self, text: &str, limits: &Limits) -> Result<()> {
+    pub fn spread(&mut self, spread_ms: i64, limits: &Limits) -> Result<()> {
         let room_ms = limits.delay_ms - (self.at - self.counted_from).max(0);
-        self.at += fastrand::i64(0..=duration("spread", text, 0..=room_ms)?);
+        self.at += fastrand::i64(0..=duration("spread", spread_ms, 0..=room_ms)?);
         Ok(())
     }
 
@@ -96,18 +102,26 @@ impl Due {
     }
 }
 
-pub(crate) fn clock_move(request: MoveClock, now: Now) -> Result<ClockMove> {
-    match (request.advance, request.set) {
-        (Some(text), None) => {
-            let by_ms = duration("advance", &text, 0..=LATEST_CLOCK - now.millis())?;
-            Ok(ClockMove::Advance { by_ms })
+/// Refuses the times that programs write for "no time", such as the years 1 and 1970.
+pub(crate) fn check_is_set(field: &str, at: Millis, otherwise: &str) -> Result<()> {
+    if at >= EARLIEST_DUE_AT {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{field}: {} is before March 1973, so it was probably never set, or made from seconds \
+         taken as milliseconds; give the real time, or {otherwise}",
+        format_time(at)
+    )))
+}
+
+pub(crate) fn clock_move(change: ClockMove, now: Now) -> Result<()> {
+    match change {
+        ClockMove::Advance { by_ms } => {
+            duration("advance", by_ms, 0..=LATEST_CLOCK - now.millis()).map(drop)
         }
-        (None, Some(text)) => match parse_time("set", &text, None)? {
-            at @ 0..=LATEST_CLOCK => Ok(ClockMove::Set(at)),
-            _ => Err(Error::invalid("set: is out of range; give a year from 1970 to 2999")),
-        },
-        _ => {
-            Err(Error::invalid("advance, set: give one of the two, such as {\"advance\": \"30m\"}"))
+        ClockMove::Set(0..=LATEST_CLOCK) => Ok(()),
+        ClockMove::Set(_) => {
+            Err(Error::invalid("set: is out of range; give a year from 1970 to 2999"))
         }
     }
 }
@@ -116,11 +130,13 @@ fn check_delay_ms(delay_ms: i64, limits: &Limits) -> Result<i64> {
     if delay_ms <= limits.delay_ms {
         return Ok(delay_ms);
     }
-    let mend = match delay_ms {
-        LEAST_EPOCH_MS.. => "it looks like a time in epoch milliseconds, which goes in `due_at_ms`",
+    let fix = match delay_ms {
+        EARLIEST_DUE_AT.. => {
+            "it looks like a time in epoch milliseconds, which goes in `due_at_ms`"
+        }
         _ => "give a shorter delay",
     };
-    Err(too_far("delay_ms", &delay_ms.to_string(), limits, mend))
+    Err(too_far("delay_ms", &delay_ms.to_string(), limits, fix))
 }
 
 fn level_delay_ms(level: i64, limits: &Limits) -> Result<i64> {
@@ -132,17 +148,17 @@ fn level_delay_ms(level: i64, limits: &Limits) -> Result<i64> {
 }
 
 fn epoch_millis(at: i64, limits: &Limits, now: Now) -> Result<Due> {
-    if at < LEAST_EPOCH_MS {
+    if at < EARLIEST_DUE_AT {
         return Err(Error::invalid(format!(
             "due_at_ms: {at} is probably in seconds; give milliseconds since 1970, \
              or put a delay in `delay_ms`"
         )));
     }
-    let mend = "give an earlier time, in milliseconds rather than micro- or nanoseconds";
-    Due::at(at, limits, now).ok_or_else(|| too_far("due_at_ms", &at.to_string(), limits, mend))
+    let fix = "give an earlier time, in milliseconds rather than micro- or nanoseconds";
+    Due::at(at, limits, now).ok_or_else(|| too_far("due_at_ms", &at.to_string(), limits, fix))
 }
 
-fn too_far(field: &str, value: &str, limits: &Limits, mend: &str) -> Error {
+fn too_far(field: &str, value: &str, limits: &Limits, fix: &str) -> Error {
     let limit = format_duration(limits.delay_ms);
-    Error::invalid(format!("{field}: {value} lies more than {limit} ahead; {mend}"))
+    Error::invalid(format!("{field}: {value} lies more than {limit} ahead; {fix}"))
 }

@@ -1,107 +1,56 @@
-//! What a PUT declares.
+//! The settings of topics and groups.
 
-use laterq_api as api;
 use laterq_core::{
-    CENTURY_MS, Error, GroupSettings, Limits, MINUTE_MS, Result, Start, TopicSettings, Webhook,
-    excerpt, parse_duration, parse_time, parse_time_zone,
+    CENTURY_MS, Error, GroupSettings, Limits, MINUTE_MS, Result, Start, TopicSettings,
 };
-use laterq_schedules::{Definition, Missed, Rule};
 
 use super::consume::lease;
-use super::content::content;
+use super::due::check_is_set;
+use super::field::{duration, entries, label, number};
 use super::selection::distinct;
-use super::{duration, entries, label, number, optional_duration, within};
-use crate::webhook_key;
+use crate::webhook::check_new_secret;
 
-const WEBHOOK_TIMEOUT_MS: i64 = 15_000;
-const WEBHOOK_CONCURRENCY: u32 = 16;
-
-/// Reads where a group starts, or seeks to.
-pub fn start(field: &str, text: &str) -> Result<Start> {
-    match text {
-        "earliest" => Ok(Start::Earliest),
-        "now" => Ok(Start::Now),
-        _ if text.starts_with(|first: char| first.is_ascii_digit()) => {
-            parse_time(field, text, None).map(Start::At)
-        }
-        _ => Err(Error::invalid(format!(
-            "{field}: {} is not known; write \"earliest\", \"now\" or a time",
-            excerpt(text)
-        ))),
+/// Where a group starts, or seeks to.
+pub(crate) fn start(field: &str, start: Start) -> Result<()> {
+    match start {
+        Start::At(at) => check_is_set(field, at, "write \"earliest\""),
+        Start::Earliest | Start::Now => Ok(()),
     }
 }
 
-pub(crate) fn topic_settings(
-    request: api::TopicSettings,
-    defaults: TopicSettings,
-) -> Result<TopicSettings> {
-    let retention_ms = optional_duration("retention", request.retention, 0..=CENTURY_MS)?;
-    let window_ms = optional_duration("dedup_window", request.dedup_window, 0..=CENTURY_MS)?;
-    Ok(TopicSettings {
-        retention_ms: retention_ms.unwrap_or(defaults.retention_ms),
-        dedup_window_ms: window_ms.unwrap_or(defaults.dedup_window_ms),
-    })
+pub(crate) fn topic_settings(settings: TopicSettings) -> Result<TopicSettings> {
+    duration("retention", settings.retention_ms, 0..=CENTURY_MS)?;
+    duration("dedup_window", settings.dedup_window_ms, 0..=CENTURY_MS)?;
+    Ok(settings)
 }
 
-/// A webhook's secret is left empty if the request has none.
+/// A start or a secret that is `stored` already is accepted as it is.
 pub(crate) fn group_settings(
-    request: api::GroupSettings,
+    mut settings: GroupSettings,
+    stored: Option<&GroupSettings>,
     limits: &Limits,
 ) -> Result<GroupSettings> {
-    let defaults = GroupSettings::default();
-    let max_attempts = request.max_attempts.unwrap_or(defaults.max_attempts);
-    Ok(GroupSettings {
-        start: request.start.map_or(Ok(defaults.start), |text| start("start", &text))?,
-        tags: request.tags.map(|list| tags(list, limits)).transpose()?,
-        lease_ms: lease(request.lease)?.unwrap_or(defaults.lease_ms),
-        max_attempts: number("max_attempts", max_attempts, 1..=u32::MAX)?,
-        backoff_ms: request
-            .backoff
-            .map_or(Ok(defaults.backoff_ms), |list| backoff(&list, limits))?,
-        jitter: number("jitter", request.jitter.unwrap_or(defaults.jitter), 0.0..=1.0)?,
-        ordered: request.ordered.unwrap_or(defaults.ordered),
-        rate: request.rate.map(|rate| number("rate", rate, 1e-6..=1e9)).transpose()?,
-        webhook: request.webhook.map(webhook).transpose()?,
-    })
-}
-
-/// The rule's own bounds are checked when the schedule is saved.
-pub(crate) fn schedule(request: api::ScheduleSettings, limits: &Limits) -> Result<Definition> {
-    let api::ScheduleSettings { cron, time_zone, every, message, start_at, end_at, .. } = request;
-    let zone = time_zone.as_ref().map(|name| parse_time_zone("time_zone", name)).transpose()?;
-    let rule = match (cron, every) {
-        (Some(expression), None) => {
-            Rule::Cron { expression, time_zone: time_zone.unwrap_or_else(|| "UTC".to_owned()) }
+    if stored.is_none_or(|stored| stored.start != settings.start) {
+        start("start", settings.start)?;
+    }
+    settings.tags = settings.tags.map(|list| tags(list, limits)).transpose()?;
+    lease(Some(settings.lease_ms))?;
+    number("max_attempts", settings.max_attempts, 1..=u32::MAX)?;
+    // The default need not fit a lowered limit.
+    if settings.backoff_ms != GroupSettings::default().backoff_ms {
+        backoff(&settings.backoff_ms, limits)?;
+    }
+    number("jitter", settings.jitter, 0.0..=1.0)?;
+    settings.rate.map(|rate| number("rate", rate, 1e-6..=1e9)).transpose()?;
+    if let Some(webhook) = &settings.webhook {
+        let stored = stored.and_then(|it| it.webhook.as_ref());
+        if !webhook.secret.is_empty() && stored.is_none_or(|it| it.secret != webhook.secret) {
+            check_new_secret(&webhook.secret)?;
         }
-        (None, Some(_)) if zone.is_some() && start_at.is_none() && end_at.is_none() => {
-            return Err(Error::invalid(
-                "time_zone: `every` counts real time; leave it out, or use `cron` for a local time",
-            ));
-        }
-        (None, Some(text)) => Rule::Every { interval_ms: parse_duration("every", &text)? },
-        _ => {
-            return Err(Error::invalid(
-                "cron, every: give one of the two, such as {\"cron\": \"0 9 * * *\"}",
-            ));
-        }
-    };
-    let time = |field, text: Option<String>| {
-        text.map(|text| parse_time(field, &text, zone.as_ref())).transpose()
-    };
-    Ok(Definition {
-        rule,
-        message: content(message.unwrap_or_default(), limits)
-            .map_err(|error| within("message", error))?,
-        start_at: time("start_at", start_at)?,
-        end_at: time("end_at", end_at)?,
-        count: request.count,
-        missed: match request.missed {
-            None | Some(api::Missed::Once) => Missed::Once,
-            Some(api::Missed::All) => Missed::All,
-            Some(api::Missed::Skip) => Missed::Skip,
-            Some(other) => return Err(other.refusal("missed")),
-        },
-    })
+        duration("webhook.timeout", webhook.timeout_ms, 1..=5 * MINUTE_MS)?;
+        number("webhook.concurrency", webhook.concurrency, 1..=1000)?;
+    }
+    Ok(settings)
 }
 
 fn tags(list: Vec<String>, limits: &Limits) -> Result<Vec<String>> {
@@ -117,25 +66,13 @@ fn tags(list: Vec<String>, limits: &Limits) -> Result<Vec<String>> {
     distinct("tags", list, limits)
 }
 
-fn backoff(list: &[String], limits: &Limits) -> Result<Vec<i64>> {
-    if list.is_empty() {
+fn backoff(steps_ms: &[i64], limits: &Limits) -> Result<()> {
+    if steps_ms.is_empty() {
         return Err(Error::invalid("backoff: is empty; write [\"0s\"] to retry at once"));
     }
-    entries("backoff", list.len(), limits)?;
-    let steps = list.iter().enumerate();
-    steps
-        .map(|(index, text)| duration(&format!("backoff[{index}]"), text, 0..=limits.delay_ms))
-        .collect()
-}
-
-fn webhook(request: api::WebhookSettings) -> Result<Webhook> {
-    request.secret.as_deref().map(webhook_key).transpose()?;
-    let timeout_ms = optional_duration("webhook.timeout", request.timeout, 1..=5 * MINUTE_MS)?;
-    let concurrency = request.concurrency.unwrap_or(WEBHOOK_CONCURRENCY);
-    Ok(Webhook {
-        url: request.url,
-        secret: request.secret.unwrap_or_default(),
-        timeout_ms: timeout_ms.unwrap_or(WEBHOOK_TIMEOUT_MS),
-        concurrency: number("webhook.concurrency", concurrency, 1..=1000)?,
-    })
+    entries("backoff", steps_ms.len(), limits)?;
+    for (index, &step_ms) in steps_ms.iter().enumerate() {
+        duration(&format!("backoff[{index}]"), step_ms, 0..=limits.delay_ms)?;
+    }
+    Ok(())
 }

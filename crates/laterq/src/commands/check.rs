@@ -91,8 +91,8 @@ async fn salvage(folder: &Path, into: &Path, signals: &Signals, out: Output) -> 
     Ok(())
 }
 
-/// Restates a mend that the store words for `serve`.
+/// Restates a fix that the store words for `serve`.
 fn reworded(error: OpenError) -> anyhow::Error {
-    let mend = ("choose another folder with --data", "make a verified copy with `laterq backup`");
-    Exit::Failed.because(error.to_string().replace(mend.0, mend.1))
+    let fix = ("choose another folder with --data", "make a verified copy with `laterq backup`");
+    Exit::Failed.because(error.to_string().replace(fix.0, fix.1))
 }

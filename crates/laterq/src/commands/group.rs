@@ -1,10 +1,10 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use laterq_api::{Group, GroupSettings};
-use laterq_client::{Client, Position};
+use laterq_api::Group;
+use laterq_client::{Client, GroupSettings, Position};
 
+use super::deleted;
 use super::group_settings::SettingsArgs;
-use super::{current_or_default, deleted};
 use crate::output::text::{number, or_dash, rough_span};
 use crate::output::{self, Output};
 
@@ -46,8 +46,13 @@ impl GroupCommand {
         match self {
             Self::Show(name) => out.report(&on(&name).info().await?, print_group),
             Self::Set { name, settings } => {
-                let current: GroupSettings = current_or_default(on(&name).info().await)?;
-                out.report(&on(&name).put(settings.over(current)?.into()).await?, print_group)
+                let group = on(&name);
+                match group.info().await {
+                    Err(error) if error.is_not_found() => settings.check(None)?,
+                    current => settings.check(Some(&current?))?,
+                }
+                let change = |current: GroupSettings| settings.clone().over(current.into()).into();
+                out.report(&group.edit(change).await?, print_group)
             }
             Self::Delete(name) => {
                 on(&name).delete().await?;
@@ -73,10 +78,11 @@ fn confirm(out: Output, done: &str, group: &Group) -> Result<()> {
 
 fn print_group(group: &Group) -> Result<()> {
     let yes_or_no = |yes| if yes { "yes" } else { "no" }.to_owned();
+    let reason = group.pause_reason.as_ref().map(|reason| format!("yes: {reason}"));
     let mut fields = vec![
         ("group", group.name.clone()),
         ("topic", group.topic.clone()),
-        ("paused", yes_or_no(group.paused)),
+        ("paused", reason.unwrap_or_else(|| yes_or_no(group.paused))),
         ("ready", number(group.ready)),
         ("leased", number(group.leased)),
         ("retrying", number(group.retrying)),

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use clap::Args;
-use laterq_api::{GroupSettings, WebhookSettings};
+use laterq_api::{Group, GroupSettings, WebhookSettings};
 
 use crate::arguments::duration;
 use crate::exit::Exit;
 use crate::output::note;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct SettingsArgs {
     /// Where a new group starts: `earliest`, `now` or a time
     #[arg(long, value_name = "POSITION")]
@@ -50,7 +50,7 @@ pub struct SettingsArgs {
     no_webhook: bool,
 }
 
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 struct WebhookArgs {
     /// Have the server POST each message here; it must list the host in --webhook-hosts
     #[arg(long, value_name = "URL")]
@@ -67,12 +67,22 @@ struct WebhookArgs {
 }
 
 impl SettingsArgs {
-    /// `current`, with the settings that were named.
-    pub fn over(self, current: GroupSettings) -> Result<GroupSettings> {
-        if self.start.is_some() && current.start.is_some() {
+    /// Points out flags that do not suit the group as it is.
+    pub fn check(&self, group: Option<&Group>) -> Result<()> {
+        if self.start.is_some() && group.is_some() {
             note("The group exists, so --start has no effect; `laterq group seek` moves it.");
         }
-        Ok(GroupSettings {
+        let lacks_url =
+            self.webhook.webhook.is_none() && group.is_none_or(|it| it.webhook.is_none());
+        if lacks_url && self.webhook != WebhookArgs::default() {
+            return Err(Exit::BadInput.because("the group has no webhook; pass --webhook URL too"));
+        }
+        Ok(())
+    }
+
+    /// `current`, with the settings that were named.
+    pub fn over(self, current: GroupSettings) -> GroupSettings {
+        GroupSettings {
             start: self.start.or(current.start),
             tags: self.tags.or(current.tags).filter(|_| !self.all_tags),
             lease: self.lease.or(current.lease),
@@ -81,26 +91,23 @@ impl SettingsArgs {
             jitter: self.jitter.or(current.jitter),
             ordered: Some(self.ordered || (current.ordered == Some(true) && !self.no_ordered)),
             rate: self.rate.or(current.rate).filter(|_| !self.no_rate),
-            webhook: self.webhook.over(current.webhook)?.filter(|_| !self.no_webhook),
-        })
+            webhook: self.webhook.over(current.webhook).filter(|_| !self.no_webhook),
+        }
     }
 }
 
 impl WebhookArgs {
-    fn over(self, current: Option<WebhookSettings>) -> Result<Option<WebhookSettings>> {
+    fn over(self, current: Option<WebhookSettings>) -> Option<WebhookSettings> {
         if self == Self::default() {
-            return Ok(current);
-        }
-        if self.webhook.is_none() && current.is_none() {
-            return Err(Exit::BadInput.because("the group has no webhook; pass --webhook URL too"));
+            return current;
         }
         let current = current.unwrap_or_default();
-        Ok(Some(WebhookSettings {
+        Some(WebhookSettings {
             url: self.webhook.unwrap_or(current.url),
             secret: self.webhook_secret,
             timeout: self.webhook_timeout.or(current.timeout),
             concurrency: self.webhook_concurrency.or(current.concurrency),
-        }))
+        })
     }
 }
 

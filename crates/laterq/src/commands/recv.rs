@@ -1,5 +1,6 @@
 //! `recv`: a consumer that acks only what it has printed, or what its command has handled.
 
+use std::cell::Cell;
 use std::io::IsTerminal;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use laterq_client::{Client, Delivery, Group, Nack, Receive, Settled};
+use laterq_client::{Client, Delivery, Error, Group, Nack, Receive, Settled};
 use tokio::time::sleep;
 
 use super::exec;
@@ -19,9 +20,10 @@ use crate::signals::Signals;
 
 const BATCH: u64 = 100;
 const LONGEST_POLL: Duration = Duration::from_secs(20);
-/// How long a server that has answered before may stay away, as for a restart.
+/// With `--wait`, how long a server that has answered before may fail, as during a restart.
 const PATIENCE: Duration = Duration::from_secs(60);
 const SECOND: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 pub struct RecvArgs {
@@ -45,8 +47,8 @@ impl RecvArgs {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         // A server that was never there is reported at once; only later is it waited for.
         client.alive().await?;
-        let consumer = Consumer { group: self.name.on(client), signals: Signals::catch()? };
         let wait = self.wait.map(|millis| Duration::from_millis(millis.max(0).unsigned_abs()));
+        let consumer = Consumer { group: self.name.on(client), signals: Signals::catch()?, wait };
         let mut handled = 0;
         while self.count != Some(handled) {
             let left = self.count.map_or(BATCH, |count| count - handled);
@@ -54,7 +56,7 @@ impl RecvArgs {
             let batch = tokio::select! {
                 biased;
                 () = consumer.signals.reach(1) => return Ok(()),
-                batch = consumer.receive(max as usize, wait) => batch?,
+                batch = consumer.receive(max as usize, handled == 0) => batch?,
             };
             handled += batch.len() as u64;
             match (&self.exec, batch.first()) {
@@ -78,17 +80,22 @@ impl RecvArgs {
 struct Consumer {
     group: Group,
     signals: Signals,
+    wait: Option<Duration>,
 }
 
 impl Consumer {
     /// Empty only once `wait` has passed.
-    async fn receive(&self, max: usize, wait: Option<Duration>) -> Result<Vec<Delivery>> {
+    async fn receive(&self, max: usize, is_first: bool) -> Result<Vec<Delivery>> {
         let started = Instant::now();
-        let left = || wait.map_or(LONGEST_POLL, |wait| wait.saturating_sub(started.elapsed()));
+        let left = || self.wait.map_or(LONGEST_POLL, |wait| wait.saturating_sub(started.elapsed()));
+        // The first request does not wait, so that only a refusal of the arguments ends the command.
+        let is_first = Cell::new(is_first);
+        let may_pass = |error: &Error| !(is_first.replace(false) && error.is_refusal());
         loop {
-            let poll =
-                || self.group.receive(Receive::new().max(max).wait(left().min(LONGEST_POLL)));
-            let batch = self.persist(poll).await?;
+            let wait = || if is_first.get() { Duration::ZERO } else { left().min(LONGEST_POLL) };
+            let poll = || self.group.receive(Receive::new().max(max).wait(wait()));
+            let batch = self.persist(may_pass, poll).await?;
+            is_first.set(false);
             if !batch.is_empty() || left().is_zero() {
                 return Ok(batch);
             }
@@ -117,7 +124,7 @@ impl Consumer {
         };
         let (printed, unprinted) = receipts.split_at(printed.load(Ordering::Acquire));
         if !printed.is_empty() {
-            warn_of_stale(self.persist(|| self.group.ack(printed)).await?);
+            self.settle(|| self.group.ack(printed)).await?;
         }
         if !unprinted.is_empty() {
             self.hand_back(unprinted).await?;
@@ -135,11 +142,11 @@ impl Consumer {
         };
         match outcome {
             None => self.hand_back(receipts).await?,
-            Some(Ok(())) => warn_of_stale(self.persist(|| self.group.ack(receipts)).await?),
+            Some(Ok(())) => self.settle(|| self.group.ack(receipts)).await?,
             Some(Err(cause)) => {
                 let error = format!("the command failed ({cause})");
                 note(&format!("Nacked {}, attempt {}: {error}", delivery.id, delivery.attempt));
-                self.persist(|| self.group.nack(receipts, Nack::new().error(&error))).await?;
+                self.settle(|| self.group.nack(receipts, Nack::new().error(&error))).await?;
             }
         }
         Ok(())
@@ -152,8 +159,11 @@ impl Consumer {
         let lease = setting.map_or(30 * SECOND, |ms| Duration::from_millis(ms.unsigned_abs()));
         loop {
             // A failure shows when the delivery is settled.
-            let _ = self.group.extend(receipts, lease).await;
-            sleep(lease / 3).await;
+            let pause = match self.group.extend(receipts, lease).await {
+                Ok(_) => lease / 3,
+                Err(error) => error.retry_after().max(SHORTEST_PAUSE.min(lease / 3)),
+            };
+            sleep(pause).await;
         }
     }
 
@@ -163,24 +173,49 @@ impl Consumer {
         Ok(())
     }
 
-    async fn persist<T, F>(&self, call: impl Fn() -> F) -> Result<T>
+    async fn settle<F>(&self, call: impl Fn() -> F) -> Result<()>
+    where
+        F: Future<Output = laterq_client::Result<Settled>>,
+    {
+        match self.persist(Error::may_pass, call).await {
+            Ok(Settled { stale, .. }) if stale.is_empty() => {}
+            Ok(Settled { stale, .. }) => {
+                let stale = counted(stale.len() as u64, "message");
+                note(&format!("The lease on {stale} was lost before the end; expect a repeat."));
+            }
+            // The leases went with the group, and the next receive waits for it.
+            Err(error) if error.is_not_found() => note(&describe(&error)),
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    async fn persist<T, F>(
+        &self,
+        may_pass: impl Fn(&Error) -> bool,
+        call: impl Fn() -> F,
+    ) -> laterq_client::Result<T>
     where
         F: Future<Output = laterq_client::Result<T>>,
     {
-        let mut away_since = None;
+        let (mut failing_since, mut told) = (None, String::new());
         loop {
             let error = match call().await {
-                Err(error) if error.is_retryable() && !self.signals.any() => error,
-                result => return Ok(result?),
+                Err(error) if may_pass(&error) && !self.signals.any() => error,
+                result => return result,
             };
-            let since = away_since.get_or_insert_with(|| {
-                note(&format!("{}; trying again for a minute", describe(&error)));
-                Instant::now()
-            });
-            if since.elapsed() > PATIENCE {
-                return Err(error.into());
+            let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
+            if self.wait.is_some() && failing_for + error.retry_after() > PATIENCE {
+                return Err(error);
             }
-            sleep(SECOND / 2).await;
+            if told != describe(&error) {
+                told = describe(&error);
+                note(&format!("{told}; trying again"));
+            }
+            tokio::select! {
+                () = sleep(error.retry_after().max(SHORTEST_PAUSE)) => {}
+                () = self.signals.reach(1) => {}
+            }
         }
     }
 }
@@ -194,11 +229,4 @@ fn print_delivery(delivery: &Delivery, out: Output) -> Result<()> {
         let (key, tag) = (or_dash(key.as_ref()), or_dash(tag.as_ref()));
         output::line(&format!("{due_at}  {key}  {tag}  {body}"))
     })
-}
-
-fn warn_of_stale(settled: Settled) {
-    if !settled.stale.is_empty() {
-        let stale = counted(settled.stale.len() as u64, "message");
-        note(&format!("The lease on {stale} was lost before the ack; expect a repeat."));
-    }
 }

@@ -1,9 +1,9 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use laterq_api::{Missed, Publish, Schedule, ScheduleMessage, ScheduleSettings};
+use laterq_api::{CronDialect, Missed, Publish, Schedule, ScheduleMessage, ScheduleSettings};
 use laterq_client::Client;
 
-use super::{current_or_default, deleted};
+use super::deleted;
 use crate::arguments::{ContentArgs, duration, one_of};
 use crate::output::listing::{Listed, PageArgs};
 use crate::output::text::{self, number, or_dash, shortened};
@@ -17,6 +17,8 @@ pub enum ScheduleCommand {
         name: Name,
         #[command(flatten)]
         settings: Box<SettingsArgs>,
+        #[command(flatten)]
+        content: ContentArgs,
     },
     /// List a topic's schedules
     List {
@@ -36,19 +38,21 @@ pub struct Name {
     name: String,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct SettingsArgs {
-    /// Tick by a cron expression: 5 fields, or 6 with seconds first
+    /// Tick by a cron expression: 5 fields, 6 with seconds first, or Quartz's 7
     #[arg(long, value_name = "EXPRESSION")]
     cron: Option<String>,
+    /// Read --cron as this scheduler does [default: refuse what they read differently]
+    #[arg(long, conflicts_with = "every", value_name = "SCHEDULER")]
+    #[arg(value_parser = one_of::<CronDialect>(CronDialect::WORDS))]
+    cron_dialect: Option<CronDialect>,
     /// Tick after each interval
     #[arg(long, conflicts_with = "cron", value_name = "DURATION", value_parser = duration)]
     every: Option<String>,
     /// The IANA zone of --cron, and of its times without an offset [default: UTC]
     #[arg(long, value_name = "ZONE")]
     time_zone: Option<String>,
-    #[command(flatten)]
-    content: ContentArgs,
     /// No tick comes before this time
     #[arg(long, value_name = "TIME")]
     start_at: Option<String>,
@@ -69,14 +73,14 @@ pub struct SettingsArgs {
 impl ScheduleCommand {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         match self {
-            Self::Set { name: Name { topic, name }, settings } => {
-                let topic = client.topic(topic);
-                let current = if settings.reset {
-                    ScheduleSettings::default()
-                } else {
-                    current_or_default(topic.schedule(&name).await)?
+            Self::Set { name: Name { topic, name }, settings, content } => {
+                // Once, as it may come from stdin.
+                let content = content.read()?;
+                let change = |current: laterq_client::Schedule| {
+                    let current = if settings.reset { Default::default() } else { current.into() };
+                    settings.clone().over(content.clone(), current).into()
                 };
-                let schedule = topic.put_schedule(name, settings.over(current)?.into()).await?;
+                let schedule = client.topic(topic).edit_schedule(name, change).await?;
                 out.report(&schedule, print_schedule)
             }
             Self::List { topic, page } => page.print(client.topic(topic).schedules(), out).await,
@@ -92,21 +96,22 @@ impl ScheduleCommand {
 }
 
 impl SettingsArgs {
-    fn over(self, current: ScheduleSettings) -> Result<ScheduleSettings> {
+    fn over(self, content: Publish, current: ScheduleSettings) -> ScheduleSettings {
         let (cron, every) = match (self.cron, self.every) {
             (None, None) => (current.cron, current.every),
             named => named,
         };
-        Ok(ScheduleSettings {
+        ScheduleSettings {
             time_zone: self.time_zone.or(current.time_zone.filter(|_| cron.is_some())),
+            cron_dialect: self.cron_dialect.or(current.cron_dialect.filter(|_| cron.is_some())),
             cron,
             every,
-            message: Some(message_over(self.content.read()?, current.message.unwrap_or_default())),
+            message: Some(message_over(content, current.message.unwrap_or_default())),
             start_at: self.start_at.or(current.start_at),
             end_at: self.end_at.or(current.end_at),
             count: self.count.or(current.count),
             missed: self.missed.or(current.missed),
-        })
+        }
     }
 }
 
@@ -134,9 +139,11 @@ impl Listed for Schedule {
 }
 
 fn ticks(schedule: &Schedule) -> String {
-    match &schedule.cron {
-        Some(cron) => format!("{cron} ({})", schedule.time_zone.as_deref().unwrap_or("UTC")),
-        None => format!("every {}", or_dash(schedule.every.as_ref())),
+    let zone = schedule.time_zone.as_deref().unwrap_or("UTC");
+    match (&schedule.cron, &schedule.cron_dialect) {
+        (Some(cron), Some(dialect)) => format!("{cron} ({dialect}, {zone})"),
+        (Some(cron), None) => format!("{cron} ({zone})"),
+        (None, _) => format!("every {}", or_dash(schedule.every.as_ref())),
     }
 }
 

@@ -3,7 +3,7 @@ use clap::Subcommand;
 use laterq_api::{Bucket, Group, Topic, TopicSettings};
 use laterq_client::Client;
 
-use super::{current_or_default, deleted};
+use super::deleted;
 use crate::arguments::duration;
 use crate::output::chart::bar_chart;
 use crate::output::listing::{Listed, PageArgs};
@@ -46,13 +46,13 @@ impl TopicCommand {
             Self::List(page) => page.print(client.topics(), out).await,
             Self::Show { topic } => out.report(&client.topic(topic).info().await?, print_topic),
             Self::Set { topic, retention, dedup_window } => {
-                let topic = client.topic(topic);
-                let current: TopicSettings = current_or_default(topic.info().await)?;
-                let settings = TopicSettings {
-                    retention: retention.or(current.retention),
-                    dedup_window: dedup_window.or(current.dedup_window),
+                let change = |current: laterq_client::TopicSettings| {
+                    let current = TopicSettings::from(current);
+                    let retention = retention.clone().or(current.retention);
+                    let dedup_window = dedup_window.clone().or(current.dedup_window);
+                    TopicSettings { retention, dedup_window }.into()
                 };
-                out.report(&topic.put(settings.into()).await?, print_topic)
+                out.report(&client.topic(topic).edit(change).await?, print_topic)
             }
             Self::Delete { topic } => {
                 client.topic(&topic).delete().await?;

@@ -27,9 +27,9 @@ impl DemoArgs {
     /// Runs until Ctrl-C or SIGTERM.
     pub async fn run(self, out: Output) -> Result<()> {
         if !self.listen.ip().to_canonical().is_loopback() {
-            let mend = "listen: the demo has no token, so it serves only this machine; \
+            let fix = "listen: the demo has no token, so it serves only this machine; \
                         give a loopback address, such as 127.0.0.1:7460";
-            return Err(Exit::BadInput.because(mend));
+            return Err(Exit::BadInput.because(fix));
         }
         let signals = Signals::catch()?;
         let folder = tempfile::Builder::new().prefix("laterq-demo-").tempdir();

@@ -1,187 +1,79 @@
-//! Splits CSV into rows of cells, with true line numbers and a bound on a row's size.
-//!
-//! `csv_core` accepts any bytes, so a stray quote would swallow the rows after it. Driving it field
-//! by field lets us refuse that.
+//! A row of a CSV file or of a sheet, before its columns have a meaning.
 
-use std::io::BufRead;
+use std::collections::BTreeMap;
 
-use csv_core::ReadFieldResult;
-
-use super::row::{BadRow, MAX_ROW_BYTES, ReadError};
-
-const MAX_CELLS: usize = 20_000;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Dialect {
-    pub separator: u8,
-    /// Spaces after a separator are layout, as in `key, tag, body`.
-    pub spaced: bool,
-}
-
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default)]
 pub struct Cells {
     /// Where the row starts, from 1.
     pub line: u64,
     pub cells: Vec<String>,
+    /// By column. A doubt matters only in a column that is imported.
+    pub doubts: BTreeMap<usize, Doubt>,
+}
+
+/// Why the text of a sheet's cell may not be what its author meant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Doubt {
+    Merged,
+    Uncalculated,
+    Error,
+    Rounded,
+    NoSuchDate,
+    /// The value is sound, but the spreadsheet shows it as other text.
+    Formatted,
 }
 
 impl Cells {
     pub fn filled(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty())
     }
-}
 
-pub struct CellReader<R> {
-    input: R,
-    parser: csv_core::Reader,
-    spaced: bool,
-    lines: LineCounter,
-    /// The current cell as it stands in the file.
-    written: Vec<u8>,
-}
-
-impl<R: BufRead> CellReader<R> {
-    pub fn new(input: R, dialect: Dialect) -> Self {
-        Self {
-            input,
-            parser: csv_core::ReaderBuilder::new().delimiter(dialect.separator).build(),
-            spaced: dialect.spaced,
-            lines: LineCounter::default(),
-            written: Vec::new(),
-        }
-    }
-
-    /// The next row that has anything in it.
-    pub fn next_row(&mut self) -> Result<Option<Cells>, ReadError> {
-        while self.skip(b"\r\n")? {
-            let row = self.read_row()?;
-            if row.filled().next().is_some() {
-                return Ok(Some(row));
+    /// Refuses a doubtful cell. `is_name` is for text that is matched exactly, such as a key.
+    pub fn check(&self, column: usize, is_name: bool) -> Result<(), String> {
+        let Some(doubt) = self.doubts.get(&column) else { return Ok(()) };
+        let problem = match doubt {
+            Doubt::Formatted if !is_name => return Ok(()),
+            Doubt::Formatted => {
+                "is a date or a formatted number, which can be written in more than one way; \
+                 format the column as text, and enter the values again"
             }
-        }
-        Ok(None)
-    }
-
-    fn read_row(&mut self) -> Result<Cells, ReadError> {
-        let line = self.lines.ended + 1;
-        let mut cells = Vec::new();
-        let mut room = MAX_ROW_BYTES;
-        loop {
-            let (cell, is_last) = self.read_cell(line, room)?;
-            room = room.saturating_sub(self.written.len());
-            cells.push(String::from_utf8(cell).map_err(|_| BadRow::not_utf8(line))?);
-            if is_last {
-                return Ok(Cells { line, cells });
+            Doubt::Merged => {
+                "is merged into another, which is ambiguous: it may share that value or have \
+                 none; unmerge the cells, and give each its own value"
             }
-            if cells.len() > MAX_CELLS {
-                return Err(BadRow::new(line, format!("more than {MAX_CELLS} cells")).into());
+            Doubt::Uncalculated => {
+                "is a formula that was never calculated; open the file in a spreadsheet, and \
+                 save it"
             }
-            if self.spaced {
-                self.skip(b" ")?;
+            Doubt::Error => "is a spreadsheet error; fix the formula and save the file again",
+            Doubt::Rounded => {
+                "is a number of more than 15 digits, and a spreadsheet has rounded off the rest; \
+                 format the column as text, and enter or export the values again"
             }
-        }
-    }
-
-    fn read_cell(&mut self, line: u64, room: usize) -> Result<(Vec<u8>, bool), ReadError> {
-        let mut cell = Vec::new();
-        let mut chunk = [0; 512];
-        self.written.clear();
-        loop {
-            let input = self.input.fill_buf()?;
-            let at_end = input.is_empty();
-            let (result, read, produced) = self.parser.read_field(input, &mut chunk);
-            self.lines.count(&input[..read]);
-            self.written.extend_from_slice(&input[..read]);
-            self.input.consume(read);
-            cell.extend_from_slice(&chunk[..produced]);
-            if self.written.len() > room {
-                return Err(BadRow::too_long(line).into());
+            Doubt::NoSuchDate => {
+                "is formatted as a date or time, but its number is none; fix the value or the \
+                 format"
             }
-            let is_last = match result {
-                ReadFieldResult::InputEmpty | ReadFieldResult::OutputFull => continue,
-                ReadFieldResult::Field { record_end } => record_end,
-                ReadFieldResult::End => true,
-            };
-            let terminator = usize::from(!at_end);
-            if !quotes_pair_up(&self.written[..self.written.len().saturating_sub(terminator)]) {
-                let problem = "a cell opens a quote that does not close at the cell's end; \
-                               close it, and write a quote inside a cell as \"\"";
-                return Err(BadRow::new(line, problem).into());
-            }
-            return Ok((cell, is_last));
-        }
-    }
-
-    /// Passes over any of `bytes`, and says whether input is left.
-    fn skip(&mut self, bytes: &[u8]) -> std::io::Result<bool> {
-        loop {
-            let input = self.input.fill_buf()?;
-            let skipped = input.iter().take_while(|byte| bytes.contains(byte)).count();
-            if skipped == 0 {
-                return Ok(!input.is_empty());
-            }
-            self.lines.count(&input[..skipped]);
-            self.input.consume(skipped);
-        }
+        };
+        Err(format!("cell {} {problem}", address(self.line, column)))
     }
 }
 
-fn quotes_pair_up(written: &[u8]) -> bool {
-    let Some(rest) = written.trim_ascii_end().strip_prefix(b"\"") else { return true };
-    let Some(inside) = rest.strip_suffix(b"\"") else { return false };
-    inside.split(|&byte| byte != b'"').all(|quotes| quotes.len() % 2 == 0)
-}
-
-/// Counts LF, CRLF and CR as one line end each, as editors do.
-#[derive(Default)]
-struct LineCounter {
-    ended: u64,
-    after_cr: bool,
-}
-
-impl LineCounter {
-    fn count(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            self.ended += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_cr));
-            self.after_cr = byte == b'\r';
-        }
-    }
+/// `B3` for line 3 and column 1.
+pub fn address(line: u64, column: usize) -> String {
+    let places = std::iter::successors(Some(column), |rest| (rest / 26).checked_sub(1));
+    places.fold(line.to_string(), |address, place| {
+        format!("{}{address}", char::from(b'A' + (place % 26) as u8))
+    })
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::BufReader;
-
     use super::*;
 
-    /// A one-byte buffer puts a refill between every two bytes.
-    fn read(text: &str, spaced: bool) -> Result<Vec<(u64, String)>, ReadError> {
-        let input = BufReader::with_capacity(1, text.as_bytes());
-        let mut reader = CellReader::new(input, Dialect { separator: b',', spaced });
-        let mut rows = Vec::new();
-        while let Some(row) = reader.next_row()? {
-            rows.push((row.line, row.cells.join("|")));
-        }
-        Ok(rows)
-    }
-
     #[test]
-    fn rows_carry_the_line_an_editor_shows() {
-        let rows = read("a,b\r\n\r\n,\r\n\"c\r\nd\",\"e\"\r\nf,\rg,\"\"\"\"", false).unwrap();
-        let expected = [(1, "a|b"), (4, "c\r\nd|e"), (6, "f|"), (7, "g|\"")];
-        assert_eq!(rows, expected.map(|(line, cells)| (line, cells.to_owned())));
-    }
-
-    #[test]
-    fn spaces_before_a_quote_are_layout_in_a_spaced_file() {
-        assert_eq!(read("a, \"b, c\", ", true).unwrap(), [(1, "a|b, c|".to_owned())]);
-    }
-
-    #[test]
-    fn a_stray_quote_does_not_swallow_later_rows() {
-        for text in ["a,b\nc,\"d\ne,f\n", "a,b\nc,\"d\ne,\"f\"\n", "a,b\nc,\""] {
-            let error = read(text, false).unwrap_err().to_string();
-            assert!(error.starts_with("line 2: a cell opens a quote"), "{text:?}: {error}");
-        }
+    fn columns_have_a_spreadsheets_letters() {
+        let addresses = [0, 25, 26, 701, 702, 16_383].map(|column| address(7, column));
+        assert_eq!(addresses, ["A7", "Z7", "AA7", "ZZ7", "AAA7", "XFD7"]);
     }
 }

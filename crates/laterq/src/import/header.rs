@@ -1,58 +1,80 @@
-//! Finds a CSV file's header and separator, and names its columns.
+//! Finds a table's header, and gives each column its use.
+
+use std::cmp::Reverse;
 
 use laterq_core::excerpt;
 
-use super::cells::{CellReader, Cells, Dialect};
-use super::row::{BadRow, ReadError};
+use super::cells::Cells;
+use super::fields::{self, Field, Mapping, field, is_same_heading};
+use super::guard::trimmed;
+use super::row::BadRow;
 
-/// The fields of Publish, and `body_json`.
-const COLUMNS: [&str; 16] = [
-    "body",
-    "body_base64",
-    "body_json",
-    "delay",
-    "delay_ms",
-    "delay_level",
-    "due_at",
-    "due_at_ms",
-    "time_zone",
-    "spread",
-    "expires_after",
-    "key",
-    "tag",
-    "if_exists",
-    "dedup_id",
-    "headers",
-];
+/// The header is among this many rows that are not empty.
+pub const ROWS_SEARCHED: usize = 20;
+const HEADINGS_SHOWN: usize = 30;
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
-const PLAIN: Dialect = Dialect { separator: b',', spaced: false };
-const ROWS_SEARCHED: usize = 20;
-
+#[derive(Default)]
 pub struct Header {
     pub line: u64,
-    pub dialect: Dialect,
-    /// `None` for a column without a name. The last one has a name.
-    pub columns: Vec<Option<&'static str>>,
+    /// The last one has a heading.
+    pub columns: Vec<Column>,
+}
+
+pub struct Column {
+    pub heading: String,
+    pub usage: Usage,
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Usage {
+    Fields(Vec<Field>),
+    /// A member of the JSON body, under its heading.
+    InBody,
+    LeftOut,
+    /// It has no heading, so a value in it is a mistake.
+    Empty,
 }
 
 impl Header {
-    /// Looks in the `start` of a file.
-    pub fn find(start: &[u8]) -> Result<Self, ReadError> {
-        let candidates = SEPARATORS.into_iter().flat_map(|separator| rows(start, separator));
-        let Some((separator, row)) = candidates.min_by_key(|(_, row)| rank(row)) else {
-            // Reading the file will find no row either, or say why it cannot.
-            return Ok(Self { line: 0, dialect: PLAIN, columns: Vec::new() });
-        };
-        let spaced = row.cells.len() > 1 && row.cells[1].starts_with(' ');
-        let columns = columns(&row)?;
-        Ok(Self { line: row.line, dialect: Dialect { separator, spaced }, columns })
+    /// The least of these marks the header. Without `--column`, that is the first row of mostly
+    /// fields' names. Failing that, the likeliest row is taken, so that its fault can be reported.
+    pub fn rank(row: &Cells, mappings: &[Mapping]) -> impl Ord + use<> {
+        let filled = row.filled().count();
+        let known = row.filled().filter_map(field).count();
+        let headings = mappings.iter().filter_map(|mapping| mapping.heading.as_deref());
+        let found = headings.filter(|it| row.filled().any(|cell| is_same_heading(cell, it)));
+        let mostly_known = mappings.is_empty() && known * 2 > filled;
+        let line_if_header = if mostly_known { row.line } else { u64::MAX };
+        (line_if_header, Reverse((found.count(), known, filled)), row.line)
+    }
+
+    pub fn new(row: &Cells, mappings: &[Mapping]) -> Result<Self, BadRow> {
+        let mut headings: Vec<_> = row.cells.iter().map(|cell| trimmed(cell)).collect();
+        while headings.last() == Some(&"") {
+            headings.pop();
+        }
+        let columns = columns(&headings, mappings).map_err(|it| BadRow::new(row.line, it))?;
+        Ok(Self { line: row.line, columns })
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = Field> {
+        self.columns.iter().flat_map(|column| match &column.usage {
+            Usage::Fields(fields) => fields.iter().copied(),
+            _ => [].iter().copied(),
+        })
+    }
+
+    /// The headings of the columns with this use, as a list for people.
+    pub fn headings(&self, usage: &Usage) -> String {
+        let columns = self.columns.iter().filter(|column| column.usage == *usage);
+        listed(columns.map(|column| column.heading.as_str()))
     }
 
     /// Whether `row` is this header again, as when files are joined end to end.
     pub fn is_repeated_by(&self, row: &Cells) -> bool {
-        let names = row.cells.iter().map(|cell| column(cell));
-        self.columns.len() > 1 && names.take(self.columns.len()).eq(self.columns.iter().copied())
+        let mut pairs = self.columns.iter().zip(&row.cells);
+        (2..=row.cells.len()).contains(&self.columns.len())
+            && pairs.all(|(column, cell)| is_same_heading(&column.heading, cell))
     }
 
     /// A title, or a label and its value, may stand above the header. More may be a message.
@@ -70,51 +92,83 @@ impl Header {
     }
 }
 
-fn rows(start: &[u8], separator: u8) -> impl Iterator<Item = (u8, Cells)> {
-    let mut reader = CellReader::new(start, Dialect { separator, ..PLAIN });
-    let rows = std::iter::from_fn(move || reader.next_row().transpose());
-    rows.take(ROWS_SEARCHED).map_while(Result::ok).map(move |row| (separator, row))
-}
-
-/// The header is the first row that is mostly column names. Failing that, the likeliest row is
-/// taken, so that its unknown names can be reported.
-fn rank(row: &Cells) -> impl Ord + use<> {
-    let filled = row.filled().count();
-    let known = row.filled().filter_map(column).count();
-    let mostly_known = known * 2 > filled;
-    let line_if_header = if mostly_known { row.line } else { u64::MAX };
-    (line_if_header, std::cmp::Reverse((known, filled)), row.line)
-}
-
-fn columns(row: &Cells) -> Result<Vec<Option<&'static str>>, BadRow> {
-    let unknown: Vec<_> = row.filled().filter(|name| column(name).is_none()).map(excerpt).collect();
-    if !unknown.is_empty() {
-        let problem = format!(
-            "unknown column {}; rename or remove it. A header names columns from: {}",
-            unknown[..unknown.len().min(10)].join(", "),
-            COLUMNS.join(", ")
-        );
-        return Err(BadRow::new(row.line, problem));
+fn columns(headings: &[&str], mappings: &[Mapping]) -> Result<Vec<Column>, String> {
+    if mappings.is_empty() {
+        check_all_are_fields(headings)?;
     }
-    let mut columns = Vec::new();
-    for name in row.cells.iter().map(|cell| column(cell)) {
-        if let Some(name) = name.filter(|_| columns.contains(&name)) {
-            return Err(BadRow::new(row.line, format!("two columns are named `{name}`; keep one")));
-        }
-        columns.push(name);
-    }
-    while columns.last() == Some(&None) {
-        columns.pop();
+    let held = held_fields(headings, mappings)?;
+    let has_body = held.iter().flatten().any(|field| field.starts_with("body"));
+    let mut columns: Vec<Column> = Vec::new();
+    for (&heading, fields) in headings.iter().zip(held) {
+        let usage = match heading {
+            _ if !fields.is_empty() => Usage::Fields(fields),
+            _ if has_body && !mappings.is_empty() => Usage::LeftOut,
+            "" => Usage::Empty,
+            _ if columns.iter().any(|it| it.usage == Usage::InBody && it.heading == heading) => {
+                return Err(format!("two columns are headed {}; rename one", excerpt(heading)));
+            }
+            _ => Usage::InBody,
+        };
+        columns.push(Column { heading: heading.to_owned(), usage });
     }
     Ok(columns)
 }
 
-/// `Due At`, `dueAt` and ` "DUE-AT"` all name `due_at`.
-fn column(written: &str) -> Option<&'static str> {
-    fn letters(name: &str) -> impl Iterator<Item = char> {
-        let is_layout =
-            |letter: &char| letter.is_whitespace() || "_-\"()\u{feff}".contains(*letter);
-        name.chars().filter(move |letter| !is_layout(letter)).map(|c| c.to_ascii_lowercase())
+fn check_all_are_fields(headings: &[&str]) -> Result<(), String> {
+    let unknown = listed(headings.iter().copied().filter(|heading| field(heading).is_none()));
+    if unknown.is_empty() {
+        return Ok(());
     }
-    COLUMNS.into_iter().find(|name| letters(name).eq(letters(written)))
+    Err(format!(
+        "unknown column {unknown}; say which columns hold which fields with \
+         --column FIELD=HEADING, or rename them. The fields are: {}",
+        fields::list()
+    ))
+}
+
+/// Each column's fields: those that `--column` gives it, or else the one that its heading names.
+fn held_fields(headings: &[&str], mappings: &[Mapping]) -> Result<Vec<Vec<Field>>, String> {
+    let mut held = vec![Vec::new(); headings.len()];
+    for Mapping { field, heading } in mappings {
+        if let Some(heading) = heading {
+            held[index_of(heading, headings)?].push(*field);
+        }
+    }
+    let mut taken = Vec::new();
+    for (fields, heading) in held.iter_mut().zip(headings).filter(|(it, _)| it.is_empty()) {
+        let is_free = |field: &Field| mappings.iter().all(|mapping| mapping.field != *field);
+        let Some(field) = field(heading).filter(is_free) else { continue };
+        if taken.contains(&field) {
+            return Err(format!("two columns are named `{field}`; keep one"));
+        }
+        taken.push(field);
+        fields.push(field);
+    }
+    Ok(held)
+}
+
+/// Among headings that differ only in case or spacing, the exact one counts.
+fn index_of(wanted: &str, headings: &[&str]) -> Result<usize, String> {
+    let is_exact = headings.contains(&wanted);
+    let mut matches = (0..headings.len()).filter(|&index| match headings[index] {
+        heading if is_exact => heading == wanted,
+        heading => !heading.is_empty() && is_same_heading(heading, wanted),
+    });
+    match (matches.next(), matches.next()) {
+        (Some(index), None) => Ok(index),
+        (Some(_), Some(_)) => {
+            Err(format!("two columns are headed {}; rename one", excerpt(wanted)))
+        }
+        (None, _) => Err(format!(
+            "--column: no column is headed {}; this row, the likeliest header, has {}",
+            excerpt(wanted),
+            listed(headings.iter().copied())
+        )),
+    }
+}
+
+fn listed<'a>(headings: impl Iterator<Item = &'a str>) -> String {
+    let mut headings = headings.filter(|heading| !heading.is_empty());
+    let shown: Vec<_> = headings.by_ref().take(HEADINGS_SHOWN).map(excerpt).collect();
+    shown.join(", ") + if headings.next().is_some() { " and more" } else { "" }
 }

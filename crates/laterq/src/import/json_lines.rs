@@ -7,17 +7,20 @@ use laterq_api::Publish;
 use laterq_core::excerpt;
 use serde_json::value::RawValue;
 
+use super::encoding::Encoding;
 use super::row::{BadRow, MAX_ROW_BYTES, ReadError, Row, Rows, set_json_body};
+use super::times::{TIME_FIELDS, has_time};
 
 pub struct JsonRows<R> {
     input: R,
+    encoding: Encoding,
     line: u64,
     bytes: Vec<u8>,
 }
 
 impl<R> JsonRows<R> {
-    pub fn new(input: R) -> Self {
-        Self { input, line: 0, bytes: Vec::new() }
+    pub fn new(input: R, encoding: Encoding) -> Self {
+        Self { input, encoding, line: 0, bytes: Vec::new() }
     }
 }
 
@@ -33,7 +36,7 @@ impl<R: BufRead> Rows for JsonRows<R> {
                 read if read > MAX_ROW_BYTES => return Err(BadRow::too_long(line).into()),
                 _ => {}
             }
-            let text = str::from_utf8(&self.bytes).map_err(|_| BadRow::not_utf8(line))?.trim();
+            let text = self.encoding.text(&self.bytes, line)?.trim();
             if text.starts_with('[') {
                 let problem =
                     "this is a JSON array; write one object a line, as `jq -c '.[]'` does";
@@ -51,7 +54,23 @@ fn message(text: &str) -> Result<Publish, String> {
     if !text.starts_with('{') {
         return Err(format!("{} is not a JSON object; write one message a line", excerpt(text)));
     }
-    serde_json::from_str(text).or_else(|_| message_or_problem(text))
+    let message = serde_json::from_str(text).or_else(|_| message_or_problem(text))?;
+    if !has_time(&message) {
+        check_no_time_is_null(text)?;
+    }
+    Ok(message)
+}
+
+/// Data tools write a blank cell as `null`.
+fn check_no_time_is_null(text: &str) -> Result<(), String> {
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
+    let Some(field) = TIME_FIELDS.into_iter().find(|&field| fields.contains_key(field)) else {
+        return Ok(());
+    };
+    Err(format!(
+        "{field}: is null, which is ambiguous; give the row a time, \
+         add \"delay\": \"0s\" to deliver it at once, or delete the row"
+    ))
 }
 
 /// The slow way, which knows `body_json` and can name the field at fault.
@@ -73,14 +92,14 @@ fn publish(text: &str) -> Result<Publish, String> {
 }
 
 fn syntax_problem(text: &str, error: &serde_json::Error) -> String {
-    let mend = if text.contains('\r') {
+    let fix = if text.contains('\r') {
         "end each line with LF or CRLF, not CR alone"
     } else if text.ends_with(',') {
         "remove the comma at the end of the line"
     } else {
         "write one whole object a line"
     };
-    format!("not JSON: {} at column {}; {mend}", cause(error), error.column())
+    format!("not JSON: {} at column {}; {fix}", cause(error), error.column())
 }
 
 /// Without the parser's position, whose line is always 1.

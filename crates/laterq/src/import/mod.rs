@@ -3,15 +3,21 @@
 mod cells;
 mod check;
 mod csv;
+mod csv_cells;
+mod encoding;
+mod fields;
+mod guard;
 mod header;
 mod json_lines;
+mod repeat;
 mod row;
 mod send;
 mod source;
 mod spool;
+mod table;
+mod times;
 mod values;
-
-use std::path::PathBuf;
+mod xlsx;
 
 use anyhow::Result;
 use clap::Args;
@@ -26,17 +32,17 @@ use crate::output::{self, Output};
 #[derive(Args)]
 pub struct ImportArgs {
     topic: String,
-    /// JSON Lines or CSV in UTF-8, with fields named as in a publish; `-` is stdin
-    file: PathBuf,
-    /// The file's format [default: by its extension, or else its first character]
-    #[arg(long)]
-    format: Option<source::Format>,
+    #[command(flatten)]
+    source: source::SourceArgs,
     /// The IANA zone of each due_at that has no offset and no time_zone, such as Asia/Shanghai
     #[arg(long, value_name = "ZONE")]
     time_zone: Option<String>,
     /// Only check the file; with --json, print each message as it would be sent
     #[arg(long)]
     dry_run: bool,
+    /// Store the messages even if the same import ran within the topic's dedup window
+    #[arg(long)]
+    again: bool,
     /// Send only the rows from this line on, to finish an import that stopped
     #[arg(long, value_name = "LINE", default_value_t = 1)]
     from_line: u64,
@@ -58,12 +64,11 @@ impl ImportArgs {
         let now = server_time(client).await?;
         let limits = if self.no_limits { unlimited() } else { Limits::default() };
         let rules = check::Rules { limits, now, time_zone };
-        let source = source::Source::open(&self.file, self.format)?;
-        let checked = rules.check_all(source, self.from_line)?;
+        let checked = rules.check_all(self.source.open()?, self.from_line)?;
         if self.dry_run {
             return print_dry_run(checked, out);
         }
-        send::send_all(client, &self.topic, checked, self.batch.into(), out).await
+        send::send_all(client, &self.topic, checked, self.batch.into(), self.again, out).await
     }
 }
 

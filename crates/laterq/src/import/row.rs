@@ -1,4 +1,4 @@
-//! What both file formats yield: a message with its line, or what is wrong with that line.
+//! What every file format yields: a message with its line, or what is wrong with that line.
 
 use laterq_api::Publish;
 
@@ -25,6 +25,9 @@ pub enum ReadError {
     /// Where the next row starts is unknown.
     #[error(transparent)]
     File(#[from] BadRow),
+    /// No one line is at fault.
+    #[error("{0}")]
+    Whole(String),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
@@ -36,10 +39,6 @@ pub trait Rows {
 impl BadRow {
     pub fn new(line: u64, problem: impl Into<String>) -> Self {
         Self { line, problem: problem.into() }
-    }
-
-    pub fn not_utf8(line: u64) -> Self {
-        Self::new(line, "not UTF-8 text; save the file as UTF-8 (in Excel, as \"CSV UTF-8\")")
     }
 
     pub fn too_long(line: u64) -> Self {

@@ -6,6 +6,8 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 use laterq_api::Publish;
 
+use super::repeat::ID_BYTES;
+
 /// A batch holds more only if it is a single message.
 const BATCH_BYTES: usize = 1 << 20;
 
@@ -52,7 +54,7 @@ impl Spool {
         let mut batch = Batch { first_line, last_line: first_line, messages: Vec::new() };
         let (mut bytes, mut json) = (0, Vec::new());
         while let Some((line, size)) = self.peek()? {
-            bytes += size + ",".len();
+            bytes += size + ID_BYTES + ",".len();
             if batch.messages.len() == max || (bytes >= BATCH_BYTES && line != first_line) {
                 break;
             }

@@ -2,6 +2,8 @@
 
 use laterq_core::excerpt;
 
+use super::guard::check_has_no_guard;
+
 const ROUNDED: &str = "is in scientific notation, which may have lost digits; \
                        format the column as text, enter the values again and save";
 
@@ -20,42 +22,49 @@ pub fn whole_number(column: &str, text: &str) -> Result<i64, String> {
 
 /// A key that was rounded or lost on its way here would never be found by a cancel.
 pub fn check_identifier(column: &str, text: &str) -> Result<(), String> {
-    const ERRORS: [&str; 6] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!"];
-    let cause = if (text.contains("E+") || text.contains("e+")) && is_scientific(text) {
-        ROUNDED
-    } else if text.strip_suffix(".0").is_some_and(is_digits) {
+    check_is_not_rounded(column, text)?;
+    let cause = if text.strip_suffix(".0").is_some_and(is_digits) {
         "looks like a whole number that was saved as a decimal; \
          remove the \".0\", or import JSON Lines to keep it"
-    } else if ERRORS.contains(&text) {
-        "is a spreadsheet error; mend the formula and save the file again"
+    } else if has_thousands_separators(text) {
+        "looks like a number that was saved with thousands separators; \
+         remove them, or import JSON Lines to keep it"
     } else {
-        return Ok(());
+        return check_label(column, text);
     };
     Err(format!("{column}: {} {cause}", excerpt(text)))
 }
 
-/// Respells `2027/3/1 9:00` as `2027-03-01 09:00`, and refuses `01/02/2027`.
-/// Any other text is left for the time parser to judge.
-pub fn year_first(text: &str) -> Result<String, String> {
-    let (date, time) = text.trim().split_once([' ', 'T']).unwrap_or((text.trim(), ""));
-    let parts: Vec<_> = date.split(['/', '.', '-']).collect();
-    match parts[..] {
-        _ if !parts.iter().all(|part| is_digits(part)) => Ok(text.to_owned()),
-        [first, _, _] if first.len() <= 2 => Err(format!(
-            "due_at: {} is ambiguous: the day or the month may come first; \
-             write year-month-day, like \"2027-01-05T10:30:00Z\"",
-            excerpt(text)
-        )),
-        [year, month, day] => {
-            let pad = if time.find(':') == Some(1) { "0" } else { "" };
-            Ok(format!("{year}-{month:0>2}-{day:0>2} {pad}{time}").trim_end().to_owned())
-        }
-        _ => Ok(text.to_owned()),
+/// A spreadsheet saves a long order number as `2.02701E+15`.
+pub fn check_is_not_rounded(column: &str, text: &str) -> Result<(), String> {
+    if (text.contains("E+") || text.contains("e+")) && is_scientific(text) {
+        return Err(format!("{column}: {} {ROUNDED}", excerpt(text)));
     }
+    Ok(())
 }
 
-fn is_digits(text: &str) -> bool {
+/// A tag may look like any number, but is never a spreadsheet's own writing.
+pub fn check_label(column: &str, text: &str) -> Result<(), String> {
+    const ERRORS: [&str; 6] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!"];
+    if ERRORS.contains(&text) {
+        let cause = "is a spreadsheet error; fix the formula and save the file again";
+        return Err(format!("{column}: {} {cause}", excerpt(text)));
+    }
+    check_has_no_guard(column, text)
+}
+
+pub fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Up to four groups between points may be an IP address or a version.
+fn has_thousands_separators(text: &str) -> bool {
+    [(',', 2), ('\u{a0}', 2), ('\u{202f}', 2), ('.', 5)].into_iter().any(|(separator, fewest)| {
+        let fits = |(index, group): (usize, &str)| {
+            is_digits(group) && (group.len() == 3 || (index == 0 && group.len() < 3))
+        };
+        text.split(separator).count() >= fewest && text.split(separator).enumerate().all(fits)
+    })
 }
 
 fn is_scientific(text: &str) -> bool {
@@ -74,6 +83,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_key_with_thousands_separators_is_refused() {
+        for text in ["1,001", "20\u{a0}270\u{a0}101", "202.701.011.234.567"] {
+            assert!(check_identifier("key", text).is_err(), "{text}");
+        }
+        for text in ["192.168.100.200", "12,34", "1234,567", "123"] {
+            assert_eq!(check_identifier("key", text), Ok(()));
+        }
+    }
+
+    #[test]
     fn a_number_is_read_only_if_every_digit_is_there() {
         for text in ["1500", "1500.0", "1.500E+03", "1,50000e3"] {
             assert_eq!(whole_number("delay_ms", text), Ok(1500), "{text}");
@@ -81,12 +100,5 @@ mod tests {
         for text in ["1.5E+03", "1.5001E+03", "1.500", "1,500", "1.5E-3", "NaN"] {
             assert!(whole_number("delay_ms", text).is_err(), "{text}");
         }
-    }
-
-    #[test]
-    fn a_date_is_respelled_only_if_its_year_comes_first() {
-        assert_eq!(year_first("2027/3/1 9:05").unwrap(), "2027-03-01 09:05");
-        assert_eq!(year_first("2027.03.01").unwrap(), "2027-03-01");
-        assert!(year_first("1.2.27 09:00").is_err());
     }
 }

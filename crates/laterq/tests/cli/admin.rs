@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::proxy::through;
 use crate::support::{Broker, column, finish, laterq};
 
 #[test]
@@ -55,6 +56,38 @@ fn group_set_changes_only_what_is_named() {
     assert_eq!(json!(left), json!([null, false, null, null, "1m"]));
     broker.run("group set t g --webhook-timeout 1s").fails(2, "--webhook URL");
     broker.run("group set t g --rate nan").fails(2, "write a number");
+}
+
+#[test]
+fn set_keeps_a_change_that_comes_between_its_read_and_its_write() {
+    let broker = Broker::start();
+    broker.ok("schedule set t s --every 1h");
+    let races = [
+        (
+            "topic",
+            "t",
+            "--retention 7d",
+            "--dedup-window 5m",
+            json!({"retention": "7d", "dedup_window": "5m"}),
+        ),
+        ("group", "t new", "--lease 1m", "--rate 2.5", json!({"lease": "1m", "rate": 2.5})),
+        ("group", "t new", "--lease 2m", "--rate 3.5", json!({"lease": "2m", "rate": 3.5})),
+        ("schedule", "t s", "--count 2", "--missed skip", json!({"count": 2, "missed": "skip"})),
+    ];
+    for (kind, name, mine, theirs, both) in races {
+        let mut rival = Some(broker.command(&format!("{kind} set {name} {theirs}"), &[]));
+        let mut set = through(&broker.url, &format!("{kind} set {name} {mine}"), move |line| {
+            if let Some(mut rival) = rival.take_if(|_| !line.starts_with("GET")) {
+                finish(&mut rival, b"").ok();
+            }
+            None
+        });
+        finish(&mut set, b"").ok();
+        let shown = broker.json(&format!("{kind} show {name}"));
+        for (setting, value) in both.as_object().unwrap() {
+            assert_eq!(&shown[setting], value, "{kind} {setting}");
+        }
+    }
 }
 
 #[test]
@@ -137,4 +170,13 @@ fn completions_know_the_commands() {
         let script = finish(&mut laterq(&["completions", shell]), b"").ok();
         assert!(script.contains("reschedule") && script.contains("test-clock"), "{shell}");
     }
+}
+
+#[test]
+fn health_fails_once_the_server_is_gone() {
+    let mut broker = Broker::start();
+    assert_eq!(broker.ok("health"), "ready: embedded store, synced\n");
+    broker.process.signal("TERM");
+    broker.process.wait();
+    assert_ne!(broker.run("health").code, Some(0));
 }

@@ -62,7 +62,7 @@ async fn a_backup_under_load_holds_all_that_was_confirmed_before_it_began() {
 #[test]
 fn a_restore_keeps_acks_cancellations_dead_letters_and_settings() {
     let mut broker = Broker::start();
-    let rows = "key,body,delay\na,acked,\nb,dead,\nc,cancelled,1h\nd,waiting,1h\n";
+    let rows = "key,body,delay\na,acked,now\nb,dead,now\nc,cancelled,1h\nd,waiting,1h\n";
     broker.pipe(rows, "import t -").ok();
     broker.ok("group set t default --max-attempts 1");
     broker.ok("recv t --count 1");

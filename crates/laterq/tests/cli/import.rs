@@ -2,10 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Broker;
+use crate::support::{Broker, Finished};
 
-fn fixture(name: &str) -> String {
+pub fn fixture(name: &str) -> String {
     format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// What a dry run printed, as a JSON array.
+#[track_caller]
+pub fn messages(dry_run: Finished) -> Value {
+    dry_run.ok().lines().map(|line| line.parse::<Value>().unwrap()).collect()
 }
 
 #[test]
@@ -34,7 +40,7 @@ fn every_column_is_read() {
                 ,AP8=,,,,3,,,,,,,,,,\n\
                 ,,[1],,,,2027/3/1 9:00,,UTC,,,,,,,\n\
                 ,,,,,,,1800000000000.0,,,,,,,,\n";
-    let printed = broker.pipe(rows, "import t - --dry-run --json").ok();
+    let read = messages(broker.pipe(rows, "import t - --dry-run --json"));
     let expected = json!([
         {"body": " a ", "delay": "1m", "spread": "1s", "expires_after": "2s", "key": "k",
          "tag": "t", "if_exists": "keep", "dedup_id": "d", "headers": {"h": "v"}},
@@ -42,17 +48,65 @@ fn every_column_is_read() {
         {"body": [1], "due_at": "2027-03-01T09:00:00.000Z"},
         {"due_at_ms": 1800000000000_i64},
     ]);
-    assert_eq!(
-        printed.lines().map(|line| line.parse::<Value>().unwrap()).collect::<Value>(),
-        expected
-    );
+    assert_eq!(read, expected);
+}
+
+#[test]
+fn a_spreadsheets_guard_is_no_part_of_a_value() {
+    let broker = Broker::start();
+    for (cell, value) in [
+        (r#"="000123""#, "000123"),
+        (r#""=""000123""""#, "000123"),
+        ("'000123", "000123"),
+        ("`000123", "000123"),
+        ("\u{200c}000123\t", "000123"),
+        (r#"="1001.0""#, "1001.0"),
+        ("'=a", "=a"),
+    ] {
+        let rows = format!("key,tag,dedup_id,delay_ms\n{cell},{cell},{cell},=\"5\"\n");
+        let message: Value = broker.pipe(rows, "import t - --dry-run --json").ok().parse().unwrap();
+        assert_eq!(message, json!({"key": value, "tag": value, "dedup_id": value, "delay_ms": 5}));
+    }
+}
+
+#[test]
+fn a_row_is_due_at_once_if_it_says_so_or_the_file_has_no_times() {
+    let broker = Broker::start();
+    for rows in [
+        "key,due_at,time_zone\na,Now,UTC\nb,now,\n",
+        "key\na\nb\n",
+        "{\"key\":\"a\"}\n{\"due_at\":null,\"delay\":\"0s\"}\n",
+    ] {
+        let imported = broker.pipe(rows, "import t - --again").ok();
+        assert_eq!(imported, "Imported 2 messages into t, 2 due at once\n");
+    }
+}
+
+#[test]
+fn a_local_time_is_one_instant_if_it_has_its_offset_or_the_clocks_do_not_change() {
+    let rows = "due_at,time_zone\n2027-10-31 02:30+01,Europe/Berlin\n\
+                2027-01-15 09:00,America/Vancouver\n";
+    let printed = Broker::start().pipe(rows, "import t - --dry-run --json").ok();
+    let expected = ["2027-10-31T01:30:00.000Z", "2027-01-15T16:00:00.000Z"];
+    assert_eq!(printed, expected.map(|it| format!("{}\n", json!({"due_at": it}))).concat());
 }
 
 #[test]
 fn a_bad_row_is_named_and_nothing_is_sent() {
     let broker = Broker::start();
     let cases: &[(&[u8], &str)] = &[
-        (b"key,due_at\na,\nb,01/02/2027\n", "line 3: due_at: \"01/02/2027\" is ambiguous"),
+        (b"key,due_at\na,2027-03-01T09:00Z\nb,\n", "line 3: due_at: is blank, which is ambiguous"),
+        (b"key,delay,due_at\na, ,=\"\"\n", "write now in the cell"),
+        (b"key,delay,due_at\na,1m,now\n", "both now and another time"),
+        (b"{\"key\":\"a\",\"due_at\":null}\n", "line 1: due_at: is null"),
+        (b"key,due_at\na,1899-12-30 00:00Z\n", "before March 1973"),
+        (b"due_at,time_zone\n2027/3/1,UTC\n", "has no time of day"),
+        (b"due_at,time_zone\n2027-03-28 02:30,Europe/Berlin\n", "does not occur"),
+        (b"due_at,time_zone\n2027-10-31 02:30,Europe/Berlin\n", "+02 for the first"),
+        (b"key\n=A1\n", "line 2: key: \"=A1\" starts like a spreadsheet's formula"),
+        (b"dedup_id\n=\"a\"&\"b\"\n", "starts like a spreadsheet's formula"),
+        (b"tag\n'90s\n", "import JSON Lines to keep it"),
+        (b"key,due_at\na,now\nb,01/02/2027\n", "line 3: due_at: \"01/02/2027\" is ambiguous"),
         (b"key,due_at\na,2027-03-01 09:00\n", "pass --time-zone"),
         (b"key;due_at_ms\na;1,7982E+12\n", "line 2: due_at_ms: \"1,7982E+12\" is in scientific"),
         (b"key,delay\n2.02701E+15,1m\n", "line 2: key: \"2.02701E+15\" is in scientific"),

@@ -102,7 +102,7 @@ fn control_characters_never_reach_the_terminal() {
 }
 
 #[test]
-fn mistakes_name_their_mend() {
+fn mistakes_name_their_fix() {
     let broker = Broker::start();
     broker.run("send t --in 5000").fails(2, "\"5000ms\"");
     broker.run("send t --at 2027-03-01T09:00").fails(2, "--time-zone");

@@ -1,6 +1,10 @@
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
-use crate::support::{Broker, Process, closed_pipe, column};
+use crate::proxy::through;
+use crate::support::{Broker, Process, closed_pipe, column, finish};
 
 #[test]
 fn it_prints_and_acks_no_more_than_its_count() {
@@ -25,6 +29,51 @@ fn json_is_one_delivery_a_line() {
     let printed = broker.ok("recv t --count 2 --json");
     let lines: Value = printed.lines().map(|line| line.parse::<Value>().unwrap()).collect();
     assert_eq!(column(&lines, "body"), json!([{"a": 1}, "two\nlines"]));
+}
+
+#[test]
+fn odd_json_is_printed_as_it_was_sent() {
+    let broker = Broker::start();
+    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
+    let bodies = ["9".repeat(5000), deep, r#"["\ud800"]"#.to_owned(), "7".to_owned()];
+    for body in &bodies {
+        broker.pipe(body, "send t - --body-type json").ok();
+    }
+    assert!(broker.ok("recv t --count 4").lines().eq(&bodies));
+    let lines = broker.ok("recv t --group other --count 4 --json");
+    assert!(lines.lines().zip(&bodies).all(|(line, body)| line.contains(body)));
+}
+
+#[test]
+fn once_running_it_outlasts_refusals_and_says_why() {
+    let broker = Broker::start();
+    broker.pipe("body\none\ntwo\n", "import t -").ok();
+    let page = "404 Not Found\r\n\r\n<html>";
+    let token = "401 Unauthorized\r\n\r\n\
+                 {\"status\": 401, \"code\": \"unauthorized\", \"detail\": \"no such token\"}";
+    // Two receives and their acks, each refused before it is passed on.
+    let mut replies = [page, "", token, "", token, page, "", page].into_iter();
+    let mut recv = through(&broker.url, "recv t --count 2 --exec cat", move |line| {
+        let counts = line.contains("/receive ") || line.contains("/ack ");
+        counts.then(|| replies.next())?.filter(|reply| !reply.is_empty()).map(str::to_owned)
+    });
+    let run = finish(&mut recv, b"").fails(0, "no such token; trying again");
+    assert_eq!(run.stdout, "onetwo");
+    assert_eq!(broker.json("group show t default")["leased"], 0);
+}
+
+#[test]
+fn it_waits_out_a_retry_after() {
+    let broker = Broker::start();
+    broker.ok("send t");
+    let (arrived, arrivals) = mpsc::channel();
+    let mut busy = Some("429 Too Many Requests\r\nretry-after: 2\r\n\r\n".to_owned());
+    let mut recv = through(&broker.url, "recv t --count 1", move |line| {
+        line.contains("/receive ").then(|| arrived.send(Instant::now()))?.ok().and(busy.take())
+    });
+    finish(&mut recv, b"").ok();
+    let arrivals: Vec<_> = arrivals.try_iter().collect();
+    assert!(arrivals[1] - arrivals[0] >= Duration::from_secs(2));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The server as a process: signals, restarts and configuration.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
 use serde_json::json;
@@ -37,7 +37,7 @@ fn sigterm_ends_a_long_poll_exits_0_and_loses_nothing() {
 #[test]
 fn everything_confirmed_survives_kill_9() {
     let mut broker = Broker::start();
-    let rows = "key,body,delay\na,acked,\nb,cancelled,1h\nc,moved,1h\nd,waiting,1h\n";
+    let rows = "key,body,delay\na,acked,now\nb,cancelled,1h\nc,moved,1h\nd,waiting,1h\n";
     broker.pipe(rows, "import t -").ok();
     assert_eq!(broker.ok("recv t --count 1"), "acked\n");
     broker.ok("cancel t --key b");
@@ -84,11 +84,42 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
 }
 
 #[test]
+fn sighup_reloads_a_good_file_and_reports_a_bad_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = folder.path().join("laterq.toml");
+    std::fs::write(&config, "token = \"old\"\nlog_level = \"error\"").unwrap();
+    let (log, log_end) = std::io::pipe().unwrap();
+    let mut serve = laterq(&["serve", "--listen", "127.0.0.1:0", "--config", "laterq.toml"]);
+    // Images and charts set this one.
+    serve.env("LATERQ_VERSION", "1.2").current_dir(folder.path()).stderr(log_end);
+    let mut server = Process::start(&mut serve);
+    drop(serve);
+    let (url, mut log) = (server.url(), BufReader::new(log).lines());
+    let is_good = |token| {
+        finish(laterq(&["send", "t", "--url", &url]).env("LATERQ_TOKEN", token), b"").code
+            == Some(0)
+    };
+    for (text, logged, good) in [
+        ("token = \"new\"\nlog_levl = \"info\"", "cannot reload", [true, false]),
+        // Only the new level lets this line through.
+        ("token = \"new\"\nlog_level = \"info\"", "reloaded", [false, true]),
+    ] {
+        std::fs::write(&config, text).unwrap();
+        server.signal("HUP");
+        let line = log.next().unwrap().unwrap();
+        assert!(line.contains(logged), "{line}");
+        assert_eq!(["old", "new"].map(is_good), good);
+    }
+}
+
+#[test]
 fn unknown_settings_and_client_options_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     let config = folder.path().join("laterq.toml");
     std::fs::write(&config, "dtaa = \"x\"\n").unwrap();
     let serve = || serve_command(&folder.path().join("data"), "127.0.0.1:0");
     finish(serve().arg("--config").arg(config), b"").fails(1, "dtaa");
+    finish(serve().env("LATERQ_DTA", "x"), b"").fails(1, "write LATERQ_DATA");
+    finish(serve().args(["--min-durability", "replicated"]), b"").fails(1, "one copy");
     finish(serve().args(["--url", "unused"]), b"").fails(2, "--listen");
 }

@@ -73,6 +73,11 @@ struct Layer {
     #[arg(long, env = "LATERQ_STORE", value_name = "URL", hide_env_values = true)]
     store: Option<SecretUrl>,
 
+    /// The least that a confirmation must be worth: replicated, synced, buffered or memory
+    /// [default: synced]
+    #[arg(long, env = "LATERQ_MIN_DURABILITY", value_name = "LEVEL")]
+    min_durability: Option<String>,
+
     /// Let POST /v1/clock move the clock; only on data created with this flag
     #[arg(long, env = "LATERQ_TEST_CLOCK", value_name = "BOOL", num_args = 0..=1)]
     #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
@@ -172,7 +177,11 @@ struct Layer {
     #[arg(long, env = "LATERQ_MAX_DELAY", value_name = "DURATION", help_heading = LIMITS)]
     max_delay: Option<String>,
 
-    /// Open at once; lowered to fit the limit on open files [default: 12000]
+    /// Of the whole server [default: the limit of its cgroup, or the machine's memory]
+    #[arg(long, env = "LATERQ_MAX_MEMORY", value_name = "SIZE", help_heading = OVERLOAD)]
+    max_memory: Option<ByteSize>,
+
+    /// Open at once; lowered to fit memory and the limit on open files [default: 12000]
     #[arg(long, env = "LATERQ_MAX_CONNECTIONS", value_name = "N", help_heading = OVERLOAD)]
     max_connections: Option<u64>,
 
@@ -227,6 +236,7 @@ impl Layer {
             rocketmq_advertise: self.rocketmq_advertise.or(below.rocketmq_advertise),
             data: self.data.or(below.data),
             store: self.store.or(below.store),
+            min_durability: self.min_durability.or(below.min_durability),
             test_clock: self.test_clock.or(below.test_clock),
             auto_create: self.auto_create.or(below.auto_create),
             webhook_hosts: self.webhook_hosts.or(below.webhook_hosts),
@@ -251,6 +261,7 @@ impl Layer {
             max_headers: self.max_headers.or(below.max_headers),
             max_headers_size: self.max_headers_size.or(below.max_headers_size),
             max_delay: self.max_delay.or(below.max_delay),
+            max_memory: self.max_memory.or(below.max_memory),
             max_connections: self.max_connections.or(below.max_connections),
             max_waiting_polls: self.max_waiting_polls.or(below.max_waiting_polls),
             max_inflight_request_size: self

@@ -27,6 +27,12 @@ impl Layer {
         let mut webhook_hosts = self.webhook_hosts.unwrap_or_default();
         webhook_hosts.retain(|host| !host.trim().is_empty());
         let rocketmq_listen = self.rocketmq_listen.filter(|text| !text.is_empty());
+        let min_durability = self.min_durability.filter(|text| !text.is_empty());
+        let max_memory = bytes(self.max_memory);
+        ensure!(
+            max_memory.is_none_or(|bytes| bytes >= 64 * MIB),
+            "max_memory: is too small; give 64MiB or more"
+        );
         let config = Config {
             listen: self.listen.map_or(Ok(defaults.listen), |it| address("listen", &it))?,
             rocketmq_listen: rocketmq_listen
@@ -35,6 +41,7 @@ impl Layer {
             rocketmq_advertise: self.rocketmq_advertise.filter(|text| !text.is_empty()),
             data: self.data.unwrap_or(defaults.data),
             store,
+            min_durability: min_durability.map_or(Ok(defaults.min_durability), |it| it.parse())?,
             alerts,
             test_clock: self.test_clock.unwrap_or(defaults.test_clock),
             tokens: tokens::resolve(self.token, self.tokens)?,
@@ -48,6 +55,7 @@ impl Layer {
             webhook_hosts,
             bridges: self.bridge.map_or(Ok(Vec::new()), |it| crate::bridges::read(it.0))?,
             limits,
+            max_memory: max_memory.map(|bytes| bytes.try_into().unwrap_or(usize::MAX)),
             capacity,
             quotas,
         };

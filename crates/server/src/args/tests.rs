@@ -61,6 +61,8 @@ fn the_file_and_the_flags_say_the_same() {
         max_schedules = 15
         client_timeout = "16s"
         idle_timeout = "17s"
+        max_memory = "180MiB"
+        min_durability = "Buffered"
     "#;
     let flags = "--listen 127.0.0.1:1 --data here --test-clock --no-auth --auto-create=false \
         --webhook-hosts a.example,b.example:81 --delay-levels 1s,90m --log-level warn \
@@ -69,7 +71,8 @@ fn the_file_and_the_flags_say_the_same() {
         --rocketmq-listen 127.0.0.1:2 --rocketmq-advertise mq.example:3 \
         --tls-cert c.pem --tls-key k.pem --max-connections 9 --max-waiting-polls 10 \
         --max-inflight-request-size 11MiB --max-inflight-reply-size 12MiB --max-topics 13 \
-        --max-groups-per-topic 14 --max-schedules 15 --client-timeout 16s --idle-timeout 17s";
+        --max-groups-per-topic 14 --max-schedules 15 --client-timeout 16s --idle-timeout 17s \
+        --max-memory 180MiB --min-durability buffered";
     let config = Config {
         listen: "127.0.0.1:1".parse().unwrap(),
         rocketmq_listen: Some("127.0.0.1:2".parse().unwrap()),
@@ -99,7 +102,10 @@ fn the_file_and_the_flags_say_the_same() {
             reply_bytes: 12 << 20,
             client_timeout: Duration::from_secs(16),
             idle_timeout: Duration::from_secs(17),
+            ..Capacity::default()
         },
+        max_memory: Some(180 << 20),
+        min_durability: crate::Durability::Buffered,
         quotas: Quotas { topics: 13, groups_per_topic: 14, schedules: 15 },
         ..Config::default()
     };
@@ -192,7 +198,7 @@ fn no_mistake_in_the_file_shows_a_secret() {
 }
 
 #[test]
-fn variables_that_would_be_ignored_are_refused() {
+fn only_a_near_miss_of_a_setting_is_refused() {
     let check = |name: &str, value: &str| {
         check_variables([(name.into(), value.into())].into_iter())
             .map_err(|error| error.to_string())
@@ -206,9 +212,22 @@ fn variables_that_would_be_ignored_are_refused() {
         ("LATERQ_PORT", "tcp://x"),
         ("HOME", "x"),
     ] {
-        assert_eq!(check(name, value), Ok(()));
+        assert_eq!(check(name, value), Ok(vec![]));
     }
-    assert!(check("LATERQ_PORT", "80").unwrap_err().contains("\"LATERQ_PORT\" is not a setting"));
+    for name in ["LATERQ_VERSION", "LATERQ_HOME", "LATERQ_IMAGE_TAG", "LATERQ_PORT"] {
+        assert_eq!(check(name, "1.2"), Ok(vec![name.to_owned()]));
+    }
+    for (name, meant) in [
+        ("LATERQ_LISEN", "LATERQ_LISTEN"),
+        ("LATERQ_data", "LATERQ_DATA"),
+        ("LATERQ_DATA_DIR", "LATERQ_DATA"),
+        ("LATERQ_STORE_URL", "LATERQ_STORE"),
+        ("LATERQ_DURABILITY", "LATERQ_MIN_DURABILITY"),
+        ("LATERQ_MAX_BODYSIZE", "LATERQ_MAX_BODY_SIZE"),
+    ] {
+        let expected = format!("\"{name}\" is not a setting; write {meant}, or unset it");
+        assert_eq!(check(name, "x"), Err(expected));
+    }
     let error = check("LATERQ_TOKENS", "hunter2").unwrap_err();
     assert!(error.contains("is not a setting") && !error.contains("hunter2"), "{error}");
 }

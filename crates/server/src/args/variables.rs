@@ -1,4 +1,4 @@
-//! Refusing the `LATERQ_` variables that would otherwise be ignored in silence.
+//! Refusing a `LATERQ_` variable that was meant as a setting, and would be ignored in silence.
 
 use std::ffi::OsString;
 
@@ -10,23 +10,46 @@ use crate::ServeArgs;
 
 /// It has no flag, which other users of the machine could read.
 pub(crate) const TOKEN_VARIABLE: &str = "LATERQ_TOKEN";
-/// The others are for the client commands, and for tests that start a server.
-const WITHOUT_FLAG: [&str; 4] = [TOKEN_VARIABLE, "LATERQ_URL", "LATERQ_CA_CERT", "LATERQ_BINARY"];
+const PREFIX: &str = "LATERQ_";
+/// For the client commands, and for tests that start a server.
+const NOT_THE_SERVERS: [&str; 3] = ["LATERQ_URL", "LATERQ_CA_CERT", "LATERQ_BINARY"];
 
-pub(crate) fn check_variables(variables: impl Iterator<Item = (OsString, OsString)>) -> Result<()> {
+/// Gives the names that are like no setting, such as an image's `LATERQ_VERSION`.
+pub(crate) fn check_variables(
+    variables: impl Iterator<Item = (OsString, OsString)>,
+) -> Result<Vec<String>> {
     let command = ServeArgs::augment_args(Command::new("serve"));
-    let is_setting =
-        |name: &str| command.get_arguments().any(|arg| arg.get_env() == Some(name.as_ref()));
+    let of_flags = command.get_arguments().filter_map(|arg| arg.get_env()?.to_str());
+    let settings: Vec<_> = of_flags.chain([TOKEN_VARIABLE]).collect();
+    let mut unknown = Vec::new();
     for (name, value) in variables {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        if !name.starts_with("LATERQ_") || value.is_empty() || is_setting(&name) {
+        let is_known = settings.contains(&&*name) || NOT_THE_SERVERS.contains(&&*name);
+        if !name.starts_with(PREFIX)
+            || value.is_empty()
+            || is_known
+            || is_service_link(&name, &value)
+        {
             continue;
         }
-        if !WITHOUT_FLAG.contains(&&*name) && !is_service_link(&name, &value) {
-            bail!("{} is not a setting; unset it, or see `laterq serve --help`", excerpt(&name));
+        let near = settings.iter().filter(|setting| is_near(&name, setting));
+        match near.min_by_key(|setting| strsim::osa_distance(&name, setting)) {
+            Some(setting) => {
+                bail!("{} is not a setting; write {setting}, or unset it", excerpt(&name))
+            }
+            None => unknown.push(name.into_owned()),
         }
     }
-    Ok(())
+    Ok(unknown)
+}
+
+/// A slip of the keys, or the setting's words with one added or left out.
+fn is_near(name: &str, setting: &str) -> bool {
+    let (name, setting) = (name[PREFIX.len()..].to_ascii_uppercase(), &setting[PREFIX.len()..]);
+    let (given, real): (Vec<_>, Vec<_>) = (name.split('_').collect(), setting.split('_').collect());
+    let shared = given.iter().filter(|word| real.contains(word)).count();
+    strsim::osa_distance(&name, setting) <= (setting.len() / 4).clamp(1, 3)
+        || (shared == given.len().min(real.len()) && given.len().abs_diff(real.len()) <= 1)
 }
 
 /// Kubernetes sets these for every service whose name starts with `laterq`.

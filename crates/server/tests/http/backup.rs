@@ -1,3 +1,4 @@
+use laterq_engine::Caller;
 use reqwest::Method;
 use serde_json::json;
 
@@ -25,7 +26,7 @@ async fn a_backup_unpacks_into_a_data_folder() {
 #[tokio::test]
 async fn one_backup_runs_at_a_time() {
     let broker = Broker::start().await;
-    let running = broker.server().engine().backup().await.unwrap();
+    let running = broker.server().engine().backup(Caller::UNLIMITED).await.unwrap();
     broker.get("/v1/backup").await.refused(429, "another backup");
     drop(running);
     for _ in 0..3 {

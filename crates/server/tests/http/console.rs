@@ -1,4 +1,4 @@
-//! How the console's files are served. What they do is tested in a browser, in `doors/console`.
+//! How the console's files are served. What they do is tested in a browser, in `console`.
 
 use laterq_server::Token;
 

@@ -15,7 +15,17 @@ async fn broker_with_hook() -> (Broker, String, TcpListener) {
 }
 
 async fn stored_webhook(broker: &Broker) -> Webhook {
-    broker.server().engine().group("t", "g").await.unwrap().settings.webhook.unwrap()
+    broker
+        .server()
+        .engine()
+        .own_group("t", "g")
+        .unwrap()
+        .info()
+        .await
+        .unwrap()
+        .settings
+        .webhook
+        .unwrap()
 }
 
 #[tokio::test]
@@ -24,6 +34,7 @@ async fn a_put_declares_everything_but_the_pause() {
     let mut defaults = json!({"name": "g", "topic": "t", "start": "earliest", "tags": null,
         "lease": "30s", "max_attempts": 8, "backoff": ["1s", "5s", "30s", "2m", "10m", "30m", "1h"],
         "jitter": 0.1, "ordered": false, "rate": null, "webhook": null, "paused": false,
+        "pause_reason": null,
         "ready": 0, "leased": 0, "retrying": 0, "dead": 0, "lag_ms": 0});
     assert_eq!(broker.put(GROUP, "").await.ok(), defaults);
 
@@ -36,7 +47,7 @@ async fn a_put_declares_everything_but_the_pause() {
 #[tokio::test]
 async fn get_edit_put_changes_the_edit_alone() {
     let (broker, url, _listener) = broker_with_hook().await;
-    let secret = "whsec_c2l4dGVlbiBieXRlcyBvZiBrZXkh";
+    let secret = "whsec_bGF0ZXJxIHRlc3RzIHNpZ24gd2l0aCB0aGlzIGtleSE=";
     let settings = json!({"start": "2027-01-05T10:30:00.000Z", "tags": ["x", "y"], "lease": "1m 30s",
         "max_attempts": 3, "backoff": ["250ms", "7d"], "jitter": 0.5, "ordered": true, "rate": 0.25,
         "webhook": {"url": url, "secret": secret, "timeout": "3s", "concurrency": 2}});

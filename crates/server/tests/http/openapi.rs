@@ -14,11 +14,11 @@ const ROUTES: &str = "
     /v1/clock GET, POST
     /v1/roles GET
     /v1/topics GET
-    /v1/topics/{topic} GET, PUT, DELETE
+    /v1/topics/{topic} GET, PUT, PATCH, DELETE
     /v1/topics/{topic}/activity GET
     /v1/topics/{topic}/cancel POST
     /v1/topics/{topic}/forecast GET
-    /v1/topics/{topic}/groups/{group} GET, PUT, DELETE
+    /v1/topics/{topic}/groups/{group} GET, PUT, PATCH, DELETE
     /v1/topics/{topic}/groups/{group}/ack POST
     /v1/topics/{topic}/groups/{group}/dead GET
     /v1/topics/{topic}/groups/{group}/discard POST
@@ -34,7 +34,7 @@ const ROUTES: &str = "
     /v1/topics/{topic}/messages/{id} GET
     /v1/topics/{topic}/reschedule POST
     /v1/topics/{topic}/schedules GET
-    /v1/topics/{topic}/schedules/{name} GET, PUT, DELETE";
+    /v1/topics/{topic}/schedules/{name} GET, PUT, PATCH, DELETE";
 
 /// Each route's template, a path that matches it, and its methods.
 fn routes() -> impl Iterator<Item = (&'static str, String, &'static str)> {
@@ -49,7 +49,7 @@ async fn the_document_and_the_server_have_the_same_routes() {
     assert!(document["openapi"].as_str().unwrap().starts_with("3.1"));
     assert_eq!(document["paths"].as_object().unwrap().len(), routes().count());
     for (template, path, methods) in routes() {
-        assert_eq!(Reply::to(broker.request(Method::PATCH, &path)).await.headers["allow"], methods);
+        assert_eq!(Reply::to(broker.request(Method::TRACE, &path)).await.headers["allow"], methods);
         let item = document["paths"][template].as_object().unwrap();
         assert_eq!(item.len(), methods.split(", ").count(), "{template}");
         for method in methods.split(", ") {

@@ -1,10 +1,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use futures_util::future::join_all;
-use laterq_core::Receive;
+use laterq_core::{MAX_WAIT_MS, Receive};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -46,6 +45,13 @@ async fn past_the_connection_bound_only_health_and_consumers_are_served() {
 }
 
 #[tokio::test]
+async fn silent_clients_beyond_the_bound_make_way_for_others() {
+    let broker = Broker::with(|config| config.capacity.connections = 1).await;
+    let mut silent = join_all((0..200).map(|_| Wire::connect(&broker))).await;
+    assert_eq!(silent[100].status().await, 429);
+}
+
+#[tokio::test]
 async fn past_the_poll_bound_only_what_is_ready_is_received() {
     let broker = Broker::with(|config| config.capacity.waiting_polls = 1).await;
     let idle = "/v1/topics/idle/groups/g/receive";
@@ -65,21 +71,29 @@ async fn past_the_poll_bound_only_what_is_ready_is_received() {
 async fn ten_thousand_polls_wait_on_as_many_topics() {
     let broker = Broker::start().await;
     let engine = broker.server().engine();
-    let request = Receive { max: 1, lease_ms: None, create: true };
+    let request = Receive { create: true, ..Receive::up_to(1) };
     let topics = || (0..10_000).map(|index| (engine.clone(), format!("t{index}")));
     let polls: Vec<_> = topics()
         .map(|(engine, topic)| {
             tokio::spawn(async move {
-                engine.poll(&topic, "g", request, Duration::from_secs(600)).await
+                let group = engine.own_group(&topic, "g")?;
+                loop {
+                    match group.poll(request, MAX_WAIT_MS).await {
+                        Ok(polled) if polled.deliveries.is_empty() => {}
+                        polled => return polled,
+                    }
+                }
             })
         })
         .collect();
     broker.until_polls_wait(10_000).await;
     for (engine, topic) in topics() {
-        tokio::spawn(async move { engine.publish_one(&topic, Default::default()).await });
+        tokio::spawn(
+            async move { engine.own_topic(&topic)?.publish_one(Default::default()).await },
+        );
     }
     for poll in polls {
-        assert_eq!(poll.await.unwrap().unwrap().len(), 1);
+        assert_eq!(poll.await.unwrap().unwrap().deliveries.len(), 1);
     }
 }
 
@@ -121,23 +135,24 @@ async fn slow_readers_keep_out_large_replies_and_cost_no_attempt() {
     let broker = Broker::with(|config| config.capacity.reply_bytes = 16 << 20).await;
     let budget = broker.server().engine().reply_budget();
     broker.publish("t", json!([sized(4 << 20), sized(4 << 20), sized(3 << 20)])).await;
-    let mut slow = Wire::get(&broker, MESSAGES).await;
+    // Its escapes make a reply of 9 MiB, which is more than the kernel takes in.
+    broker.publish("escapes", json!({"body": "\u{1}".repeat(3 << 19)})).await;
+    let mut slow = Wire::get(&broker, "/v1/topics/escapes/messages").await;
     assert_eq!(slow.status().await, 200);
-    assert!(budget.used() > 11 << 20);
+    assert!(budget.used() > 9 << 20);
 
     broker.get(&format!("{MESSAGES}?limit=1")).await.refused(429, "max_inflight_reply_size");
     broker.post(RECEIVE, "").await.refused(429, "max_inflight_reply_size");
-    // The store is not even asked, or this would be a 404.
-    broker.get("/v1/topics/none/messages").await.refused(429, "max_inflight_reply_size");
+    assert_eq!(broker.get(GROUP).await.ok()["leased"], 0);
     broker.get("/v1/topics").await.ok();
     broker.publish("small", json!(vec![json!({}); 100])).await;
     assert_eq!(broker.drain("small", "g").await.len(), 100);
 
     drop(slow);
     until(async || budget.used() == 0).await;
-    let deliveries = broker.drain("t", "g").await;
-    assert_eq!(each(&deliveries, "attempt"), json!([1, 1, 1]));
-    broker.get("/v1/topics/none/messages").await.refused(404, "topic `none`");
+    for _ in 0..3 {
+        assert_eq!(each(&broker.drain("t", "g").await, "attempt"), json!([1]));
+    }
 }
 
 #[tokio::test]
@@ -152,7 +167,7 @@ async fn light_work_does_not_wait_for_the_line_of_bulky_work() {
             done.fetch_add(1, Relaxed);
             _ = sync.recv().await;
         };
-        tokio::spawn(async move { engine.in_bulk_line(work).await });
+        tokio::spawn(async move { engine.in_bulk_queue(work).await });
     }
     let seen = done.clone();
     assert!(tokio::spawn(async move { seen.load(Relaxed) }).await.unwrap() < 10);
@@ -178,4 +193,9 @@ async fn a_head_is_bounded() {
     let mut wire = Wire::connect(&broker).await;
     wire.send(format!("{:x<32768}", "GET /healthz HTTP/1.1\r\nx: ")).await;
     assert_eq!(wire.status().await, 431);
+    // One that arrives whole is parsed at once, however long it is.
+    for bytes in [33_000, 40_000, 60_000] {
+        let mut wire = Wire::get(&broker, &format!("/healthz?{}", "x".repeat(bytes))).await;
+        assert_eq!(wire.status().await, 431);
+    }
 }

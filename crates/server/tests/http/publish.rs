@@ -106,11 +106,11 @@ async fn due_times_are_kept_and_answered_in_utc() {
         (new_york("2027-03-14 02:30"), "2027-03-14T07:30:00.000Z"),
         (new_york("2027-11-07 01:30"), "2027-11-07T05:30:00.000Z"),
         (json!({"due_at": "2001-02-03T04:05:06Z"}), "2001-02-03T04:05:06.000Z"),
-        (json!({"due_at": "0001-01-01T00:00:00Z"}), "0001-01-01T00:00:00.000Z"),
+        (json!({"due_at": "1999-01-01T00:00:00Z"}), "1999-01-01T00:00:00.000Z"),
     ] {
         assert_eq!(broker.publish("t", message).await["due_at"], due_at);
     }
-    let past = json!(["2001-02-03T04:05:06.000Z", "0001-01-01T00:00:00.000Z"]);
+    let past = json!(["2001-02-03T04:05:06.000Z", "1999-01-01T00:00:00.000Z"]);
     assert_eq!(each(&broker.drain("t", "g").await, "due_at"), past);
 }
 

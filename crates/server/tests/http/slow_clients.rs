@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use laterq_engine::Caller;
 use serde_json::json;
 
 use crate::support::{Broker, until};
@@ -39,7 +40,10 @@ async fn a_client_that_never_reads_is_cut_off() {
     for path in [MESSAGES, "/v1/backup"] {
         let mut wire = Wire::get(&broker, path).await;
         assert_eq!(wire.status().await, 200);
-        until(async || engine.reply_budget().used() == 0 && engine.backup().await.is_ok()).await;
+        until(async || {
+            engine.reply_budget().used() == 0 && engine.backup(Caller::UNLIMITED).await.is_ok()
+        })
+        .await;
         assert!(wire.until_closed().await < 12 << 20, "{path}");
     }
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use laterq_core::*;
 use laterq_engine::{Engine, Settings};
-use laterq_http::{Access, Door};
+use laterq_http::{Access, Port};
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -32,8 +32,8 @@ async fn a_full_store_is_a_507() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}{MESSAGES}", listener.local_addr().unwrap());
     let engine = Engine::start(Arc::new(FullStore), Settings::default()).unwrap();
-    let door = Door { engine, access: Access::Loopback, tls: None };
-    tokio::spawn(door.serve(listener, std::future::pending()));
+    let port = Port { engine, access: Access::Loopback.into(), tls: None };
+    tokio::spawn(port.serve(listener, Box::pin(std::future::pending())));
     Reply::to(client().post(url).body("{}")).await.refused(507, "the disk is full");
 }
 
@@ -68,19 +68,21 @@ refuse! {
     settle(&str, &str, Vec<String>, &Settlement) -> Settled;
     dead_letters(&str, &str, &DeadFilter, &PageRequest) -> Page<DeadLetter>;
     resolve_dead(&str, &str, &DeadSelection, DeadAction) -> u64;
-    put_group(&str, &str, GroupSettings) -> GroupInfo;
+    put_group_if(&str, &str, &Expected<GroupSettings>, GroupSettings) -> GroupInfo;
     group(&str, &str) -> GroupInfo;
     steer_group(&str, &str, Steer) -> GroupInfo;
-    delete_group(&str, &str) -> ();
-    put_topic(&str, TopicSettings) -> TopicInfo;
+    delete_group_if(&str, &str, &Expected<GroupSettings>) -> ();
+    put_topic_if(&str, &Expected<TopicSettings>, TopicSettings) -> TopicInfo;
     topic(&str) -> TopicInfo;
     topics(&PageRequest) -> Page<TopicInfo>;
-    delete_topic(&str) -> ();
+    delete_topic_if(&str, &Expected<TopicSettings>) -> ();
     forecast(&str, Buckets) -> Vec<u64>;
     save_schedule(StoredSchedule, Vec<NewMessage>) -> bool;
     schedule(&str, &str) -> StoredSchedule;
     schedules(&str, &PageRequest) -> Page<StoredSchedule>;
-    delete_schedule(&str, &str) -> ();
+    delete_schedule_if(&str, &str, &Expected<u64>) -> ();
+    checkpoint(&str, &str) -> Checkpoint;
+    save_checkpoint(&str, &str, Checkpoint, Vec<Step>) -> Applied;
     due_schedules(usize) -> DueSchedules;
     upkeep() -> Option<Millis>;
     close() -> ();

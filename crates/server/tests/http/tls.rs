@@ -10,7 +10,7 @@ use crate::support::{Broker, Reply};
 use crate::wire::Wire;
 use crate::{GROUP, MESSAGES};
 
-fn certify(folder: &Path, name: &str) -> TlsFiles {
+pub fn certify(folder: &Path, name: &str) -> TlsFiles {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let (cert, key) = (folder.join(format!("{name}.crt")), folder.join(format!("{name}.key")));
     std::fs::write(&cert, made.cert.pem()).unwrap();

@@ -47,11 +47,15 @@ impl Wire {
     }
 
     /// Reads until the server closes the connection, and counts the bytes.
-    pub async fn until_closed(mut self) -> usize {
+    pub async fn until_closed(self) -> usize {
+        self.rest().await.len()
+    }
+
+    pub async fn rest(mut self) -> String {
         let mut rest = Vec::new();
         // A reset closes it too.
         _ = timeout(PATIENCE, self.0.read_to_end(&mut rest)).await.expect("it stayed open");
-        rest.len()
+        String::from_utf8_lossy(&rest).into_owned()
     }
 
     /// Sends a byte now and then, until the server closes the connection.

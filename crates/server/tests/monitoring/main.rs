@@ -6,6 +6,7 @@ mod alerts;
 mod endpoint;
 mod metrics;
 mod prometheus;
+mod store_safety;
 #[path = "../support/mod.rs"]
 mod support;
 mod traces;

@@ -68,7 +68,7 @@ async fn many_topics_share_one_label_and_are_all_counted() {
 #[tokio::test]
 async fn a_store_that_is_away_shows_as_down() {
     let broker = Broker::start().await;
-    broker.server().engine().store().close().await.unwrap();
+    broker.server().engine().close().await.unwrap();
     assert_eq!(scrape(&broker).await["laterq_store_up"], 0.0);
 }
 

@@ -5,6 +5,8 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use laterq_core::Store;
+use laterq_embedded::{EmbeddedStore, Options};
 use laterq_server::{Config, Server};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder};
@@ -52,6 +54,21 @@ impl Broker {
         self.server = Some(Server::start(self.config.clone()).await.unwrap());
     }
 
+    /// Stops, writes to the data folder what the API would refuse, and starts again.
+    pub async fn plant<T>(
+        &mut self,
+        write: impl AsyncFnOnce(&dyn Store) -> laterq_core::Result<T>,
+    ) {
+        self.stop().await;
+        let mut options = Options::new(&self.config.data);
+        options.test_clock = self.config.test_clock;
+        let store = EmbeddedStore::open(options).unwrap();
+        write(&store).await.unwrap();
+        store.close().await.unwrap();
+        drop(store);
+        self.restart().await;
+    }
+
     pub fn server(&self) -> &Server {
         self.server.as_ref().expect("the server is stopped")
     }
@@ -83,6 +100,10 @@ impl Broker {
 
     pub async fn put(&self, path: &str, body: impl ToString) -> Reply {
         Reply::to(self.request(Method::PUT, path).body(body.to_string())).await
+    }
+
+    pub async fn patch(&self, path: &str, body: impl ToString) -> Reply {
+        Reply::to(self.request(Method::PATCH, path).body(body.to_string())).await
     }
 
     pub async fn advance(&self, by: &str) {
@@ -152,7 +173,8 @@ impl Reply {
             401 => "unauthorized",
             403 => "forbidden",
             404 => "not_found",
-            413 => "too_large",
+            412 => "stale",
+            413 | 431 => "too_large",
             429 => "overloaded",
             503 => "unavailable",
             507 => "storage_full",
@@ -166,7 +188,7 @@ impl Reply {
 }
 
 pub fn client() -> Client {
-    laterq_tls::install_provider();
+    laterq_net::install_provider();
     let client =
         Client::builder().no_proxy().timeout(PATIENCE).redirect(reqwest::redirect::Policy::none());
     // No web site is called, so there is no need to load the system's certificates.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use axum::http::StatusCode;
+use axum::http::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use crate::endpoint::{Endpoint, endless_body};
-use crate::support::{Broker, PATIENCE};
-use crate::{SECRET, put_group, start, trace, until_state};
+use crate::support::{Broker, PATIENCE, Reply};
+use crate::{GROUP, SECRET, put_group, start, trace, until, until_state};
 
 #[tokio::test]
 async fn a_failure_is_retried_after_the_backoff_or_retry_after_and_then_dead() {
@@ -103,17 +103,90 @@ async fn an_endpoint_slower_than_the_lease_keeps_its_message() {
 }
 
 #[tokio::test]
-async fn only_a_host_that_is_still_listed_is_called() {
-    let (mut broker, endpoint) = start(json!({"max_attempts": 1}), json!({})).await;
+async fn retry_after_never_shortens_the_backoff() {
+    let settings = json!({"backoff": ["1h", "3h"], "jitter": 0});
+    let (broker, mut endpoint) = start(settings, json!({})).await;
+    let published = broker.publish("t", json!({"body": 1})).await;
+    for (attempt, retry_after, too_soon) in [(1, "0", "50m"), (2, "7200", "170m")] {
+        let reply = (StatusCode::TOO_MANY_REQUESTS, [("retry-after", retry_after)]);
+        endpoint.call().await.answer(reply);
+        until_state(&broker, &published, "retrying").await;
+        broker.advance(too_soon).await;
+        let waiting = trace(&broker, &published).await;
+        assert_eq!((&waiting["state"], &waiting["attempt"]), (&json!("retrying"), &json!(attempt)));
+        broker.advance("10m").await;
+    }
+    assert_eq!(endpoint.call().await.header("laterq-attempt"), "3");
+}
+
+#[tokio::test]
+async fn an_endpoint_that_is_gone_pauses_the_group_and_nothing_dies() {
+    let (mut broker, mut endpoint) = start(json!({"max_attempts": 1}), json!({})).await;
+    let etag = broker.get(GROUP).await.headers["etag"].clone();
+    broker.publish("t", json!([{"body": 1}, {"body": 2}])).await;
+    for call in [endpoint.call().await, endpoint.call().await] {
+        call.answer(StatusCode::GONE);
+    }
+    until(async || (broker.get(GROUP).await.ok()["leased"] == 0).then_some(())).await;
+    broker.restart().await;
+
+    let paused = broker.get(GROUP).await;
+    let mut group = paused.ok();
+    assert_eq!(json!([group["paused"], group["ready"], group["dead"]]), json!([true, 2, 0]));
+    assert!(group["pause_reason"].as_str().unwrap().contains("410"), "{group}");
+    assert_eq!(paused.headers["etag"], etag);
+    group["lease"] = json!("1m");
+    let put = broker.request(Method::PUT, GROUP).header("if-match", etag).body(group.to_string());
+    assert_eq!(Reply::to(put).await.ok()["pause_reason"], group["pause_reason"]);
+    assert!(!endpoint.has_calls());
+
+    assert_eq!(broker.post(&format!("{GROUP}/resume"), "").await.ok()["pause_reason"], Value::Null);
+    for call in [endpoint.call().await, endpoint.call().await] {
+        assert_eq!(call.header("laterq-attempt"), "1");
+        call.accept();
+    }
+    assert_eq!(broker.post(&format!("{GROUP}/pause"), "").await.ok()["pause_reason"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_former_endpoint_that_is_gone_pauses_nothing() {
+    let (broker, mut old) = start(json!({"backoff": ["1h"], "jitter": 0}), json!({})).await;
+    let published = broker.publish("t", json!({"body": 1})).await;
+    let under_way = old.call().await;
+    let mut new = Endpoint::start().await;
+    put_group(&broker, "g", &new, json!({}), json!({})).await;
+
+    under_way.answer(StatusCode::GONE);
+    until(async || (trace(&broker, &published).await["state"] != "leased").then_some(())).await;
+    assert_eq!(broker.get(GROUP).await.ok()["paused"], false);
+    broker.advance("1h").await;
+    assert_eq!(new.call().await.header("laterq-attempt"), "1");
+}
+
+#[tokio::test]
+async fn messages_wait_unharmed_while_their_host_is_not_listed() {
+    let (mut broker, mut endpoint) = start(json!({"max_attempts": 1}), json!({})).await;
     let by_another_name = format!("http://localhost:{}/", endpoint.address.port());
     let unlisted = json!({"webhook": {"url": by_another_name, "secret": SECRET}});
     broker.put("/v1/topics/t/groups/other", unlisted).await.refused(400, "webhook_hosts");
 
+    let listed = broker.config.clone();
+    broker.until_polls_wait(1).await;
     broker.config.webhook_hosts.clear();
+    broker.server().reload(&broker.config).unwrap();
+    broker.publish("t", json!({"body": "while the relay stops"})).await;
+    broker.until_polls_wait(0).await;
     broker.restart().await;
-    let published = broker.publish("t", json!({"body": 1})).await;
-    assert_dies_of(&broker, &published, "webhook_hosts").await;
+    broker.publish("t", json!({"body": "on a node without the host"})).await;
+    broker.advance("1m").await;
+    let group = broker.get(GROUP).await.ok();
+    assert_eq!(json!([group["ready"], group["dead"]]), json!([2, 0]));
     assert!(!endpoint.has_calls());
+
+    broker.server().reload(&listed).unwrap();
+    for call in [endpoint.call().await, endpoint.call().await] {
+        assert_eq!(call.header("laterq-attempt"), "1");
+    }
 }
 
 /// The error names `cause`, and gives away neither the secret nor the token in the URL.

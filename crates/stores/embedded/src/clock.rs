@@ -4,10 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::SystemTime;
 
-use laterq_core::{Clock, ClockMove, Error, Millis, Now};
-
-/// From 1970 to the year 9000, which leaves room for due times that can still be written down.
-const TEST_CLOCK_RANGE: std::ops::Range<Millis> = 0..221_845_392_000_000;
+use laterq_core::{Clock, ClockMove, Error, Now};
 
 pub(crate) struct SystemClock;
 
@@ -36,15 +33,7 @@ impl StoreClock {
     /// Returns where the clock has landed, and its new offset.
     pub fn shift(&self, change: ClockMove, now: Now) -> Result<(Now, i64), Error> {
         let offset = self.offset_micros.as_ref().ok_or_else(Error::no_test_clock)?;
-        let target_ms = match change {
-            ClockMove::Advance { by_ms } => now.after(by_ms),
-            ClockMove::Set(at) => at,
-        };
-        if !TEST_CLOCK_RANGE.contains(&target_ms) {
-            return Err(Error::invalid("the test clock runs only between the years 1970 and 9000"));
-        }
-        let target = change.target(now);
-        let step = target.micros - now.micros;
-        Ok((target, offset.fetch_add(step, Ordering::Relaxed) + step))
+        let step = change.step_micros(now)?;
+        Ok((change.target(now), offset.fetch_add(step, Ordering::Relaxed) + step))
     }
 }

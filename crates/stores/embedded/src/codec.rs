@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::fault::{Fault, Result};
 
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 pub(crate) const STAMP_BYTES: usize = 16;
 pub(crate) const CHECKSUM_BYTES: usize = 4;
 
@@ -15,10 +15,11 @@ pub(crate) fn stamp(kind: &[u8; 8]) -> Vec<u8> {
     bytes
 }
 
-pub(crate) fn check_stamp(path: &Path, bytes: &[u8], kind: &[u8; 8]) -> Result<()> {
+/// Returns the version.
+pub(crate) fn check_stamp(path: &Path, bytes: &[u8], kind: &[u8; 8]) -> Result<u32> {
     let stamp = bytes.get(..STAMP_BYTES).and_then(checked).and_then(|it| it.strip_prefix(kind));
     match stamp.and_then(|it| it.try_into().ok()).map(u32::from_le_bytes) {
-        Some(FORMAT_VERSION) => Ok(()),
+        Some(version @ 1..=FORMAT_VERSION) => Ok(version),
         Some(version) => Err(Fault::newer_format(format!(
             "{} has format version {version}, and this laterq reads version {FORMAT_VERSION}; upgrade laterq",
             path.display()

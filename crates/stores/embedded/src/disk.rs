@@ -1,7 +1,8 @@
 //! The only way the store reaches files, so that tests can put a faulty disk in its place.
 
 use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::FileExt;
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FallocateFlags;
@@ -23,6 +24,12 @@ pub(crate) trait Disk: Send + Sync {
     fn free_bytes(&self) -> Result<u64>;
     /// Lets another store open the folder.
     fn unlock(&self);
+
+    /// The size of all files together.
+    fn used_bytes(&self) -> Result<u64> {
+        // A merge may remove a file once it is listed.
+        Ok(self.list()?.iter().filter_map(|name| self.open(name).ok()?.size().ok()).sum())
+    }
 }
 
 pub(crate) trait DiskFile: Send + Sync {
@@ -31,6 +38,7 @@ pub(crate) trait DiskFile: Send + Sync {
     fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>>;
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<()>;
     fn truncate(&self, size: u64) -> Result<()>;
+    /// Fails also if the file is no longer under its name, since no restart would find it.
     fn sync(&self) -> Result<()>;
 
     /// Waits until the disk has taken all before `offset`, and starts on the rest. It makes nothing
@@ -48,6 +56,7 @@ pub(crate) trait DiskFile: Send + Sync {
 pub(crate) struct Folder {
     path: PathBuf,
     handle: File,
+    identity: Identity,
     is_writable: bool,
 }
 
@@ -66,8 +75,9 @@ impl Folder {
     /// Locks a folder for reading.
     pub fn lock(path: &Path) -> Result<Self> {
         let handle = File::open(path).map_err(|error| Fault::io("open", path, error))?;
+        let identity = Identity::of(&handle, path)?;
         match handle.try_lock() {
-            Ok(()) => Ok(Self { path: path.to_owned(), handle, is_writable: false }),
+            Ok(()) => Ok(Self { path: path.to_owned(), handle, identity, is_writable: false }),
             Err(TryLockError::WouldBlock) => Err(Fault::new(format!(
                 "the data folder {} is in use by another laterq server; stop it, or choose another folder with --data",
                 path.display()
@@ -76,8 +86,13 @@ impl Folder {
         }
     }
 
+    /// Keeps the store out of another folder that has taken the place of its own.
+    fn path_of(&self, name: &str) -> Result<PathBuf> {
+        self.identity.check(&self.path).map(|()| self.path.join(name))
+    }
+
     fn file(&self, name: &str, create: bool) -> Result<Box<dyn DiskFile>> {
-        let path = self.path.join(name);
+        let path = self.path_of(name)?;
         let file = File::options()
             .read(true)
             .write(self.is_writable)
@@ -85,7 +100,7 @@ impl Folder {
             .truncate(create)
             .open(&path);
         let file = file.map_err(|error| Fault::io("open", &path, error))?;
-        Ok(Box::new(FolderFile { path, file }))
+        Ok(Box::new(FolderFile { identity: Identity::of(&file, &path)?, path, file }))
     }
 }
 
@@ -95,6 +110,7 @@ impl Disk for Folder {
     }
 
     fn list(&self) -> Result<Vec<String>> {
+        self.identity.check(&self.path)?;
         let names = fs::read_dir(&self.path).and_then(|entries| {
             entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
         });
@@ -110,12 +126,12 @@ impl Disk for Folder {
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {
-        let to = self.path.join(to);
+        let to = self.path_of(to)?;
         fs::rename(self.path.join(from), &to).map_err(|error| Fault::io("replace", &to, error))
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        let path = self.path.join(name);
+        let path = self.path_of(name)?;
         fs::remove_file(&path).map_err(|error| Fault::io("remove", &path, error))
     }
 
@@ -124,12 +140,12 @@ impl Disk for Folder {
     }
 
     fn allocate(&self, name: &str, bytes: u64) -> Result<()> {
-        let path = self.path.join(name);
+        let path = self.path_of(name)?;
         let file = File::options().write(true).create(true).truncate(false).open(&path);
         let allocate = |file| Ok(rustix::fs::fallocate(file, FallocateFlags::empty(), 0, bytes)?);
         match file.and_then(allocate) {
             // Such a file system cannot promise space, and the store must still run on it.
-            Err(error) if error.kind() == std::io::ErrorKind::Unsupported => Ok(()),
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(()),
             outcome => outcome.map_err(|error| Fault::io("allocate", &path, error)),
         }
     }
@@ -146,9 +162,44 @@ impl Disk for Folder {
     }
 }
 
+/// A device and an inode.
+#[derive(PartialEq, Eq)]
+struct Identity(u64, u64);
+
+impl Identity {
+    fn of(file: &File, path: &Path) -> Result<Self> {
+        let found = file.metadata().map_err(|error| Fault::io("measure", path, error))?;
+        Ok(Self(found.dev(), found.ino()))
+    }
+
+    fn at(path: &Path) -> std::io::Result<Self> {
+        // This asks for no time. Once a file's times have been read, Linux updates them at its next
+        // write, which can cost each sync of the log a second write. Some sandboxes refuse the call.
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+
+            if let Ok(found) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO) {
+                return Ok(Self(makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino));
+            }
+        }
+        fs::metadata(path).map(|found| Self(found.dev(), found.ino()))
+    }
+
+    /// Fails if `path` is known to lead elsewhere, or nowhere.
+    fn check(&self, path: &Path) -> Result<()> {
+        let is_gone = match Self::at(path) {
+            Ok(found) => found != *self,
+            Err(error) => matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+        };
+        if is_gone { Err(Fault::lost(path)) } else { Ok(()) }
+    }
+}
+
 struct FolderFile {
     path: PathBuf,
     file: File,
+    identity: Identity,
 }
 
 impl FolderFile {
@@ -181,7 +232,8 @@ impl DiskFile for FolderFile {
     }
 
     fn sync(&self) -> Result<()> {
-        self.file.sync_data().map_err(|error| Fault::failed_sync(&self.path, error))
+        self.file.sync_data().map_err(|error| Fault::failed_sync(&self.path, error))?;
+        self.identity.check(&self.path)
     }
 
     #[cfg(target_os = "linux")]
@@ -198,7 +250,7 @@ impl DiskFile for FolderFile {
             let failed = unsafe { libc::sync_file_range(file, start as _, len as _, flags) } != 0;
             // Some sandboxes lack the call. Any other error is reported only once: not by the sync.
             let error = failed.then(std::io::Error::last_os_error);
-            if let Some(error) = error.filter(|it| it.kind() != std::io::ErrorKind::Unsupported) {
+            if let Some(error) = error.filter(|it| it.kind() != ErrorKind::Unsupported) {
                 return Err(Fault::failed_sync(&self.path, error));
             }
         }

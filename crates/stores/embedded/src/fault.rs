@@ -27,6 +27,8 @@ enum Cause {
     /// The system refused a call, which may work another time.
     Refused(io::ErrorKind),
     NewerFormat,
+    /// Files were taken from under the running store.
+    Loss,
     Lasting,
 }
 
@@ -42,7 +44,24 @@ impl Fault {
 
     /// The system may have dropped the unsynced pages, so trying again would prove nothing.
     pub fn failed_sync(path: &Path, error: io::Error) -> Self {
-        Self { cause: Cause::Lasting, ..Self::io("sync", path, error) }
+        Self::io("sync", path, error).lasting()
+    }
+
+    pub fn lasting(self) -> Self {
+        if self.is_temporary() { Self { cause: Cause::Lasting, ..self } } else { self }
+    }
+
+    /// What the store answers once this has stopped it.
+    pub fn into_stop(self) -> Self {
+        Self { message: format!("the store has stopped: {self}").into(), ..self.lasting() }
+    }
+
+    pub fn lost(path: &Path) -> Self {
+        let message = format!(
+            "{} was removed or replaced while laterq was running; put the data folder back, or restore a backup, and restart laterq",
+            path.display()
+        );
+        Self { message: message.into(), cause: Cause::Loss }
     }
 
     pub fn newer_format(message: String) -> Self {
@@ -59,7 +78,7 @@ impl Fault {
         Self::new("the data folder holds a row that this version of laterq cannot read")
     }
 
-    pub fn may_pass(&self) -> bool {
+    pub fn is_temporary(&self) -> bool {
         matches!(self.cause, Cause::Refused(_))
     }
 
@@ -68,6 +87,10 @@ impl Fault {
             self.cause,
             Cause::Refused(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
         )
+    }
+
+    pub fn is_loss(&self) -> bool {
+        self.cause == Cause::Loss
     }
 
     pub fn is_newer_format(&self) -> bool {
@@ -82,15 +105,15 @@ impl Fault {
     }
 }
 
-pub(crate) trait OrPassing {
-    /// Moves a fault that may pass into the inner result, so that `?` lets only others through.
-    fn or_passing(self) -> Result<Result<()>>;
+pub(crate) trait OrTemporary {
+    /// Moves a temporary fault into the inner result, so that `?` lets only others through.
+    fn or_temporary(self) -> Result<Result<()>>;
 }
 
-impl OrPassing for Result<()> {
-    fn or_passing(self) -> Result<Result<()>> {
+impl OrTemporary for Result<()> {
+    fn or_temporary(self) -> Result<Result<()>> {
         match self {
-            Err(fault) if !fault.may_pass() => Err(fault),
+            Err(fault) if !fault.is_temporary() => Err(fault),
             outcome => Ok(outcome),
         }
     }
@@ -98,12 +121,12 @@ impl OrPassing for Result<()> {
 
 /// Why a recurring task failed last time, if it did.
 #[derive(Default)]
-pub(crate) struct Trouble(Mutex<Option<Fault>>);
+pub(crate) struct LastFault(Mutex<Option<Fault>>);
 
-impl Trouble {
-    /// Says whether the task failed in a way that may pass, and logs that once.
+impl LastFault {
+    /// Says whether the task failed with a temporary fault, and logs that once.
     pub fn note(&self, outcome: Result<()>) -> Result<bool> {
-        let fault = outcome.or_passing()?.err();
+        let fault = outcome.or_temporary()?.err();
         let mut last = self.0.lock();
         if let Some(fault) = fault.as_ref().filter(|_| last.is_none()) {
             tracing::error!("{fault}; trying again");

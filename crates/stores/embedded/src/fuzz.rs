@@ -8,6 +8,7 @@ use laterq_testkit::ManualClock;
 
 use crate::disk::Folder;
 use crate::fault::Result;
+use crate::memory::Shares;
 use crate::queue::Queues;
 use crate::tables::Tables;
 use crate::tree::{Effect, Entry, Key, Tree, TreeKind};
@@ -20,7 +21,7 @@ const MAX_TURNS: usize = 100_000;
 fn a_mutated_log_payload_is_replayed_or_refused() {
     let sound = payload(&sample_rows());
     assert!(replay_and_tour(&sound, true).unwrap() > 0);
-    fuzz(100, |mutator| _ = replay_and_tour(&mutator.bytes(&sound), mutator.rng.bool()));
+    fuzz(100, |mutator| _ = replay_and_tour(&mutator.bytes(&sound), mutator.flip()));
 }
 
 #[test]
@@ -28,12 +29,13 @@ fn a_mutated_row_is_read_or_refused() {
     let sound = sample_rows();
     fuzz(100, |mutator| {
         let mut rows = sound.clone();
-        let Row { value, .. } = mutator.rng.choice(&mut rows).unwrap();
+        let victim = mutator.below(rows.len());
+        let Row { value, .. } = &mut rows[victim];
         *value = match str::from_utf8(value) {
             Ok(json) if json.starts_with('{') => mutator.json(json).into(),
             _ => mutator.bytes(value),
         };
-        _ = replay_and_tour(&payload(&rows), mutator.rng.bool());
+        _ = replay_and_tour(&payload(&rows), mutator.flip());
     });
 }
 
@@ -76,8 +78,9 @@ fn replay_and_tour(payload: &[u8], from_runs: bool) -> Result<usize> {
     let trees = TreeKind::ALL.map(|kind| Tree::new(kind, &[]));
     let mut tables = Tables::new(trees, store.shared.log.clone(), usize::MAX);
     tables.replay(payload)?;
+    let shares = Shares::new(&Options::new(folder.path()), u64::MAX);
     *store.shared.queues.lock() =
-        Queues::load(tables, HASH_KEY, Default::default(), store.shared.clock.now())?;
+        Queues::load(tables, HASH_KEY, Default::default(), shares, store.shared.clock.now())?;
     if from_runs {
         _ = store.settle_files();
     }

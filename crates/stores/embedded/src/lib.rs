@@ -1,9 +1,11 @@
 //! The embedded store: a write-ahead log with group commit, and behind it files in due order.
 //!
 //! From the bottom up: `disk` reaches files; `log` and `tree` keep rows in them, `tables` joins the
-//! two and `files` flushes, merges and recovers them; `queue` gives the rows their meaning; `store`
-//! offers that as a [`laterq_core::Store`]. `docs/storage.md` describes the design and the format.
+//! two, and `files` says which files count; `queue` gives the rows their meaning; `shared` puts all
+//! that behind one lock, for `background` to flush and merge and for `store` to offer as a
+//! [`laterq_core::Store`]. `docs/internals/storage.md` describes the design and the format.
 
+mod admission;
 mod background;
 mod clock;
 mod codec;
@@ -14,17 +16,21 @@ mod files;
 #[cfg(test)]
 mod fuzz;
 mod log;
+mod memory;
 mod open;
+mod options;
 mod queue;
 mod repair;
 mod shared;
 mod signal;
 #[cfg(test)]
 mod simulation;
+mod steps;
 mod store;
 mod tables;
 mod tree;
 
 pub use fault::OpenError;
-pub use open::{EmbeddedStore, Options};
+pub use open::EmbeddedStore;
+pub use options::Options;
 pub use repair::{Checked, Salvaged, check, salvage};

@@ -1,46 +1,23 @@
 //! Opening the store, and the threads that live as long as it does.
 
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use laterq_core::{Clock, Quotas};
 use parking_lot::Mutex;
 
 use crate::background;
-use crate::clock::{StoreClock, SystemClock};
+use crate::clock::StoreClock;
 use crate::disk::{Disk, Folder};
 use crate::fault::{Fault, OpenError, Result};
-use crate::files::{self, Files, Recovered};
+use crate::files::{self, Recovered};
 use crate::log::LogWriter;
+use crate::memory::Shares;
+use crate::options::Options;
 use crate::queue::{self, Queues};
 use crate::shared::Shared;
-
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Options {
-    pub folder: PathBuf,
-    /// Lets the clock be moved. Refused on a folder that was created without it.
-    pub test_clock: bool,
-    pub clock: Arc<dyn Clock>,
-    /// How much is gathered in memory before it is sorted into files. Up to three times this is
-    /// held at once and replayed after a crash, and as much disk space is kept in reserve.
-    pub memtable_bytes: usize,
-    pub quotas: Quotas,
-}
-
-impl Options {
-    pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self {
-            folder: folder.into(),
-            test_clock: false,
-            clock: Arc::new(SystemClock),
-            memtable_bytes: 32 << 20,
-            quotas: Quotas::default(),
-        }
-    }
-}
 
 /// A store in one folder. Dropping it without closing it is as safe as a crash.
 pub struct EmbeddedStore {
@@ -54,6 +31,10 @@ impl EmbeddedStore {
         let open = || {
             let folder = Arc::new(Folder::create(&options.folder)?);
             let store = Self::recover(folder, &options, random_hash_key())?;
+            // After this wait, no cancel is too late for a message that is not due by the clock.
+            let now = store.shared.clock.now().millis();
+            let wait_ms = store.shared.queues.lock().wait_for_horizons_ms(now)?;
+            thread::sleep(Duration::from_millis(wait_ms));
             store.spawn("laterq-log", background::write_log)?;
             store.spawn("laterq-flush", background::flush)?;
             store.spawn("laterq-merge", background::merge)?;
@@ -64,10 +45,10 @@ impl EmbeddedStore {
 
     /// Does now what the background would soon: applies retention, flushes, and merges.
     pub fn settle_files(&self) -> laterq_core::Result<()> {
-        self.shared.transact(|queues, now| Ok(queues.upkeep(now)))?;
-        files::rotate(&self.shared);
-        files::flush_all(&self.shared)?;
-        Ok(files::merge_due(&self.shared, true)?)
+        self.shared.upkeep()?;
+        background::rotate(&self.shared);
+        background::flush_all(&self.shared)?;
+        Ok(background::merge_due(&self.shared, true)?)
     }
 
     /// Opens a store without its threads. `new_hash_key` is used if the folder is new.
@@ -76,18 +57,19 @@ impl EmbeddedStore {
         options: &Options,
         new_hash_key: [u64; 2],
     ) -> Result<Self> {
-        let (log, cache) = (Arc::default(), Arc::default());
-        let Recovered { manifest, tables, untidy } =
-            files::recover(&*disk, options, new_hash_key, &log, &cache)?;
+        let log = Arc::default();
+        let shares = Shares::new(options, disk.used_bytes()? + disk.free_bytes()?);
+        let Recovered { files, hash_key, tables, cleanup } =
+            files::recover(&disk, options, shares, new_hash_key, &log)?;
         let offset = options.test_clock.then(|| queue::clock_offset(&tables)).transpose()?;
         let clock = StoreClock::new(options.clock.clone(), offset);
-        let mut queues = Queues::load(tables, manifest.hash_key, options.quotas, clock.now())?;
+        let mut queues = Queues::load(tables, hash_key, options.quotas, shares, clock.now())?;
         queues.tables.commit();
 
-        let writer = LogWriter::new(disk.clone(), untidy.tidy(&*disk)?);
-        // Enough to flush one memtable, which frees its log file for the next.
-        let files = Files::new(disk, cache, manifest, options.memtable_bytes as u64);
+        let writer = LogWriter::new(disk.clone(), cleanup.run(&*disk)?);
         let shared = Arc::new(Shared::new(queues, log, writer, files, clock));
+        shared.review_space();
+        shared.with_reserve(|| shared.files.raise_format())?;
         Ok(Self { shared, threads: Mutex::default() })
     }
 

@@ -10,7 +10,9 @@ use crate::log::LogFile;
 use crate::queue::{Rebuilt, rebuild};
 use crate::tables::Tables;
 use crate::tree::{Cache, Run, Tree, TreeKind};
-use crate::{EmbeddedStore, Options};
+use crate::{EmbeddedStore, Options, background};
+
+const SALVAGE_CACHE_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
 #[non_exhaustive]
@@ -56,7 +58,8 @@ fn salvage_on(old: &dyn Disk, new: Arc<dyn Disk>) -> Result<Salvaged> {
     let store = EmbeddedStore::recover(new, &options, hash_key)?;
 
     // Damaged runs are read through clean copies, which go when this function ends.
-    let (cache, mut runs, mut copies) = (Arc::<Cache>::default(), Vec::new(), Vec::new());
+    let (cache, mut runs, mut copies) =
+        (Arc::new(Cache::new(SALVAGE_CACHE_BYTES)), Vec::new(), Vec::new());
     let mut harmless_to_topics = 0;
     for &(number, is_sound) in &inspection.runs {
         if is_sound {
@@ -75,8 +78,12 @@ fn salvage_on(old: &dyn Disk, new: Arc<dyn Disk>) -> Result<Salvaged> {
         LogFile::rescue(old, number, |payload| intact.replay(payload))?;
     }
 
+    let shared = &*store.shared;
+    let flush =
+        || background::flush_all(shared).and_then(|()| background::merge_due(shared, false));
+    let adopts_orphans = inspection.problems.len() > harmless_to_topics;
     let Rebuilt { topics, messages } =
-        rebuild(&intact, &store.shared, inspection.problems.len() > harmless_to_topics)?;
+        rebuild(&intact, &shared.queues, &flush, shared.clock.now(), adopts_orphans)?;
     Ok(Salvaged { checked: summary(&inspection), topics, messages })
 }
 

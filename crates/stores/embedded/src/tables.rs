@@ -1,5 +1,6 @@
 //! The three trees, written through the log.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -20,6 +21,8 @@ pub(crate) struct Tables {
     /// The log entries of the open commit.
     batch: Vec<u8>,
     value: Vec<u8>,
+    /// What the open step has read, weighed as bytes written.
+    read_cost: Cell<usize>,
     committed: CommitNumber,
     memtable_bytes: usize,
     active_bytes: usize,
@@ -27,6 +30,8 @@ pub(crate) struct Tables {
     pub active_since: Option<Instant>,
     /// The last memtables were frozen because they were full.
     pub is_busy: bool,
+    /// How often the memtables have been frozen.
+    pub freezes: u32,
 }
 
 impl Tables {
@@ -36,11 +41,13 @@ impl Tables {
             log,
             batch: Vec::new(),
             value: Vec::new(),
+            read_cost: Cell::default(),
             committed: 0,
             memtable_bytes,
             active_bytes: 0,
             active_since: None,
             is_busy: false,
+            freezes: 0,
         }
     }
 
@@ -52,8 +59,8 @@ impl Tables {
         &mut self.trees[kind as usize]
     }
 
-    pub fn timeline(&self) -> &Tree {
-        self.tree(TreeKind::Timeline)
+    pub fn messages(&self) -> &Tree {
+        self.tree(TreeKind::Messages)
     }
 
     pub fn index(&self) -> &Tree {
@@ -86,6 +93,27 @@ impl Tables {
         self.batch.len()
     }
 
+    pub fn charge_read(&self, cost: usize) {
+        self.read_cost.set(self.read_cost.get() + cost);
+    }
+
+    pub fn read_cost(&self) -> usize {
+        self.read_cost.get()
+    }
+
+    pub fn forget_reads(&self) {
+        self.read_cost.set(0);
+    }
+
+    /// About how much memory the memtables that are filling take.
+    pub fn active_bytes(&self) -> usize {
+        self.active_bytes
+    }
+
+    pub fn memtable_bytes(&self) -> usize {
+        self.memtable_bytes
+    }
+
     pub fn open_commit(&self) -> CommitNumber {
         self.committed + 1
     }
@@ -100,11 +128,12 @@ impl Tables {
 
     /// How many sets of memtables wait to become runs.
     pub fn frozen(&self) -> usize {
-        self.timeline().frozen.len()
+        self.messages().frozen.len()
     }
 
     /// Hands the writes so far to the log, and returns the commit that covers all that can be read.
     pub fn commit(&mut self) -> CommitNumber {
+        self.forget_reads();
         if !self.batch.is_empty() {
             self.hand_over(self.active_bytes >= self.memtable_bytes);
         }
@@ -130,6 +159,7 @@ impl Tables {
     /// Each frozen set of memtables holds the entries of exactly one log file.
     pub fn freeze(&mut self) {
         self.trees.iter_mut().for_each(Tree::freeze);
+        self.freezes = self.freezes.wrapping_add(1);
         self.active_bytes = 0;
         self.active_since = None;
     }
@@ -139,6 +169,8 @@ impl Tables {
         self.log.append(self.committed, &self.batch, ends_file);
         self.batch.clear();
         self.batch.shrink_to(KEPT_BUFFER_BYTES);
+        self.value.clear();
+        self.value.shrink_to(KEPT_BUFFER_BYTES);
         if ends_file {
             self.is_busy = self.active_bytes >= self.memtable_bytes;
             self.freeze();

@@ -19,11 +19,19 @@ fn a_short_retention_removes_only_what_has_outlived_it() {
     check_against_model(Retention::Short, 50, Folder::new);
 }
 
-struct Folder(TempDir);
+#[test]
+fn leases_that_are_only_on_disk_behave_as_the_others() {
+    check_against_model(Retention::Long, 25, || Folder { memory_bytes: 8 << 10, ..Folder::new() });
+}
+
+struct Folder {
+    folder: TempDir,
+    memory_bytes: usize,
+}
 
 impl Folder {
     fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self { folder: TempDir::new().unwrap(), memory_bytes: 1 << 30 }
     }
 }
 
@@ -31,7 +39,8 @@ impl Subject for Folder {
     type Store = EmbeddedStore;
 
     fn open(&self, clock: Arc<dyn Clock>) -> EmbeddedStore {
-        let mut options = Options::new(self.0.path());
+        let mut options = Options::new(self.folder.path());
+        options.memory_bytes = self.memory_bytes;
         options.clock = clock;
         options.memtable_bytes = 4096;
         EmbeddedStore::open(options).unwrap()

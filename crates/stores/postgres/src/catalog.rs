@@ -1,43 +1,61 @@
 //! Topics and groups: their settings and counts.
 
 use data_encoding::HEXLOWER;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use laterq_core::*;
+use laterq_remote::page_of_topics;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::arguments::{Argument, number};
-use crate::link::About;
+use crate::expected::as_text;
+use crate::link::{LONGEST_BULK_CALL, Subject};
 use crate::node::Node;
 use crate::rows::{Column, get, unexpected};
 
 impl Node {
-    /// Creates a topic if it is missing, and with `settings` sets them.
-    pub async fn put_topic(&self, topic: &str, settings: Option<TopicSettings>) -> Result<()> {
-        let sql = "CALL laterq.put_topic($2, $3, $4, $5)";
-        let (retention_ms, window_ms) =
-            settings.map(|it| (it.retention_ms, it.dedup_window_ms)).unzip();
-        let quota = number(self.link.quotas.topics);
-        let arguments: [&dyn Argument; _] = [&topic, &quota, &retention_ms, &window_ms];
-        self.link.query(About::topic(topic), sql, &arguments).await.map(drop)
+    pub async fn ensure_topic(&self, topic: &str) -> Result<()> {
+        self.save_topic(topic, &Expected::Anything, None).await
     }
 
-    pub async fn delete_topic(&self, topic: &str) -> Result<()> {
-        let sql = "CALL laterq.delete_topic($now, $2)";
-        self.link.query(About::topic(topic), sql, &[&topic]).await?;
+    /// Creates a topic if it is missing, and with `settings` sets them.
+    pub async fn save_topic(
+        &self,
+        topic: &str,
+        expected: &Expected<TopicSettings>,
+        settings: Option<TopicSettings>,
+    ) -> Result<()> {
+        let sql = "CALL laterq.save_topic($commit, $2, $3, $4, $5, $6, NULL)";
+        let (retention_ms, window_ms) =
+            settings.map(|it| (it.retention_ms, it.dedup_window_ms)).unzip();
+        let (expected, quota) = (as_text(expected, topic_text), number(self.link.quotas.topics));
+        let arguments: [&dyn Argument; _] = [&topic, &expected, &quota, &retention_ms, &window_ms];
+        self.link.query(Subject::topic(topic), sql, &arguments).await.map(drop)
+    }
+
+    pub async fn delete_topic(
+        &self,
+        topic: &str,
+        expected: &Expected<TopicSettings>,
+    ) -> Result<()> {
+        let sql = "CALL laterq.delete_topic($now, $commit, $2, $3, NULL)";
+        self.link
+            .query(Subject::topic(topic), sql, &[&topic, &as_text(expected, topic_text)])
+            .await?;
         self.watcher.wake(Wake::Settings { topic, group: None });
         self.watcher.wake(Wake::Upkeep { at: self.now() });
         Ok(())
     }
 
     /// Without `settings`, it creates a group with the default ones, unless there is or was one.
-    pub async fn put_group(
+    pub async fn save_group(
         &self,
-        about: About<'_>,
+        subject: Subject<'_>,
+        expected: &Expected<GroupSettings>,
         settings: Option<&GroupSettings>,
     ) -> Result<()> {
-        let (is_put, defaults) = (settings.is_some(), GroupSettings::default());
+        let expected = self.group_text(subject, expected).await?;
+        let (replaces, defaults) = (settings.is_some(), GroupSettings::default());
         let settings = settings.unwrap_or(&defaults);
         let as_bytea = |tag: &String| format!("\\x{}", HEXLOWER.encode(tag.as_bytes()));
         let rules = json!({
@@ -51,93 +69,116 @@ impl Node {
             "is_ordered": settings.ordered,
             "rate": settings.rate,
         });
-        let sql = "CALL laterq.put_group($now, $2, $3, $4, $5, $6, $7)";
+        let sql = "CALL laterq.save_group($now, $commit, $2, $3, $4, $5, $6, $7, $8, NULL)";
         let (rules, start) = (rules.to_string(), start_time(settings.start));
         let quota = number(self.link.quotas.groups_per_topic);
         let arguments: [&dyn Argument; _] =
-            [&about.topic, &about.group, &rules.as_str(), &start, &quota, &is_put];
-        self.link.query(about, sql, &arguments).await?;
-        if is_put {
-            self.watcher.wake(Wake::Settings { topic: about.topic, group: Some(about.group) });
+            [&subject.topic, &subject.group, &expected, &rules.as_str(), &start, &quota, &replaces];
+        self.link.query(subject, sql, &arguments).await?;
+        if replaces {
+            self.watcher.wake(Wake::Settings { topic: subject.topic, group: Some(subject.group) });
         }
         Ok(())
     }
 
     /// Steers a group, or with `None` deletes it.
-    pub async fn steer_group(&self, about: About<'_>, steer: Option<Steer>) -> Result<()> {
+    pub async fn steer_group(
+        &self,
+        subject: Subject<'_>,
+        expected: &Expected<GroupSettings>,
+        steer: Option<Steer>,
+    ) -> Result<()> {
+        let expected = self.group_text(subject, expected).await?;
         let (how, start) = match steer {
             Some(Steer::Pause) => ("pause", None),
             Some(Steer::Resume) => ("resume", None),
             Some(Steer::Seek(to)) => ("seek", start_time(to)),
             None => ("delete", None),
         };
-        let (About { topic, group }, sql) =
-            (about, "CALL laterq.steer_group($now, $2, $3, $4, $5)");
-        self.link.query(about, sql, &[&topic, &group, &how, &start]).await?;
+        let (Subject { topic, group }, sql) =
+            (subject, "CALL laterq.steer_group($now, $commit, $2, $3, $4, $5, $6, NULL)");
+        self.link
+            .row_within(LONGEST_BULK_CALL, subject, sql, &[&topic, &group, &expected, &how, &start])
+            .await?;
         match steer {
             Some(_) => self.wake_receives(topic, Some(group), self.now()),
-            None => self.watcher.wake(Wake::Settings { topic, group: Some(group) }),
+            None => {
+                self.watcher.wake(Wake::Settings { topic, group: Some(group) });
+                self.watcher.wake(Wake::Upkeep { at: self.now() });
+            }
         }
         Ok(())
     }
 
-    /// The topic, with the named group alone if there is a name.
-    pub async fn describe(&self, about: About<'_>) -> Result<TopicInfo> {
-        let sql = "CALL laterq.describe($now, $2, nullif($3, ''), NULL)";
-        let row = self.link.row(about, sql, &[&about.topic, &about.group]).await?;
-        let info =
-            get::<Option<&str>>(&row, "info")?.ok_or_else(|| Error::no_topic(about.topic))?;
-        let StoredTopic { settings, scheduled, groups } = parse(info)?;
-        let groups = groups.into_iter().map(StoredGroup::into_info).collect::<Result<_>>()?;
-        Ok(TopicInfo { name: about.topic.to_owned(), settings, scheduled, groups })
+    /// Equal settings need not be equal JSON, so they are compared here, and the routine then
+    /// expects the text that they were read from.
+    async fn group_text(
+        &self,
+        subject: Subject<'_>,
+        expected: &Expected<GroupSettings>,
+    ) -> Result<Option<String>> {
+        if !matches!(expected, Expected::Exactly(_)) {
+            return Ok(as_text(expected, |_| String::new()));
+        }
+        let sql = "SELECT start, settings FROM laterq.find_group(laterq.find_topic($2), $3)";
+        let row = self.link.row(subject, sql, &[&subject.topic, &subject.group]).await?;
+        let (start, settings) = (get(&row, "start")?, get(&row, "settings")?);
+        expected.check(Some(&group_settings(start, settings)?))?;
+        Ok(Some([start, settings].concat()))
     }
 
-    pub async fn describe_group(&self, about: About<'_>) -> Result<GroupInfo> {
-        let group = self.describe(about).await?.groups.pop();
-        group.ok_or_else(|| Error::no_group(about.topic, about.group))
+    /// The topic, with the named group alone if there is a name.
+    pub async fn describe(&self, subject: Subject<'_>) -> Result<TopicInfo> {
+        let sql = "CALL laterq.describe($now, $2, nullif($3, ''), NULL)";
+        let row = self.link.row(subject, sql, &[&subject.topic, &subject.group]).await?;
+        let info =
+            get::<Option<&str>>(&row, "info")?.ok_or_else(|| Error::no_topic(subject.topic))?;
+        let StoredTopic { settings, scheduled, groups } = parse(info)?;
+        let groups = groups.into_iter().map(StoredGroup::into_info).collect::<Result<_>>()?;
+        Ok(TopicInfo { name: subject.topic.to_owned(), settings, scheduled, groups })
+    }
+
+    pub async fn describe_group(&self, subject: Subject<'_>) -> Result<GroupInfo> {
+        let group = self.describe(subject).await?.groups.pop();
+        group.ok_or_else(|| Error::no_group(subject.topic, subject.group))
     }
 
     pub async fn topics(&self, page: &PageRequest) -> Result<Page<TopicInfo>> {
-        let sql = "SELECT name FROM laterq.topics WHERE name > $2 ORDER BY name LIMIT $3";
-        let Page { items, next } = self.page_by_name(About::default(), sql, page).await?;
-        let describe = |name: Result<String>| async move {
-            match self.describe(About::topic(&name?)).await {
-                Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-                described => described.map(Some),
-            }
-        };
-        let names: Vec<_> = items.iter().map(|row| get(row, "name")).collect();
-        let infos: Vec<_> = stream::iter(names).map(describe).buffered(4).try_collect().await?;
-        Ok(Page { items: infos.into_iter().flatten().collect(), next })
+        let sql =
+            "SELECT name, true AS fits FROM laterq.topics WHERE name > $2 ORDER BY name LIMIT $3";
+        let Page { items, next } = self.page_by_name(Subject::default(), sql, page).await?;
+        let names = items.iter().map(|row| get(row, "name")).collect::<Result<Vec<String>>>()?;
+        let describe = |name: String| async move { self.describe(Subject::topic(&name)).await };
+        page_of_topics(Page { items: names, next }, page, 4, describe).await
     }
 
-    /// In `sql`, `$2` is the name to start after, `$3` the number of rows and `$4` the topic.
+    /// In `sql`, `$2` is the name to start after, `$3` the number of rows, `$4` the topic and `$5`
+    /// the room. The page ends before a row whose `fits` is false.
     pub async fn page_by_name(
         &self,
-        about: About<'_>,
+        subject: Subject<'_>,
         sql: &str,
         page: &PageRequest,
     ) -> Result<Page<tokio_postgres::Row>> {
-        let after = page.cursor.as_deref().map(|cursor| {
-            let name = cursor.strip_prefix("after-").filter(|name| check_name("", name).is_ok());
-            name.ok_or_else(Error::bad_cursor)
-        });
-        let (after, rows) =
-            (after.transpose()?.unwrap_or(""), number(page.limit.saturating_add(1)));
-        let mut items = self.link.query(about, sql, &[&after, &rows, &about.topic]).await?;
-        let has_more = items.len() > page.limit;
-        items.truncate(page.limit);
+        let (after, rows) = (page.after_name()?, number(page.limit.saturating_add(1)));
+        let mut items = self
+            .link
+            .query(subject, sql, &[&after, &rows, &subject.topic, &number(page.room.max(1))])
+            .await?;
+        let fitting = items.iter().take(page.limit).take_while(|row| get(row, "fits") == Ok(true));
+        let length = fitting.count();
+        let has_more = items.len() > length;
+        items.truncate(length);
         let last = items.last().filter(|_| has_more).map(|row| get::<&str>(row, "name"));
-        let next = last.transpose()?.map(|name| format!("after-{name}"));
+        let next = last.transpose()?.map(cursor_after);
         Ok(Page { items, next })
     }
 
     pub async fn forecast(&self, topic: &str, buckets: Buckets) -> Result<Vec<u64>> {
-        let sql =
-            "CALL laterq.forecast($now, $2, $3::bigint / 60000, $4::bigint / 60000, $5, NULL)";
-        let arguments: [&dyn Argument; _] =
-            [&topic, &buckets.from, &buckets.step_ms, &number(buckets.count)];
-        let row = self.link.row(About::topic(topic), sql, &arguments).await?;
+        let sql = "CALL laterq.forecast($now, $2, $3, $4, $5, NULL)";
+        let (from, step) = (buckets.from / MINUTE_MS, buckets.step_ms / MINUTE_MS);
+        let arguments: [&dyn Argument; _] = [&topic, &from, &step, &number(buckets.count)];
+        let row = self.link.row(Subject::topic(topic), sql, &arguments).await?;
         Ok(Column::<i64>::of(&row, "counts")?.entries().map(|count| count.max(0) as u64).collect())
     }
 }
@@ -149,6 +190,15 @@ fn start_time(start: Start) -> Option<Millis> {
         Start::Now => None,
         Start::At(at) => Some(at),
     }
+}
+
+/// As `laterq.expect_topic` writes it.
+fn topic_text(settings: &TopicSettings) -> String {
+    format!("{} {}", settings.retention_ms, settings.dedup_window_ms)
+}
+
+fn group_settings(start: &str, settings: &str) -> Result<GroupSettings> {
+    Ok(GroupSettings { start: parse(start)?, ..parse(settings)? })
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
@@ -179,7 +229,7 @@ struct StoredGroup {
 impl StoredGroup {
     fn into_info(self) -> Result<GroupInfo> {
         let Self { name, paused, ready, leased, retrying, dead, lag_ms, .. } = self;
-        let settings = GroupSettings { start: parse(&self.start)?, ..parse(&self.settings)? };
+        let settings = group_settings(&self.start, &self.settings)?;
         let counts = GroupCounts { ready, leased, retrying, dead, lag_ms };
         Ok(GroupInfo { name, settings, paused, counts })
     }

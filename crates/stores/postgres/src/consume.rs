@@ -4,41 +4,53 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use laterq_core::*;
+use laterq_remote::SettleKind;
 use tokio_postgres::Row;
 
 use crate::arguments::{Argument, bytes, number};
+use crate::confirm::{Confirmed, HORIZON};
 use crate::find::reason_words;
-use crate::link::About;
+use crate::link::Subject;
 use crate::node::Node;
 use crate::rows::{Column, content, get, plausible_ids};
 
 impl Node {
-    pub async fn receive(&self, about: About<'_>, request: Receive) -> Result<Received> {
-        let sql = "CALL laterq.receive($now, $2, $3, $4, $5, $6, $7,
-            NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)";
-        let max = number(request.max.min(MAX_LEASES_PER_GROUP));
+    /// Waits for no sync, as long as the horizon covers its messages and the standby has them.
+    pub async fn receive(&self, subject: Subject<'_>, request: Receive) -> Result<Received> {
+        let Confirmed { epoch, began, safe_xid, .. } = self.confirmed()?;
+        if began.elapsed() > HORIZON {
+            // Commits are stalled, so leases would be taken for a reply that cannot be sent.
+            self.confirm(epoch).await?;
+        }
+        let sql = "CALL laterq.receive($now, $2, $3, $4, $5, $6, $7, $8, $9,
+            NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)";
+        let (max, room) = (number(request.max.min(MAX_LEASES_PER_GROUP)), number(request.room));
         // Random, as a crash of the server can lose leases, and wind a sequence back with them.
-        let (token, horizon_ms) = (fastrand::i64(0..), self.horizon_ms());
+        let (token, sleep_ms) = (fastrand::i64(0..), self.sleep_ms());
+        let Subject { topic, group } = subject;
         let arguments: [&dyn Argument; _] =
-            [&about.topic, &about.group, &max, &request.lease_ms, &token, &horizon_ms];
-        let row = self.link.row(about, sql, &arguments).await?;
-        Ok(Received { deliveries: deliveries(&row, token)?, next_at: get(&row, "next_at")? })
+            [&topic, &group, &max, &room, &request.lease_ms, &token, &sleep_ms, &safe_xid];
+        let row = self.link.row(subject, sql, &arguments).await?;
+        let last_at = Column::<Millis>::of(&row, "joined_ats")?.entries().max();
+        let horizon = Some(self.confirmed()?).filter(|it| it.epoch == epoch).map(|it| it.horizon);
+        if last_at > horizon || get::<Option<bool>>(&row, "is_recent")? == Some(true) {
+            self.confirm(epoch).await?;
+        }
+        Ok(Received {
+            deliveries: deliveries(&row, token)?,
+            next_at: get(&row, "next_at")?,
+            needs_room: get::<Option<i64>>(&row, "needs_bytes")?.map(|bytes| bytes as usize),
+        })
     }
 
     pub async fn settle(
         &self,
-        about: About<'_>,
+        subject: Subject<'_>,
         receipts: Vec<String>,
         settlement: &Settlement,
     ) -> Result<Settled> {
-        let (how, span_ms, error) = match settlement {
-            Settlement::Ack => ("ack", None, None),
-            Settlement::Nack { error, delay_ms, dead } => {
-                (if *dead { "reject" } else { "nack" }, *delay_ms, bytes(error))
-            }
-            Settlement::Snooze { delay_ms } => ("snooze", Some(*delay_ms), None),
-            Settlement::Extend { lease_ms } => ("extend", *lease_ms, None),
-        };
+        let (kind, span_ms, error) = SettleKind::of(settlement);
+        let (how, error) = (kind.word(), error.map(str::as_bytes));
         let (mut numbers, mut distinct) = (HashMap::new(), Vec::new());
         let mut number_of = |receipt: Receipt| {
             *numbers.entry(receipt).or_insert_with(|| {
@@ -51,17 +63,19 @@ impl Node {
         let column = |field: fn(&Receipt) -> i64| distinct.iter().map(field).collect::<Vec<_>>();
         let [joined_ats, seqs, tokens] =
             [column(|it| it.joined_at), column(|it| it.seq), column(|it| it.token)];
-        let sql = "CALL laterq.settle($now, $2, $3, $4, $5, $6, $7, $8, $9, NULL, NULL)";
+        let sql =
+            "CALL laterq.settle($now, $commit, $2, $3, $4, $5, $6, $7, $8, $9, NULL, NULL, NULL)";
         let arguments: [&dyn Argument; _] =
-            [&about.topic, &about.group, &joined_ats, &seqs, &tokens, &how, &span_ms, &error];
-        let row = self.link.row(about, sql, &arguments).await?;
+            [&subject.topic, &subject.group, &joined_ats, &seqs, &tokens, &how, &span_ms, &error];
+        let row = self.link.row(subject, sql, &arguments).await?;
         if let Some(at) = get(&row, "wake_at")? {
-            self.wake_receives(about.topic, Some(about.group), at);
+            self.wake_receives(subject.topic, Some(subject.group), at);
         }
 
         let mut good: HashSet<i64> = Column::of(&row, "good")?.entries().collect();
         // Only an extension leaves a receipt good for its repeat in the same call.
-        let mut counts = |n| if how == "extend" { good.contains(&n) } else { good.remove(&n) };
+        let mut counts =
+            |n| if kind == SettleKind::Extend { good.contains(&n) } else { good.remove(&n) };
         let mut settled = Settled::default();
         for (receipt, number) in receipts.into_iter().zip(numbered) {
             if number.is_some_and(&mut counts) {
@@ -75,40 +89,35 @@ impl Node {
 
     pub async fn resolve_dead(
         &self,
-        about: About<'_>,
+        subject: Subject<'_>,
         selection: &DeadSelection,
         action: DeadAction,
     ) -> Result<u64> {
-        let spread_ms = match action {
-            DeadAction::Redrive { spread_ms } => Some(spread_ms),
-            DeadAction::Discard => None,
-        };
+        let spread_ms = action.spread_ms();
         let (ids, filter) = match selection {
             DeadSelection::Ids(ids) => {
                 (Some(plausible_ids(ids.iter().map(String::as_str))), &DeadFilter::default())
             }
             DeadSelection::All(filter) => (None, filter),
         };
-        let mut reasons = reason_words(filter.reason);
-        if ids.is_none() && spread_ms.is_some() && filter.reason.is_none() {
-            reasons.retain(|&reason| reason != "expired");
-        }
-        let sql = "CALL laterq.resolve_dead($now, $2, $3, $4, $5, $6, $7, $8, $9, NULL)";
+        let reasons = reason_words(filter, ids.is_none().then_some(action));
+        let sql =
+            "CALL laterq.resolve_dead($now, $commit, $2, $3, $4, $5, $6, $7, $8, $9, NULL, NULL)";
         let (key, tag) = (bytes(&filter.key), bytes(&filter.tag));
         let (mut done, mut next) = (0, Some(vec![0_i64, 0]));
         while let Some(after) = next {
             let arguments: [&dyn Argument; _] =
-                [&about.topic, &about.group, &ids, &key, &tag, &reasons, &spread_ms, &after];
-            let row = self.link.row(about, sql, &arguments).await?;
+                [&subject.topic, &subject.group, &ids, &key, &tag, &reasons, &spread_ms, &after];
+            let row = self.link.row(subject, sql, &arguments).await?;
             done += get::<i64>(&row, "done")? as u64;
             next = get(&row, "p_after")?;
-            self.wake_receives(about.topic, Some(about.group), self.now());
+            self.wake_receives(subject.topic, Some(subject.group), self.now());
         }
         Ok(done)
     }
 }
 
-/// A message's place, and the token of the receive that leased it.
+/// A message's position, and the token of the receive that leased it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Receipt {
     token: i64,

@@ -3,28 +3,28 @@
 use laterq_core::*;
 use tokio_postgres::Row;
 
-use crate::arguments::{Argument, bytes};
-use crate::link::About;
+use crate::arguments::{Argument, bytes, number};
+use crate::link::Subject;
 use crate::node::Node;
-use crate::rows::{get, message, plausible_ids, text, unexpected};
+use crate::rows::{code, get, message, plausible_ids, text};
 
 impl Node {
     pub async fn trace(&self, topic: &str, id: &str) -> Result<Traced> {
-        let about = About::topic(topic);
-        self.look(about, true).await?;
+        let subject = Subject::topic(topic);
+        self.refresh(subject, true).await?;
         let sql = "SELECT * FROM laterq.trace($now, $2, $3)";
-        let rows = self.link.query(about, sql, &[&topic, &plausible_ids([id]).pop()]).await?;
+        let rows = self.link.query(subject, sql, &[&topic, &plausible_ids([id]).pop()]).await?;
         let (found, groups) = rows.split_first().ok_or_else(|| Error::no_message(topic, id))?;
         let group = |row: &Row| {
             Ok(GroupTrace {
                 name: get(row, "id")?,
-                state: state(row, &DELIVERY_STATES)?,
+                state: code(get(row, "state")?)?,
                 attempt: get::<Option<i32>>(row, "attempt")?.map(|attempt| attempt as u32),
                 error: text(get(row, "error")?),
             })
         };
         let groups = groups.iter().map(group).collect::<Result<_>>()?;
-        Ok(Traced { message: message(found)?, state: state(found, &MESSAGE_STATES)?, groups })
+        Ok(Traced { message: message(found)?, state: code(get(found, "state")?)?, groups })
     }
 
     pub async fn list(
@@ -33,36 +33,52 @@ impl Node {
         filter: &MessageFilter,
         page: &PageRequest,
     ) -> Result<Page<Listed>> {
-        let (about, (after, limit)) = (About::topic(topic), bounds(page)?);
-        self.look(about, false).await?;
-        let sql = "SELECT * FROM laterq.list_messages($now, $2, $3, $4, $5, $6, $7, $8, $9)";
+        let (subject, (after, limit)) = (Subject::topic(topic), bounds(page)?);
+        self.refresh(subject, false).await?;
+        let sql = "SELECT * FROM laterq.list_messages($now, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
         let (key, tag) = (bytes(&filter.key), bytes(&filter.tag));
-        let wanted = MESSAGE_STATES.iter().find(|(_, state)| Some(*state) == filter.state);
-        let wanted = wanted.map(|(word, _)| *word);
-        let arguments: [&dyn Argument; _] =
-            [&topic, &key, &tag, &wanted, &filter.from, &filter.until, &after, &limit];
-        page_of(self.link.query(about, sql, &arguments).await?, |row| {
-            Ok(Listed { message: message(row)?, state: state(row, &MESSAGE_STATES)? })
+        let wanted = filter.state.map(Code::word);
+        let arguments: [&dyn Argument; _] = [
+            &topic,
+            &key,
+            &tag,
+            &wanted,
+            &filter.from,
+            &filter.until,
+            &after,
+            &limit,
+            &number(page.room),
+        ];
+        page_of(self.link.query(subject, sql, &arguments).await?, |row| {
+            Ok(Listed { message: message(row)?, state: code(get(row, "state")?)? })
         })
     }
 
     pub async fn list_dead(
         &self,
-        about: About<'_>,
+        subject: Subject<'_>,
         filter: &DeadFilter,
         page: &PageRequest,
     ) -> Result<Page<DeadLetter>> {
         let (after, limit) = bounds(page)?;
-        self.look(about, true).await?;
-        let sql = "SELECT * FROM laterq.list_dead($2, $3, $4, $5, $6, $7, $8)";
+        self.refresh(subject, true).await?;
+        let sql = "SELECT * FROM laterq.list_dead($2, $3, $4, $5, $6, $7, $8, $9)";
         let (key, tag, reasons) =
-            (bytes(&filter.key), bytes(&filter.tag), reason_words(filter.reason));
-        let arguments: [&dyn Argument; _] =
-            [&about.topic, &about.group, &key, &tag, &reasons, &after, &limit];
-        page_of(self.link.query(about, sql, &arguments).await?, |row| {
+            (bytes(&filter.key), bytes(&filter.tag), reason_words(filter, None));
+        let arguments: [&dyn Argument; _] = [
+            &subject.topic,
+            &subject.group,
+            &key,
+            &tag,
+            &reasons,
+            &after,
+            &limit,
+            &number(page.room),
+        ];
+        page_of(self.link.query(subject, sql, &arguments).await?, |row| {
             Ok(DeadLetter {
                 message: message(row)?,
-                reason: state(row, &REASONS)?,
+                reason: code(get(row, "state")?)?,
                 attempt: get::<i32>(row, "attempt")? as u32,
                 error: text(get(row, "error")?),
                 died_at: get(row, "died_at")?,
@@ -70,54 +86,33 @@ impl Node {
         })
     }
 
-    async fn look(&self, about: About<'_>, with_groups: bool) -> Result<()> {
-        let sql = "CALL laterq.look($now, $2, $3, nullif($4, ''))";
-        self.link.query(about, sql, &[&about.topic, &with_groups, &about.group]).await.map(drop)
+    async fn refresh(&self, subject: Subject<'_>, with_groups: bool) -> Result<()> {
+        let sql = "CALL laterq.refresh($now, $2, $3, nullif($4, ''))";
+        self.link
+            .query(subject, sql, &[&subject.topic, &with_groups, &subject.group])
+            .await
+            .map(drop)
     }
 }
 
-/// The stored word of one reason, or of all.
-pub(crate) fn reason_words(only: Option<DeadReason>) -> Vec<&'static str> {
-    let wanted = REASONS.iter().filter(|(_, reason)| only.is_none_or(|only| only == *reason));
-    wanted.map(|(word, _)| *word).collect()
+/// The stored words of the reasons that `filter` takes.
+pub(crate) fn reason_words(filter: &DeadFilter, action: Option<DeadAction>) -> Vec<&'static str> {
+    let taken = DeadReason::ALL.iter().filter(|&&reason| filter.takes_reason(reason, action));
+    taken.map(|reason| reason.word()).collect()
 }
 
-const MESSAGE_STATES: [(&str, MessageState); 3] = [
-    ("scheduled", MessageState::Scheduled),
-    ("due", MessageState::Due),
-    ("cancelled", MessageState::Cancelled),
-];
-
-const DELIVERY_STATES: [(&str, DeliveryState); 5] = [
-    ("waiting", DeliveryState::Waiting),
-    ("leased", DeliveryState::Leased),
-    ("retrying", DeliveryState::Retrying),
-    ("dead", DeliveryState::Dead),
-    ("done", DeliveryState::Done),
-];
-
-const REASONS: [(&str, DeadReason); 3] = [
-    ("attempts", DeadReason::Attempts),
-    ("rejected", DeadReason::Rejected),
-    ("expired", DeadReason::Expired),
-];
-
-fn state<T: Copy>(row: &Row, words: &[(&str, T)]) -> Result<T> {
-    let stored: &str = get(row, "state")?;
-    let known = words.iter().find(|(word, _)| *word == stored);
-    known.map(|(_, state)| *state).ok_or_else(|| unexpected("state"))
-}
-
-/// The place after which a page starts, and its length.
+/// The position after which a page starts, and its length.
 fn bounds(page: &PageRequest) -> Result<(Vec<i64>, i64)> {
     let numbers = page.cursor.as_deref().unwrap_or("0-0-0").split('-').map(str::parse);
-    let place = numbers.collect::<Result<Vec<i64>, _>>().ok().filter(|place| place.len() == 3);
-    Ok((place.ok_or_else(Error::bad_cursor)?, page.limit.min(MOST_ENTRIES) as i64))
+    let position =
+        numbers.collect::<Result<Vec<i64>, _>>().ok().filter(|position| position.len() == 3);
+    Ok((position.ok_or_else(Error::bad_cursor)?, page.limit.min(MOST_ENTRIES) as i64))
 }
 
 fn page_of<T>(mut rows: Vec<Row>, item: impl Fn(&Row) -> Result<T>) -> Result<Page<T>> {
     let marker = rows.pop_if(|row| get::<Option<&str>>(row, "id") == Ok(None));
-    let place: Option<Vec<i64>> = marker.map(|row| get(&row, "place")).transpose()?;
-    let next = place.map(|place| Vec::from_iter(place.iter().map(i64::to_string)).join("-"));
+    let position: Option<Vec<i64>> = marker.map(|row| get(&row, "position")).transpose()?;
+    let next =
+        position.map(|position| Vec::from_iter(position.iter().map(i64::to_string)).join("-"));
     Ok(Page { items: rows.iter().map(item).collect::<Result<_>>()?, next })
 }

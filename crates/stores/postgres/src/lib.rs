@@ -1,23 +1,34 @@
 //! The laterq store on PostgreSQL.
 //!
-//! The rules live in the routines under `sql/`, so that a call is one round trip and holds no lock
+//! The rules live in the routines under `sql/routines`, so that a call is one round trip and holds no lock
 //! while it waits for the network. This crate installs them, calls them, and follows the server's
 //! clock and the other nodes' wakes.
 
 mod arguments;
 mod catalog;
+mod checkpoints;
+mod confirm;
+mod connection;
 mod consume;
+mod durability;
+mod expected;
 mod find;
+mod heartbeat;
+mod hosts;
+mod inbox;
 mod link;
 mod listen;
+mod loss;
 mod monitor;
 mod node;
 mod notify;
+mod pool;
+mod probe;
 mod produce;
-mod pulse;
 mod rows;
 mod schedules;
 mod schema;
+mod security;
 mod settings;
 mod store;
 mod upkeep;

@@ -2,25 +2,17 @@
 
 use laterq_core::{Health, Measure, Result};
 
-use crate::link::About;
+use crate::link::Subject;
 use crate::node::Node;
 use crate::rows::get;
 
 impl Node {
-    /// Read each time, as the server's settings can be reloaded.
-    pub async fn health(&self) -> Result<Health> {
-        let sql = "SELECT current_setting('fsync')::boolean AS fsync,
-            current_setting('synchronous_commit') AS commit,
-            current_setting('synchronous_standby_names') <> '' AS has_standbys";
-        let row = self.link.row(About::default(), sql, &[]).await?;
-        let durability =
-            match (get(&row, "fsync")?, get(&row, "commit")?, get(&row, "has_standbys")?) {
-                (false, _, _) => "memory",
-                (true, "off", _) => "buffered",
-                (true, "local", _) | (true, _, false) => "synced",
-                (true, _, true) => "replicated",
-            };
-        Ok(Health { store: "postgres", durability })
+    /// As the last heartbeat found it, so that it answers while every connection is busy.
+    pub fn health(&self) -> Result<Health> {
+        self.link.outage().map_or(Ok(()), Err)?;
+        let settings =
+            self.server_settings.lock().clone().expect("the first heartbeat has read them");
+        Ok(Health { loss: self.loss.lock().clone(), ..settings.health() })
     }
 
     pub async fn measures(&self) -> Result<Vec<Measure>> {
@@ -30,7 +22,7 @@ impl Node {
                 FROM pg_stat_activity WHERE datname = current_database() OR datname IS NULL
                 )::float8 AS oldest_snapshot_age_transactions
             FROM pg_stat_user_tables WHERE schemaname = 'laterq'";
-        let row = self.link.row(About::default(), sql, &[]).await?;
+        let row = self.link.row(Subject::default(), sql, &[]).await?;
         let gauges = GAUGES.iter();
         gauges.map(|(name, help)| Ok(Measure::gauge(name, help, get(&row, name)?))).collect()
     }

@@ -2,38 +2,45 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use laterq_core::{Millis, Wake};
+use laterq_core::{DataLoss, Error, ErrorKind, Millis, Result, Wake};
 use laterq_remote::Watcher;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::link::Link;
-use crate::notify::Outbox;
-use crate::upkeep::Round;
+use crate::confirm::{Confirmations, Confirmed};
+use crate::connection::Failure;
+use crate::durability::ServerSettings;
+use crate::link::{LONGEST_CALL, Link};
+use crate::notify::PendingWakes;
 
 pub(crate) struct Node {
     pub link: Link,
+    pub has_test_clock: bool,
     pub watcher: Watcher,
-    pub outbox: Outbox,
-    pub round: Mutex<Round>,
+    pub pending_wakes: PendingWakes,
+    pub confirmations: Confirmations,
+    pub server_settings: Mutex<Option<ServerSettings>>,
+    pub loss: Mutex<Option<DataLoss>>,
     /// Whether the wakes of other nodes arrive.
     pub is_listening: AtomicBool,
-    /// Asks for a pulse at once.
-    pub pulse_wanted: Notify,
+    /// Asks for a heartbeat at once.
+    pub heartbeat_wanted: Notify,
     pub inbox_filled: Notify,
 }
 
 impl Node {
-    pub fn new(link: Link) -> Self {
-        let (watcher, round, is_listening, pulse_wanted, inbox_filled) = Default::default();
+    pub fn new(link: Link, has_test_clock: bool) -> Self {
         Self {
             link,
-            watcher,
-            outbox: Outbox::new(),
-            round,
-            is_listening,
-            pulse_wanted,
-            inbox_filled,
+            has_test_clock,
+            watcher: Watcher::default(),
+            pending_wakes: PendingWakes::new(),
+            confirmations: Confirmations::default(),
+            server_settings: Mutex::default(),
+            loss: Mutex::default(),
+            is_listening: AtomicBool::default(),
+            heartbeat_wanted: Notify::new(),
+            inbox_filled: Notify::new(),
         }
     }
 
@@ -41,17 +48,56 @@ impl Node {
         self.link.clock.now().millis()
     }
 
-    /// How long an empty receive may sleep.
-    pub fn horizon_ms(&self) -> i64 {
-        if self.is_listening.load(Ordering::SeqCst) { HORIZON_MS } else { POLL_MS }
+    /// For a call whose reply reports what is stored.
+    pub async fn read<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let epoch = self.confirmed()?.epoch;
+        let reply = self.write(call).await?;
+        self.confirm(epoch).await.map(|()| reply)
     }
 
-    /// Has the receives of all nodes ask again by `at`. Beyond the horizon they do so anyway.
+    /// For a call that confirms its own success. A refusal reports what is stored, too.
+    pub async fn write<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let (epoch, reply) = (self.confirmed()?.epoch, call.await);
+        if reply.as_ref().is_err_and(|it| matches!(it.kind, ErrorKind::NotFound | ErrorKind::Stale))
+        {
+            self.confirm(epoch).await?;
+        }
+        reply
+    }
+
+    pub fn confirmed(&self) -> Result<Confirmed> {
+        self.confirmations.latest.borrow().ok_or_else(|| self.link.failure(&Failure::Closed))
+    }
+
+    /// Returns once all that could be seen so far in this `epoch` of the server is safe.
+    pub async fn confirm(&self, epoch: i64) -> Result<()> {
+        let Confirmations { asked, wanted, latest } = &self.confirmations;
+        let number = asked.fetch_add(1, Ordering::SeqCst) + 1;
+        wanted.notify_one();
+        let answered = async {
+            _ = latest.subscribe().wait_for(|it| it.is_none_or(|it| it.answers >= number)).await;
+            self.confirmed()
+        };
+        if self.link.within(LONGEST_CALL, answered).await?.epoch != epoch {
+            let server = &self.link.settings.shown;
+            return Err(Error::unavailable(format!(
+                "PostgreSQL at {server} has crashed or failed over meanwhile; try again"
+            )));
+        }
+        Ok(())
+    }
+
+    /// How long an empty receive may sleep.
+    pub fn sleep_ms(&self) -> i64 {
+        if self.is_listening.load(Ordering::SeqCst) { LONGEST_SLEEP_MS } else { POLL_MS }
+    }
+
+    /// Has the receives of all nodes ask again by `at`. Beyond their longest sleep they do so anyway.
     pub fn wake_receives(&self, topic: &str, group: Option<&str>, at: Millis) {
         let now = self.now();
-        if at <= now + HORIZON_MS + CLOCK_MARGIN_MS {
+        if at <= now + WAKE_WITHIN_MS {
             self.watcher.wake(Wake::Receive { topic, group, at });
-            self.outbox.add_receive(topic, group, at, now);
+            self.pending_wakes.add_receive(topic, group, at, now);
         }
     }
 }
@@ -60,5 +106,6 @@ impl Node {
 pub(crate) const POLL_MS: i64 = 100;
 
 /// No receive sleeps longer, so most messages need no wake, and a lost wake costs at most this.
-const HORIZON_MS: i64 = 5_000;
-const CLOCK_MARGIN_MS: i64 = 1_000;
+const LONGEST_SLEEP_MS: i64 = 5_000;
+/// With a margin for the nodes' readings of the clock.
+pub(crate) const WAKE_WITHIN_MS: i64 = LONGEST_SLEEP_MS + 1_000;

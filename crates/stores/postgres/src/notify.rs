@@ -4,7 +4,6 @@
 //! change in a transaction of their own. A payload is the sender's name, then a wake a line.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use laterq_core::Millis;
@@ -13,26 +12,25 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::link::About;
-use crate::node::Node;
+use crate::link::{Link, Subject};
 
-pub(crate) struct Outbox {
+pub(crate) struct PendingWakes {
     pub sender: String,
     waiting: Mutex<Waiting>,
     filled: Notify,
     urgent: Notify,
 }
 
-impl Outbox {
+impl PendingWakes {
     pub fn new() -> Self {
         let (waiting, filled, urgent) = Default::default();
         Self { sender: format!("{:x}", fastrand::u64(..)), waiting, filled, urgent }
     }
 
     pub fn add_receive(&self, topic: &str, group: Option<&str>, at: Millis, now: Millis) {
-        let subject = (topic.to_owned(), group.map(str::to_owned));
+        let receivers = (topic.to_owned(), group.map(str::to_owned));
         let mut waiting = self.waiting.lock();
-        waiting.receives.entry(subject).and_modify(|old| *old = at.min(*old)).or_insert(at);
+        waiting.receives.entry(receivers).and_modify(|old| *old = at.min(*old)).or_insert(at);
         self.announce(at, now);
     }
 
@@ -48,36 +46,34 @@ impl Outbox {
             self.urgent.notify_one();
         }
     }
-}
 
-impl Node {
-    pub async fn keep_notifying(self: Arc<Self>) {
+    pub async fn keep_sending(&self, link: &Link) {
         loop {
-            self.outbox.filled.notified().await;
-            _ = timeout(GATHERING, self.outbox.urgent.notified()).await;
-            self.send_outbox().await;
+            self.filled.notified().await;
+            _ = timeout(GATHERING, self.urgent.notified()).await;
+            self.send_all(link).await;
             sleep(LEAST_GAP).await;
         }
     }
 
-    pub async fn send_outbox(&self) {
-        let Waiting { receives, schedule } = std::mem::take(&mut *self.outbox.waiting.lock());
+    pub async fn send_all(&self, link: &Link) {
+        let Waiting { receives, schedule } = std::mem::take(&mut *self.waiting.lock());
         let receives = receives.into_iter();
         let wakes: Vec<_> = receives
             .map(|((topic, group), at)| OwnedWake::Receive { topic, group, at })
             .chain(schedule.map(|at| OwnedWake::Schedules { at }))
             .collect();
         for wakes in wakes.chunks(WAKES_PER_PAYLOAD) {
-            self.notify(wakes).await;
+            self.send(link, wakes).await;
         }
     }
 
-    /// A failure is no loss: sleepers ask again at their horizon.
-    pub async fn notify(&self, wakes: &[OwnedWake]) {
+    /// A failure is no loss: sleepers ask again within seconds.
+    pub async fn send(&self, link: &Link, wakes: &[OwnedWake]) {
         let lines = wakes.iter().map(|wake| format!("\n{wake}"));
-        let payload = self.outbox.sender.clone() + &lines.collect::<String>();
+        let payload = self.sender.clone() + &lines.collect::<String>();
         let sql = "SELECT pg_notify('laterq', $2)";
-        _ = self.link.query(About::default(), sql, &[&payload.as_str()]).await;
+        _ = link.query(Subject::default(), sql, &[&payload.as_str()]).await;
     }
 }
 

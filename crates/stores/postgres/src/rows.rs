@@ -1,13 +1,16 @@
 //! Reading replies.
 
 use bytes::Bytes;
-use laterq_core::{Content, Error, Message, Result};
-use laterq_remote::decode_content;
+use laterq_core::{Code, Content, Error, Message, Result};
 use tokio_postgres::Row;
 use tokio_postgres::types::FromSql;
 
 pub(crate) fn get<'a, T: FromSql<'a>>(row: &'a Row, column: &str) -> Result<T> {
     row.try_get(column).map_err(|_| unexpected(column))
+}
+
+pub(crate) fn only(mut rows: Vec<Row>) -> Result<Row> {
+    rows.pop().ok_or_else(|| Error::unavailable("PostgreSQL gave no row; its schema was changed"))
 }
 
 /// An array column, to be read entry by entry. NULL is an empty one.
@@ -33,13 +36,16 @@ impl<'a, T: FromSql<'a>> Column<T> {
     }
 }
 
+pub(crate) fn code<T: Code>(word: &str) -> Result<T> {
+    T::from_word(word).ok_or_else(|| unexpected(word))
+}
+
 pub(crate) fn text(bytes: Option<&[u8]>) -> Option<String> {
     bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned())
 }
 
 pub(crate) fn content(key: Option<&[u8]>, tag: Option<&[u8]>, stored: &[u8]) -> Result<Content> {
-    let payload = decode_content(Bytes::copy_from_slice(stored))?;
-    Ok(Content { key: text(key), tag: text(tag), ..payload })
+    Content::read_payload(text(key), text(tag), Bytes::copy_from_slice(stored))
 }
 
 /// Reads a row of the type `laterq.entry`.

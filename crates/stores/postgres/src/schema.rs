@@ -1,15 +1,27 @@
-//! Creating and upgrading the store's schema.
+//! Creating and upgrading the store's schema: its tables by format version, its routines by release.
 
-use laterq_core::{Error, Result};
-use laterq_remote::check_test_clock;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use laterq_core::{Error, REPORTED_MESSAGES, Result};
+use laterq_remote::{Constants, check_test_clock};
+use tokio::time::timeout;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
-use crate::link::Link;
+use crate::connection::Failure;
+use crate::link::{LONGEST_CALL, Link, Refusal};
+use crate::node::{POLL_MS, WAKE_WITHIN_MS};
 
-/// Brings the schema to this release's format. Nodes that start together take turns.
-pub(crate) async fn prepare(link: &Link, test_clock: bool) -> Result<()> {
-    let (client, _driver) = link.connect(&link.settings.server).await?;
-    let session = Session { link, client };
+/// Brings the schema to this release's format, and says whether it had to be created. Nodes that
+/// start together take turns.
+pub(crate) async fn prepare(link: &Link, test_clock: bool) -> Result<bool> {
+    let connection = link.settings.server.connect().await.map_err(|cause| link.failure(&cause))?;
+    let session = Session { link, client: &connection.client };
+    let outcome = timeout(LONGEST_CALL, migrate(session, test_clock)).await;
+    outcome.unwrap_or_else(|_| Err(link.failure(&Failure::Silence(LONGEST_CALL))))
+}
+
+async fn migrate(session: Session<'_>, test_clock: bool) -> Result<bool> {
+    let link = session.link;
     session.check_server().await?;
     // An error drops the connection, which rolls back.
     session.ask(BEGIN).await?;
@@ -25,71 +37,82 @@ pub(crate) async fn prepare(link: &Link, test_clock: bool) -> Result<()> {
             MIGRATIONS.len()
         )));
     };
+    if stored == 0 && session.ask(IS_RESTORING).await?.is_some() {
+        let server = &link.settings.shown;
+        return Err(Error::unavailable(format!("store: pg_restore is at work on {server}")));
+    }
     // CREATE SCHEMA IF NOT EXISTS would need the right to create one even if it exists.
     if session.ask("SELECT 1 FROM pg_namespace WHERE nspname = 'laterq'").await?.is_none() {
         session.ask(&format!("CREATE SCHEMA \"{}\"", link.settings.schema)).await?;
     }
-    for (scripts, version) in missing.iter().zip(stored + 1..) {
+    if !missing.is_empty() {
+        let version = MIGRATIONS.len();
         let note =
             format!("DELETE FROM laterq.format; INSERT INTO laterq.format VALUES ({version})");
-        session.ask(&(scripts.concat() + &note)).await?;
+        session.ask(&(missing.concat() + &note)).await?;
     }
+    session.install_routines().await?;
     let first_clock = format!("INSERT INTO laterq.clock (is_test) SELECT {test_clock}");
     session.ask(&(first_clock + " WHERE NOT EXISTS (SELECT FROM laterq.clock)")).await?;
     let is_test = session.ask("SELECT 1 FROM laterq.clock WHERE is_test").await?.is_some();
     check_test_clock(is_test, test_clock)?;
-    session.ask("COMMIT").await?;
-    session.ask("CALL laterq.rewind_inbox()").await.map(drop)
+    session.ask("COMMIT").await.map(|_| stored == 0)
 }
 
-/// The SQL is written for the schema `laterq`. `schema` has been checked to need no escapes.
-pub(crate) fn in_schema(sql: &str, schema: &str) -> String {
-    sql.replace("laterq.", &format!("\"{schema}\".")).replace("'laterq'", &format!("'{schema}'"))
-}
+/// What leads from each format version to the next. What a released version creates never changes.
+const MIGRATIONS: &[&str] =
+    &[include_str!("../sql/formats/1.sql"), "", include_str!("../sql/formats/3.sql")];
 
-/// The scripts that lead from each format version to the next. What a released version creates
-/// never changes, except that a script of routines alone may replace them: it then moves to a new
-/// version. Signatures stay, as nodes of the version before are still running.
-const MIGRATIONS: &[&[&str]] = &[
-    &[
-        include_str!("../sql/tables.sql"),
-        include_str!("../sql/basics.sql"),
-        include_str!("../sql/line.sql"),
-        include_str!("../sql/publish.sql"),
-        include_str!("../sql/deliveries.sql"),
-        include_str!("../sql/receive.sql"),
-        include_str!("../sql/settle.sql"),
-        include_str!("../sql/catalog.sql"),
-        include_str!("../sql/counts.sql"),
-        include_str!("../sql/upkeep.sql"),
-        include_str!("../sql/inbox.sql"),
-        include_str!("../sql/validation.sql"),
-        include_str!("../sql/callers.sql"),
-    ],
-    &[include_str!("../sql/find.sql"), include_str!("../sql/change.sql")],
+/// Nodes of an earlier release go on calling these. A change that they cannot work with needs a new
+/// format version; any other needs nothing.
+const ROUTINES: &[&str] = &[
+    include_str!("../sql/routines/basics.sql"),
+    include_str!("../sql/routines/timeline.sql"),
+    include_str!("../sql/routines/publish.sql"),
+    include_str!("../sql/routines/deliveries.sql"),
+    include_str!("../sql/routines/catch_up.sql"),
+    include_str!("../sql/routines/receive.sql"),
+    include_str!("../sql/routines/settle.sql"),
+    include_str!("../sql/routines/catalog.sql"),
+    include_str!("../sql/routines/schedules.sql"),
+    include_str!("../sql/routines/counts.sql"),
+    include_str!("../sql/routines/upkeep.sql"),
+    include_str!("../sql/routines/inbox.sql"),
+    include_str!("../sql/routines/validation.sql"),
+    include_str!("../sql/routines/applications.sql"),
+    include_str!("../sql/routines/find.sql"),
+    include_str!("../sql/routines/change.sql"),
+    include_str!("../sql/routines/checkpoints.sql"),
+    include_str!("../sql/routines/heartbeat.sql"),
 ];
 
-/// The timeout frees the other nodes if this one is cut off midway.
-const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s';
+const RELEASE: [&str; 3] = [
+    env!("CARGO_PKG_VERSION_MAJOR"),
+    env!("CARGO_PKG_VERSION_MINOR"),
+    env!("CARGO_PKG_VERSION_PATCH"),
+];
+
+/// The timeouts free the others if this node is cut off or gives up midway. The first heartbeat waits
+/// for the commit to be safe.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = off;
+    SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL statement_timeout = '55s';
     SELECT pg_advisory_xact_lock(hashtextextended('laterq' || ' format', 0))";
+
+const IS_RESTORING: &str = "SELECT 1 FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name = 'pg_restore'";
 
 const HAS_FORMAT: &str =
     "SELECT 1 FROM pg_tables WHERE schemaname = 'laterq' AND tablename = 'format'";
 
 /// Each condition that a server must meet, and what to say if it does not.
-const NEEDS: [(&str, &str); 3] = [
+const NEEDS: [(&str, &str); 2] = [
     ("current_setting('server_version_num')::integer >= 140000", "it is older than version 14"),
     ("current_setting('server_encoding') = 'UTF8'", "the database's encoding is not UTF8"),
-    (
-        "current_setting('default_transaction_isolation') = 'read committed'",
-        "transactions are not READ COMMITTED by default; run ALTER ROLE ... SET \
-         default_transaction_isolation = 'read committed' for the role of the nodes",
-    ),
 ];
 
 struct Session<'a> {
     link: &'a Link,
-    client: Client,
+    client: &'a Client,
 }
 
 impl Session<'_> {
@@ -103,14 +126,37 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Replaces the stored routines, unless they are the same or come from a later release.
+    async fn install_routines(&self) -> Result<()> {
+        let constants = Constants::with_words()
+            .code::<Refusal>("Refusal", true)
+            .number("POLL_MS", POLL_MS)
+            .number("REPORTED_MESSAGES", REPORTED_MESSAGES)
+            .number("WAKE_WITHIN_MS", WAKE_WITHIN_MS);
+        let (routines, mut hasher) = (constants.fill(&ROUTINES.concat()), DefaultHasher::new());
+        routines.hash(&mut hasher);
+        let (release, hash) = (RELEASE.join(", "), hasher.finish());
+        let is_current = format!(
+            "SELECT 1 FROM laterq.routines WHERE hash = '{hash:x}' OR release > ARRAY[{release}]"
+        );
+        if self.ask(&is_current).await?.is_none() {
+            let note = format!(
+                "DELETE FROM laterq.routines;
+                INSERT INTO laterq.routines VALUES (ARRAY[{release}], '{hash:x}')"
+            );
+            self.ask(&(routines + &note)).await?;
+        }
+        Ok(())
+    }
+
     /// Runs statements, and gives the first value that they return.
     async fn ask(&self, sql: &str) -> Result<Option<String>> {
         let replies = self.client.simple_query(&self.link.sql(sql)).await;
-        Ok(replies.map_err(|cause| self.link.failure(&cause))?.iter().find_map(
-            |reply| match reply {
+        Ok(replies.map_err(|cause| self.link.failure(&cause.into()))?.iter().find_map(|reply| {
+            match reply {
                 SimpleQueryMessage::Row(row) => row.try_get(0).ok()?.map(str::to_owned),
                 _ => None,
-            },
-        ))
+            }
+        }))
     }
 }

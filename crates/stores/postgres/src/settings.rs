@@ -1,126 +1,193 @@
 //! What a `postgres://` URL says.
 
+use std::net::IpAddr;
+use std::str::FromStr;
 use std::time::Duration;
 
 use laterq_core::{Error, Result};
-use laterq_remote::StoreUrl;
-use laterq_tls::Trust;
-use rustls::{ClientConfig, RootCertStore};
+use laterq_net::ServerUrl;
 use tokio_postgres::Config;
-use tokio_postgres::config::{ChannelBinding, SslMode, TargetSessionAttrs};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::config::{Host, TargetSessionAttrs};
+
+use crate::hosts::Hosts;
+use crate::security::Security;
 
 pub(crate) struct Settings {
     /// The URL without its secrets.
     pub shown: String,
-    pub server: Config,
+    pub server: Hosts,
     /// `None` behind PgBouncer without a `listen_url`.
-    pub listen: Option<Config>,
-    pub tls: MakeRustlsConnect,
+    pub listen: Option<Hosts>,
     pub schema: String,
     pub pool_size: usize,
 }
 
 impl Settings {
     pub fn parse(url: &str) -> Result<Self> {
-        let mut url = StoreUrl::parse(url)?;
-        let schema = url.take("schema").unwrap_or_else(|| "laterq".into());
+        let mut url = ServerUrl::parse("store", url)?;
         let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
-        if !(1..=63).contains(&schema.len()) || !schema.bytes().all(is_allowed) {
-            return Err(StoreUrl::bad_option("schema", "1 to 63 of a-z 0-9 _"));
-        }
-        let pool_size = url.take_as("pool_size", POOL_SIZES)?.unwrap_or(16);
-        if !(1..=1000).contains(&pool_size) {
-            return Err(StoreUrl::bad_option("pool_size", POOL_SIZES));
-        }
+        let schema = url.take_with("schema", "1 to 63 of a-z 0-9 _", |text| {
+            ((1..=63).contains(&text.len()) && text.bytes().all(is_allowed)).then(|| text.into())
+        })?;
+        let schema = schema.unwrap_or_else(|| "laterq".into());
+        let pool_size = url.take_number("pool_size", 1..=1000)?.unwrap_or(16);
         let is_pooled = url.take_as("pgbouncer", "true or false")?.unwrap_or(false);
-        let listen_url = url.take("listen_url").map(|url| StoreUrl::parse(&url)).transpose()?;
-        let security = Security::take(&mut url)?;
+        let listen_url =
+            url.take("listen_url").map(|url| ServerUrl::parse("store", &url)).transpose()?;
+        let (session, endpoint) = (Session::take(&mut url)?, Endpoint::take(&mut url)?);
         url.finish()?;
 
-        let server = security.config(&url)?;
         let listen = match listen_url {
             Some(direct) if direct.finish().is_err() => {
-                return Err(StoreUrl::bad_option("listen_url", "a URL without options of its own"));
+                return Err(
+                    url.refusal("the option `listen_url` must be a URL without options of its own")
+                );
             }
-            Some(direct) => Some(security.config(&direct)?),
-            None => (!is_pooled).then(|| server.clone()),
+            Some(mut direct) => Some(session.hosts(&Endpoint::take(&mut direct)?)?),
+            None => (!is_pooled).then(|| session.hosts(&endpoint)).transpose()?,
         };
-        Ok(Self { shown: url.to_string(), server, listen, tls: security.tls()?, schema, pool_size })
+        let server = session.hosts(&endpoint)?;
+        Ok(Self { shown: url.to_string(), server, listen, schema, pool_size })
     }
 }
 
-const POOL_SIZES: &str = "a number from 1 to 1000";
-
-struct Security {
-    mode: SslMode,
-    binding: ChannelBinding,
-    trust: Trust,
+/// Whom to connect to, and as whom. As in libpq, an option overrides the same part of the URL.
+struct Endpoint {
+    hosts: Vec<Host>,
+    addresses: Vec<IpAddr>,
+    ports: Vec<u16>,
+    user: Option<String>,
+    password: Option<Vec<u8>>,
+    database: Option<String>,
 }
 
-impl Security {
-    fn take(url: &mut StoreUrl) -> Result<Self> {
-        let [ca_file, cert_file, key_file] =
-            ["sslrootcert", "sslcert", "sslkey"].map(|name| url.take(name).map(Into::into));
-        let trust = Trust { ca_file, cert_file, key_file };
-        let mode = match url.take("sslmode").as_deref() {
-            Some("require" | "verify-ca" | "verify-full") => SslMode::Require,
-            None if trust != Trust::default() => SslMode::Require,
-            None | Some("disable") => SslMode::Disable,
-            Some(_) => return Err(StoreUrl::bad_option("sslmode", "disable or verify-full")),
-        };
-        let binding = match url.take("channel_binding").as_deref() {
-            None | Some("prefer") => ChannelBinding::Prefer,
-            Some("require") => ChannelBinding::Require,
-            Some("disable") => ChannelBinding::Disable,
-            Some(_) => {
-                return Err(StoreUrl::bad_option("channel_binding", "disable, prefer or require"));
-            }
-        };
-        Ok(Self { mode, binding, trust })
-    }
-
-    fn config(&self, url: &StoreUrl) -> Result<Config> {
-        let parsed = url.base().parse::<Config>().ok();
-        let mut config = parsed.filter(|it| !it.get_hosts().is_empty()).ok_or_else(|| {
+impl Endpoint {
+    fn take(url: &mut ServerUrl) -> Result<Self> {
+        let shown = url.to_string();
+        let unreadable = || {
             Error::invalid(format!(
-                "store: cannot read {url}; write postgres://USER:PASSWORD@HOST:PORT/DATABASE, \
+                "store: cannot read {shown}; write postgres://USER:PASSWORD@HOST:PORT/DATABASE, \
                  with the password percent-encoded"
             ))
-        })?;
+        };
+        let mut base = url.without_options().parse::<Config>().map_err(|_| unreadable())?;
+        let addresses: Vec<IpAddr> = list(url, "hostaddr", "IP addresses")?.unwrap_or_default();
+        let mut names: Option<Vec<String>> = list(url, "host", "names")?;
+        if base.get_hosts().is_empty() {
+            names.get_or_insert_with(|| addresses.iter().map(IpAddr::to_string).collect());
+        }
+        let hosts = match names {
+            Some(names) => {
+                names.iter().fold(&mut Config::new(), |all, it| all.host(it)).get_hosts().to_vec()
+            }
+            None => base.get_hosts().to_vec(),
+        };
+        let ports = list(url, "port", "numbers")?.unwrap_or_else(|| base.get_ports().to_vec());
+        let are_paired = (ports.len() <= 1 || ports.len() == hosts.len())
+            && (addresses.is_empty() || addresses.len() == hosts.len());
+        if hosts.is_empty() || !are_paired {
+            return Err(unreadable());
+        }
+        if let Some(password) = url.take("password") {
+            base.password(password);
+        }
+        Ok(Self {
+            hosts,
+            addresses,
+            ports,
+            user: url.take("user").or(base.get_user().map(Into::into)),
+            password: base.get_password().map(Into::into),
+            database: url.take("dbname").or(base.get_dbname().map(Into::into)),
+        })
+    }
+}
+
+/// The options that hold for every host.
+struct Session {
+    config: Config,
+    security: Security,
+    connect_timeout: Option<Duration>,
+    shuffles_hosts: bool,
+}
+
+impl Session {
+    fn take(url: &mut ServerUrl) -> Result<Self> {
+        let security = Security::take(url)?;
+        // These can only confirm what a node does anyway.
+        url.choice("target_session_attrs", &[("any", ()), ("read-write", ()), ("primary", ())])?;
+        url.choice("gssencmode", &[("disable", ()), ("prefer", ())])?;
+        url.choice("client_encoding", &[("UTF8", ()), ("UTF-8", ()), ("auto", ())])?;
+        url.choice("sslcompression", &[("0", ())])?;
+
+        let mut number = |name| url.take_as::<u32>(name, "a whole number, or 0 for the default");
+        let mut span = |name, unit: Duration| {
+            Ok::<_, Error>(number(name)?.filter(|&count| count > 0).map(|count| unit * count))
+        };
+        let [second, millisecond] = [1000, 1].map(Duration::from_millis);
+        let connect_timeout = span("connect_timeout", second)?;
+        let mut config = Config::new();
         config
-            .application_name("laterq")
-            .ssl_mode(self.mode)
-            .channel_binding(self.binding)
             .target_session_attrs(TargetSessionAttrs::ReadWrite)
-            .connect_timeout(Duration::from_secs(2))
-            .keepalives_idle(Duration::from_secs(10))
-            .keepalives_interval(Duration::from_secs(5))
-            .tcp_user_timeout(Duration::from_secs(30));
-        Ok(config)
+            .connect_timeout(connect_timeout.unwrap_or(second * 2))
+            .keepalives_idle(span("keepalives_idle", second)?.unwrap_or(second * 10))
+            .keepalives_interval(span("keepalives_interval", second)?.unwrap_or(second * 5))
+            .tcp_user_timeout(span("tcp_user_timeout", millisecond)?.unwrap_or(second * 30));
+        if let Some(count) = number("keepalives_count")?.filter(|&count| count > 0) {
+            config.keepalives_retries(count);
+        }
+        config.keepalives(url.choice("keepalives", &[("0", false), ("1", true)])?.unwrap_or(true));
+        let name = url.take("application_name").or(url.take("fallback_application_name"));
+        config.application_name(name.unwrap_or_else(|| "laterq".into()));
+        if let Some(options) = url.take("options") {
+            config.options(options);
+        }
+        let orders = [("disable", false), ("random", true)];
+        let shuffles_hosts = url.choice("load_balance_hosts", &orders)?.unwrap_or(false);
+        Ok(Self { config, security, connect_timeout, shuffles_hosts })
     }
 
-    fn tls(&self) -> Result<MakeRustlsConnect> {
-        let refusal = |cause: String| Error::invalid(format!("store: {cause}"));
-        let config = if self.mode == SslMode::Disable {
-            // Never used, so it must not need the system's authorities.
-            ClientConfig::builder_with_provider(laterq_tls::provider().into())
-                .with_safe_default_protocol_versions()
-                .map_err(|cause| refusal(cause.to_string()))?
-                .with_root_certificates(RootCertStore::empty())
-                .with_no_client_auth()
-        } else {
-            laterq_tls::client_config(&self.trust).map_err(|cause| {
-                let cause = cause.to_string().replace("ca_file", "sslrootcert");
-                refusal(cause.replace("cert_file", "sslcert").replace("key_file", "sslkey"))
-            })?
+    fn hosts(&self, endpoint: &Endpoint) -> Result<Hosts> {
+        let host = |(index, host): (usize, &Host)| {
+            let mut config = self.config.clone();
+            match host {
+                Host::Tcp(name) => config.host(name),
+                #[cfg(unix)]
+                Host::Unix(folder) => config.host_path(folder),
+            };
+            config.port(
+                endpoint.ports.get(index).or(endpoint.ports.first()).copied().unwrap_or(5432),
+            );
+            if let Some(&address) = endpoint.addresses.get(index) {
+                config.hostaddr(address);
+            }
+            if let Some(user) = &endpoint.user {
+                config.user(user);
+            }
+            if let Some(password) = &endpoint.password {
+                config.password(password);
+            }
+            if let Some(database) = &endpoint.database {
+                config.dbname(database);
+            }
+            self.security.host(&config, !matches!(host, Host::Tcp(_)))
         };
-        Ok(MakeRustlsConnect::new(config))
+        let hosts = endpoint.hosts.iter().enumerate().map(host).collect::<Result<Vec<_>>>()?;
+        // A lone host may be one that sleeps until its first connection.
+        let patience = Duration::from_secs(if hosts.len() > 1 { 3 } else { 15 });
+        let first = if self.shuffles_hosts { fastrand::usize(..hosts.len()) } else { 0 };
+        Ok(Hosts { hosts, patience: self.connect_timeout.unwrap_or(patience), first: first.into() })
     }
+}
+
+fn list<T: FromStr>(url: &mut ServerUrl, name: &'static str, of: &str) -> Result<Option<Vec<T>>> {
+    let read = |text: &str| text.split(',').map(|item| item.parse().ok()).collect();
+    url.take_with(name, &format!("{of} with commas between them"), read)
 }
 
 #[cfg(test)]
 mod tests {
+    use tokio_postgres::config::{ChannelBinding, SslMode};
+
     use super::*;
 
     const URL: &str = "postgres://app:secret@db1:5432,db2:5433/shop";
@@ -128,8 +195,8 @@ mod tests {
     #[test]
     fn listening_follows_the_pooling_options() {
         let listen_ports = |query: &str| {
-            let listen = Settings::parse(&format!("{URL}{query}")).unwrap().listen;
-            listen.map(|config| config.get_ports().to_vec())
+            let listen = Settings::parse(&format!("{URL}{query}")).unwrap().listen?;
+            Some(Vec::from_iter(listen.hosts.iter().map(|it| it.route.config.get_ports()[0])))
         };
         assert_eq!(listen_ports(""), Some(vec![5432, 5433]));
         assert_eq!(listen_ports("?pgbouncer=true"), None);
@@ -140,13 +207,51 @@ mod tests {
     }
 
     #[test]
+    fn options_override_the_parts_of_the_url() {
+        let query = "host=/cloudsql/p:r:i,db3&port=6&user=u%40server&password=p&dbname=d\
+            &sslmode=require&options=endpoint%3Dep-1&application_name=shop&connect_timeout=7";
+        let Hosts { hosts, patience, .. } =
+            Settings::parse(&format!("{URL}?{query}")).unwrap().server;
+        let [socket, named] = [0, 1].map(|index| &hosts[index].route.config);
+        assert_eq!(socket.get_hosts(), [Host::Unix("/cloudsql/p:r:i".into())]);
+        assert_eq!(named.get_hosts(), [Host::Tcp("db3".into())]);
+        assert_eq!([socket, named].map(Config::get_ssl_mode), [SslMode::Disable, SslMode::Require]);
+        assert_eq!((named.get_ports(), named.get_password()), (&[6][..], Some(&b"p"[..])));
+        let texts = [
+            named.get_user(),
+            named.get_dbname(),
+            named.get_options(),
+            named.get_application_name(),
+        ];
+        assert_eq!(texts, ["u@server", "d", "endpoint=ep-1", "shop"].map(Some));
+        assert_eq!(patience, Duration::from_secs(7));
+    }
+
+    #[test]
+    fn only_a_long_password_stands_in_for_a_certificate() {
+        let fallback = |password: &str, more: &str| {
+            let url = format!("postgres://app:{password}@db/shop?sslmode=require{more}");
+            let route = Settings::parse(&url).unwrap().server.hosts.remove(0).fallback?;
+            Some((route.config.get_ssl_mode(), route.config.get_channel_binding()))
+        };
+        let long = "0123456789abcdef";
+        assert_eq!(fallback(long, ""), Some((SslMode::Require, ChannelBinding::Require)));
+        assert_eq!(fallback(&long[1..], ""), None);
+        assert_eq!(fallback(long, "&channel_binding=disable"), None);
+        assert_eq!(fallback(long, "&sslrootcert=system"), None);
+    }
+
+    #[test]
     fn a_bad_option_is_named_and_no_password_is_shown() {
         for (query, named) in [
             ("schema=a%22b", "schema"),
             ("pool_size=0", "pool_size"),
             ("pgbouncer=yes", "pgbouncer"),
-            ("sslmode=prefer", "sslmode"),
+            ("sslmode=verify", "sslmode"),
             ("sslrootcert=absent.pem", "sslrootcert"),
+            ("target_session_attrs=standby", "target_session_attrs"),
+            ("connect_timeout=soon", "connect_timeout"),
+            ("port=1,2,3", "cannot read"),
             ("listen_url=postgres://a:secret%40h/d%3Fx=1", "listen_url"),
             ("listen_url=postgres://a:secret%40h:port/d", "postgres://h:port/d"),
             ("shema=x", "shema"),

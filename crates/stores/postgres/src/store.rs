@@ -10,27 +10,28 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::link::{About, Link};
+use crate::expected::stale_if_missing;
+use crate::link::{Link, Subject};
 use crate::node::Node;
-use crate::produce::Amendment;
 use crate::rows::get;
 use crate::schema;
 use crate::settings::Settings;
+use crate::upkeep::Round;
 
 /// One node's view of a store that any number of nodes share.
 pub struct PostgresStore {
     node: Arc<Node>,
-    has_test_clock: bool,
+    round: Mutex<Round>,
     tasks: Mutex<JoinSet<()>>,
 }
 
 impl PostgresStore {
-    /// Connects, and creates or upgrades the schema. `docs/postgres-store.md` describes the URL.
+    /// Connects, and creates or upgrades the schema. `docs/reference/postgres-store.md` describes the URL.
     pub async fn open(url: &str, options: Options) -> Result<Self> {
         Self::open_with_clock(url, options, None).await
     }
 
-    /// For the property test: `stand_in` takes the place of the server's clock.
+    /// For the property test: `stand_in` replaces the server's clock.
     #[doc(hidden)]
     pub async fn open_with_clock(
         url: &str,
@@ -38,23 +39,18 @@ impl PostgresStore {
         stand_in: Option<Arc<dyn Clock>>,
     ) -> Result<Self> {
         let (settings, has_stand_in) = (Settings::parse(url)?, stand_in.is_some());
-        let link = Link::new(settings, StoreClock::new(stand_in), has_stand_in, options.quotas)?;
-        let node = Arc::new(Node::new(link));
-        let start = async {
-            schema::prepare(&node.link, options.test_clock).await?;
-            node.first_pulse().await
-        };
-        let started = timeout(LONGEST_START, start).await;
-        let pulse = started.map_err(|_| node.link.silence(LONGEST_START))??;
+        let link = Link::new(settings, StoreClock::new(stand_in), has_stand_in, options.quotas);
+        let node = Arc::new(Node::new(link, options.test_clock));
+        schema::prepare(&node.link, options.test_clock).await?;
+        let heartbeat = node.first_heartbeat().await?;
 
         let mut tasks = JoinSet::new();
-        tasks.spawn(node.clone().keep_pulse(pulse));
+        tasks.spawn(node.clone().keep_heartbeat(heartbeat));
         tasks.spawn(node.clone().keep_inbox_empty());
-        tasks.spawn(node.clone().keep_notifying());
-        if let Some(config) = node.link.settings.listen.clone() {
-            tasks.spawn(node.clone().keep_listening(config));
-        }
-        Ok(Self { node, has_test_clock: options.test_clock, tasks: Mutex::new(tasks) })
+        let sender = node.clone();
+        tasks.spawn(async move { sender.pending_wakes.keep_sending(&sender.link).await });
+        tasks.spawn(node.clone().keep_listening());
+        Ok(Self { node, round: Mutex::default(), tasks: Mutex::new(tasks) })
     }
 }
 
@@ -65,20 +61,22 @@ impl Store for PostgresStore {
     }
 
     async fn move_clock(&self, change: ClockMove) -> Result<Now> {
-        if !self.has_test_clock {
+        if !self.node.has_test_clock {
             return Err(Error::no_test_clock());
         }
         if matches!(change, ClockMove::Set(at) if at <= self.node.now()) {
             // Every topic sees the present first, so that what is due stays due.
-            self.node.topics(&PageRequest::first(usize::MAX)).await?;
+            self.node
+                .topics(&PageRequest { room: usize::MAX, ..PageRequest::first(usize::MAX) })
+                .await?;
         }
-        let (link, about) = (&self.node.link, About::default());
-        let now = Now { micros: get(&link.row(about, "SELECT $now AS now", &[]).await?, "now")? };
-        let step = StoreClock::step_micros(change, now)?;
+        let (link, subject) = (&self.node.link, Subject::default());
+        let now = Now { micros: get(&link.row(subject, "SELECT $now AS now", &[]).await?, "now")? };
+        let step = change.step_micros(now)?;
         let sql = "UPDATE laterq.clock SET offset_us = offset_us + $2 RETURNING offset_us";
-        link.clock.set_offset(get(&link.row(about, sql, &[&step]).await?, "offset_us")?);
+        link.clock.set_offset(get(&link.row(subject, sql, &[&step]).await?, "offset_us")?);
         self.node.watcher.wake(Wake::Everything);
-        self.node.notify(&[OwnedWake::Everything]).await;
+        self.node.pending_wakes.send(link, &[OwnedWake::Everything]).await;
         Ok(change.target(now))
     }
 
@@ -87,7 +85,7 @@ impl Store for PostgresStore {
     }
 
     async fn health(&self) -> Result<Health> {
-        self.node.health().await
+        self.node.health()
     }
 
     async fn measures(&self) -> Result<Vec<Measure>> {
@@ -101,11 +99,11 @@ impl Store for PostgresStore {
         create: bool,
     ) -> Result<Vec<Published>> {
         let publish = || self.node.publish(topic, &messages);
-        creating(create, publish, || self.node.put_topic(topic, None)).await
+        self.node.write(creating(create, publish, || self.node.ensure_topic(topic))).await
     }
 
     async fn message(&self, topic: &str, id: &str) -> Result<Traced> {
-        self.node.trace(topic, id).await
+        self.node.read(self.node.trace(topic, id)).await
     }
 
     async fn messages(
@@ -114,24 +112,28 @@ impl Store for PostgresStore {
         filter: &MessageFilter,
         page: &PageRequest,
     ) -> Result<Page<Listed>> {
-        self.node.list(topic, filter, page).await
+        self.node.read(self.node.list(topic, filter, page)).await
     }
 
     async fn cancel(&self, topic: &str, what: &Selection, force: bool) -> Result<ChangeReport> {
-        self.node.amend(topic, what, Amendment::Cancel { force }).await
+        self.node.write(self.node.change(topic, what, ChangeAction::Cancel { force })).await
     }
 
     async fn reschedule(&self, topic: &str, what: &Selection, to: Millis) -> Result<ChangeReport> {
-        self.node.amend(topic, what, Amendment::Reschedule { due_at: to }).await
+        self.node
+            .write(self.node.change(topic, what, ChangeAction::Reschedule { due_at: to }))
+            .await
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
-        let about = About { topic, group };
+        let subject = Subject { topic, group };
         let create = || async {
-            self.node.put_topic(topic, None).await?;
-            self.node.put_group(about, None).await
+            self.node.ensure_topic(topic).await?;
+            self.node.save_group(subject, &Expected::Anything, None).await
         };
-        creating(request.create, || self.node.receive(about, request), create).await
+        self.node
+            .write(creating(request.create, || self.node.receive(subject, request), create))
+            .await
     }
 
     async fn settle(
@@ -141,7 +143,7 @@ impl Store for PostgresStore {
         receipts: Vec<String>,
         settlement: &Settlement,
     ) -> Result<Settled> {
-        self.node.settle(About { topic, group }, receipts, settlement).await
+        self.node.write(self.node.settle(Subject { topic, group }, receipts, settlement)).await
     }
 
     async fn dead_letters(
@@ -151,7 +153,7 @@ impl Store for PostgresStore {
         filter: &DeadFilter,
         page: &PageRequest,
     ) -> Result<Page<DeadLetter>> {
-        self.node.list_dead(About { topic, group }, filter, page).await
+        self.node.read(self.node.list_dead(Subject { topic, group }, filter, page)).await
     }
 
     async fn resolve_dead(
@@ -161,89 +163,141 @@ impl Store for PostgresStore {
         selection: &DeadSelection,
         action: DeadAction,
     ) -> Result<u64> {
-        self.node.resolve_dead(About { topic, group }, selection, action).await
+        self.node.write(self.node.resolve_dead(Subject { topic, group }, selection, action)).await
     }
 
-    async fn put_group(&self, topic: &str, group: &str, new: GroupSettings) -> Result<GroupInfo> {
-        let about = About { topic, group };
-        let put = || self.node.put_group(about, Some(&new));
-        creating(true, put, || self.node.put_topic(topic, None)).await?;
-        self.node.describe_group(about).await
+    async fn put_group_if(
+        &self,
+        topic: &str,
+        group: &str,
+        expected: &Expected<GroupSettings>,
+        new: GroupSettings,
+    ) -> Result<GroupInfo> {
+        let subject = Subject { topic, group };
+        let save = || self.node.save_group(subject, expected, Some(&new));
+        let may_create = expected.check(None).is_ok();
+        stale_if_missing(
+            expected,
+            self.node.write(creating(may_create, save, || self.node.ensure_topic(topic))).await,
+        )?;
+        self.node.read(self.node.describe_group(subject)).await
     }
 
     async fn group(&self, topic: &str, group: &str) -> Result<GroupInfo> {
-        self.node.describe_group(About { topic, group }).await
+        self.node.read(self.node.describe_group(Subject { topic, group })).await
     }
 
     async fn steer_group(&self, topic: &str, group: &str, steer: Steer) -> Result<GroupInfo> {
-        self.node.steer_group(About { topic, group }, Some(steer)).await?;
+        self.node
+            .write(self.node.steer_group(
+                Subject { topic, group },
+                &Expected::Anything,
+                Some(steer),
+            ))
+            .await?;
         self.group(topic, group).await
     }
 
-    async fn delete_group(&self, topic: &str, group: &str) -> Result<()> {
-        self.node.steer_group(About { topic, group }, None).await
+    async fn delete_group_if(
+        &self,
+        topic: &str,
+        group: &str,
+        expected: &Expected<GroupSettings>,
+    ) -> Result<()> {
+        stale_if_missing(
+            expected,
+            self.node.write(self.node.steer_group(Subject { topic, group }, expected, None)).await,
+        )
     }
 
-    async fn put_topic(&self, topic: &str, settings: TopicSettings) -> Result<TopicInfo> {
-        self.node.put_topic(topic, Some(settings)).await?;
+    async fn put_topic_if(
+        &self,
+        topic: &str,
+        expected: &Expected<TopicSettings>,
+        settings: TopicSettings,
+    ) -> Result<TopicInfo> {
+        self.node.write(self.node.save_topic(topic, expected, Some(settings))).await?;
         self.topic(topic).await
     }
 
     async fn topic(&self, topic: &str) -> Result<TopicInfo> {
-        self.node.describe(About::topic(topic)).await
+        self.node.read(self.node.describe(Subject::topic(topic))).await
     }
 
     async fn topics(&self, page: &PageRequest) -> Result<Page<TopicInfo>> {
-        self.node.topics(page).await
+        self.node.read(self.node.topics(page)).await
     }
 
-    async fn delete_topic(&self, topic: &str) -> Result<()> {
-        self.node.delete_topic(topic).await
+    async fn delete_topic_if(&self, topic: &str, expected: &Expected<TopicSettings>) -> Result<()> {
+        stale_if_missing(expected, self.node.write(self.node.delete_topic(topic, expected)).await)
     }
 
     async fn forecast(&self, topic: &str, buckets: Buckets) -> Result<Vec<u64>> {
-        self.node.forecast(topic, buckets).await
+        self.node.read(self.node.forecast(topic, buckets)).await
     }
 
     async fn save_schedule(&self, new: StoredSchedule, ticks: Vec<NewMessage>) -> Result<bool> {
         let save = || self.node.save_schedule(&new, &ticks);
-        match creating(new.revision == 0, save, || self.node.put_topic(&new.topic, None)).await {
+        let save = creating(new.revision == 0, save, || self.node.ensure_topic(&new.topic));
+        match self.node.write(save).await {
             Err(error) if error.kind == ErrorKind::NotFound => Ok(false),
             saved => saved,
         }
     }
 
     async fn schedule(&self, topic: &str, name: &str) -> Result<StoredSchedule> {
-        self.node.schedule(topic, name).await
+        self.node.read(self.node.schedule(topic, name)).await
     }
 
     async fn schedules(&self, topic: &str, page: &PageRequest) -> Result<Page<StoredSchedule>> {
-        self.node.schedules(topic, page).await
+        self.node.read(self.node.schedules(topic, page)).await
     }
 
-    async fn delete_schedule(&self, topic: &str, name: &str) -> Result<()> {
-        self.node.delete_schedule(topic, name).await
+    async fn delete_schedule_if(
+        &self,
+        topic: &str,
+        name: &str,
+        revision: &Expected<u64>,
+    ) -> Result<()> {
+        stale_if_missing(
+            revision,
+            self.node.write(self.node.delete_schedule(topic, name, revision)).await,
+        )
     }
 
     async fn due_schedules(&self, limit: usize) -> Result<DueSchedules> {
         self.node.due_schedules(limit).await
     }
 
+    async fn checkpoint(&self, topic: &str, name: &str) -> Result<Checkpoint> {
+        self.node.read(self.node.checkpoint(topic, name)).await
+    }
+
+    async fn save_checkpoint(
+        &self,
+        topic: &str,
+        name: &str,
+        checkpoint: Checkpoint,
+        steps: Vec<Step>,
+    ) -> Result<Applied> {
+        self.node.write(self.node.save_checkpoint(topic, name, &checkpoint, &steps)).await
+    }
+
     async fn upkeep(&self) -> Result<Option<Millis>> {
-        self.node.keep_up().await.map(Some)
+        self.node.upkeep_step(&self.round).await.map(Some)
     }
 
     async fn close(&self) -> Result<()> {
         let mut tasks = std::mem::take(&mut *self.tasks.lock());
         tasks.shutdown().await;
-        _ = timeout(LONGEST_FAREWELL, self.node.send_outbox()).await;
-        self.node.link.close();
+        _ = timeout(LONGEST_CLOSE, self.node.pending_wakes.send_all(&self.node.link)).await;
+        self.node.link.pool.close();
+        self.node.confirmations.latest.send_replace(None);
         Ok(())
     }
 }
 
-const LONGEST_START: Duration = Duration::from_secs(60);
-const LONGEST_FAREWELL: Duration = Duration::from_secs(1);
+const LONGEST_CLOSE: Duration = Duration::from_secs(1);
 
 /// Makes a call, and if what it is about is missing and `may_create`, creates that and calls again.
 async fn creating<T, Reply: Future<Output = Result<T>>, Creation: Future<Output = Result<()>>>(

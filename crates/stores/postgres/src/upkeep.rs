@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use laterq_core::{ErrorKind, Millis, Result};
+use parking_lot::Mutex;
 
-use crate::link::About;
+use crate::link::Subject;
 use crate::node::Node;
 use crate::rows::get;
 
@@ -16,17 +17,21 @@ pub(crate) struct Round {
 
 impl Node {
     /// Does one step, and says when the next is due.
-    pub async fn keep_up(&self) -> Result<Millis> {
-        let (round, began) = (*self.round.lock(), Instant::now());
-        let sql = "CALL laterq.keep_up($now, $2)";
-        let next = match self.link.row(About::default(), sql, &[&round.next_topic_id]).await {
+    pub async fn upkeep_step(&self, progress: &Mutex<Round>) -> Result<Millis> {
+        let (round, began) = (*progress.lock(), Instant::now());
+        let sql = "CALL laterq.upkeep_step($now, $2)";
+        let next = match self.link.row(Subject::UPKEEP, sql, &[&round.next_topic_id]).await {
             Ok(row) => get(&row, "p_from")?,
             // The topic was deleted midway.
             Err(error) if error.kind == ErrorKind::NotFound => Some(round.next_topic_id),
-            Err(error) => return Err(error),
+            Err(error) => {
+                // A topic that is blocked is left for the next round.
+                progress.lock().next_topic_id += 1;
+                return Err(error);
+            }
         };
         let spent = round.spent + began.elapsed();
-        *self.round.lock() =
+        *progress.lock() =
             next.map_or_else(Round::default, |next_topic_id| Round { next_topic_id, spent });
         let rest = (spent * REST_PER_WORK).clamp(SHORTEST_REST, LONGEST_REST);
         Ok(self.now() + next.map_or(rest.as_millis() as i64, |_| 0))

@@ -8,78 +8,92 @@ use redis::Value;
 
 use crate::backend::Backend;
 use crate::definition::{Definition, Entry, Group};
+use crate::errors::{damaged, read};
 use crate::layout::Shard;
 use crate::scripts::{DEFINE, TOPICS};
-use crate::servers::{Effect, damaged, read};
+use crate::servers::Effect;
 use crate::shard::Target;
 
 impl Backend {
     pub async fn entry(&self, topic: &str) -> Result<Entry> {
-        let mut call = self.servers.catalog_call(&TOPICS, "get");
-        let stored: Option<Bytes> = self.servers.run(Effect::Looks, call.arg(topic)).await?;
-        stored.map_or_else(|| Ok(Entry::default()), Entry::decode)
+        Ok(self.look_up(topic, "", Effect::Looks).await?.0)
     }
 
-    pub async fn put_topic(&self, topic: &str, settings: TopicSettings) -> Result<TopicInfo> {
-        let edit = |definition: &mut Definition| {
-            definition.settings = settings;
-            Ok(true)
+    pub async fn put_topic(
+        &self,
+        topic: &str,
+        expected: &Expected<TopicSettings>,
+        settings: TopicSettings,
+    ) -> Result<TopicInfo> {
+        let edit = |entry: &Entry| {
+            expected.check(entry.topic_settings())?;
+            Ok(Some(Definition { settings, ..entry.definition.clone().unwrap_or_default() }))
         };
-        self.topic_info(topic, self.edit(topic, true, None, edit).await?).await
+        self.topic_info(topic, self.edit(topic, None, edit).await?).await
     }
 
-    pub async fn delete_topic(&self, topic: &str) -> Result<()> {
-        let mut call = self.servers.catalog_call(&TOPICS, "delete");
-        call.arg(topic).arg(self.take_over_at());
-        loop {
-            match self.servers.run(Effect::Changes, &call).await? {
-                Value::Int(0) => {}
-                Value::Int(_) => return Err(Error::no_topic(topic)),
-                stored => {
-                    let news = OwnedWake::Settings { topic: topic.into(), group: None };
-                    return self.spread(topic, &Entry::decode(read(stored)?)?, Some(&news)).await;
-                }
-            }
-        }
+    pub async fn delete_topic(
+        &self,
+        topic: &str,
+        expected: &Expected<TopicSettings>,
+    ) -> Result<()> {
+        let edit = |entry: &Entry| {
+            expected.check(entry.topic_settings())?;
+            entry.existing(topic).map(|_| None)
+        };
+        let news = OwnedWake::Settings { topic: topic.into(), group: None };
+        self.edit(topic, Some(news), edit).await.map(drop)
     }
 
     pub async fn put_group(
         &self,
         topic: &str,
         group: &str,
+        expected: &Expected<GroupSettings>,
         settings: GroupSettings,
     ) -> Result<GroupInfo> {
-        let edit = |definition: &mut Definition| {
+        let edit = |entry: &Entry| {
+            expected.check(entry.group_settings(group))?;
+            let mut definition = entry.definition.clone().unwrap_or_default();
             let born = self.reserve_hints(1);
-            definition.put_group(group, settings.clone(), born, &self.options.quotas).map(|()| true)
+            definition.put_group(group, settings.clone(), born, &self.options.quotas)?;
+            Ok(Some(definition))
         };
-        self.group_info(topic, group, self.edit(topic, true, Some(group), edit).await?).await
+        self.group_info(topic, group, self.edit(topic, news_of(topic, group), edit).await?).await
     }
 
     pub async fn steer_group(&self, topic: &str, group: &str, steer: Steer) -> Result<GroupInfo> {
-        let edit = |definition: &mut Definition| {
+        let edit = |entry: &Entry| {
+            let mut definition = entry.existing(topic)?.clone();
             let Group { paused, seek, start, .. } =
                 definition.groups.get_mut(group).ok_or_else(|| Error::no_group(topic, group))?;
             match steer {
                 Steer::Pause | Steer::Resume => *paused = steer == Steer::Pause,
                 Steer::Seek(to) => (*seek, *start) = (self.reserve_hints(1), to),
             }
-            Ok(true)
+            Ok(Some(definition))
         };
-        self.group_info(topic, group, self.edit(topic, false, None, edit).await?).await
+        self.group_info(topic, group, self.edit(topic, None, edit).await?).await
     }
 
-    pub async fn delete_group(&self, topic: &str, group: &str) -> Result<()> {
-        let edit = |definition: &mut Definition| {
+    pub async fn delete_group(
+        &self,
+        topic: &str,
+        group: &str,
+        expected: &Expected<GroupSettings>,
+    ) -> Result<()> {
+        let edit = |entry: &Entry| {
+            expected.check(entry.group_settings(group))?;
+            let mut definition = entry.existing(topic)?.clone();
             definition.groups.remove(group).ok_or_else(|| Error::no_group(topic, group))?;
             definition.deleted_groups.insert(group.to_owned());
-            Ok(true)
+            Ok(Some(definition))
         };
-        self.edit(topic, false, Some(group), edit).await.map(drop)
+        self.edit(topic, news_of(topic, group), edit).await.map(drop)
     }
 
     pub async fn create_topic(&self, topic: &str) -> Result<()> {
-        self.edit(topic, true, None, |_| Ok(false)).await.map(drop)
+        self.repair(Target { create: true, ..Target::topic(topic, Effect::Looks) }, false).await
     }
 
     /// Gives a shard the target that it lacks, or says that there is none.
@@ -88,69 +102,99 @@ impl Backend {
     /// later one.
     pub async fn repair(&self, target: Target<'_>, renew: bool) -> Result<()> {
         let Target { topic, group, shard, create, .. } = target;
-        let edit = |definition: &mut Definition| match group {
-            Some(group) if !definition.groups.contains_key(group) => {
-                if !create || definition.deleted_groups.contains(group) {
+        let effect = if target.effect == Effect::Looks { Effect::Looks } else { Effect::Vouches };
+        loop {
+            let (entry, was_deleted) =
+                self.look_up(topic, group.unwrap_or_default(), effect).await?;
+            let mut definition = match entry.existing(topic) {
+                Err(_) if create => Definition::default(),
+                existing => existing?.clone(),
+            };
+            if let Some(group) = group.filter(|group| !definition.groups.contains_key(*group)) {
+                if !create || was_deleted || definition.deleted_groups.contains(group) {
                     return Err(Error::no_group(topic, group));
                 }
                 let (settings, born) = (GroupSettings::default(), self.reserve_hints(1));
-                definition.put_group(group, settings, born, &self.options.quotas).map(|()| true)
+                definition.put_group(group, settings, born, &self.options.quotas)?;
+            } else if !renew && entry.definition.is_some() {
+                return self.define(topic, shard, &entry, Some(definition.for_shards())).await;
             }
-            _ => Ok(renew),
-        };
-        let entry = self.edit(topic, create, None, edit).await?;
-        self.define(topic, shard, &entry, entry.definition.as_ref().map(Definition::orders)).await
+            if let Some(entry) = self.replace(topic, &entry, Some(definition)).await? {
+                return self.spread(topic, &entry, None).await;
+            }
+        }
     }
 
     /// Brings an entry to every shard, and then tells the nodes the `news`.
     pub async fn spread(&self, topic: &str, entry: &Entry, news: Option<&OwnedWake>) -> Result<()> {
-        let orders = entry.definition.as_ref().map(Definition::orders);
-        let define = |shard| self.define(topic, shard, entry, orders.clone());
+        let wanted = entry.definition.as_ref().map(Definition::for_shards);
+        let define = |shard| self.define(topic, shard, entry, wanted.clone());
         join_all(self.layout.shards().map(define)).await.into_iter().collect::<Result<()>>()?;
         let mut call = self.servers.catalog_call(&TOPICS, "settle");
         call.arg(topic).arg(entry.version).arg(news.map(OwnedWake::to_string).unwrap_or_default());
         self.servers.run(Effect::Looks, &call).await
     }
 
-    /// Applies `edit`, which says whether it changed anything, to the latest definition.
+    /// Also gives whether the topic has had a `group` of this name deleted.
+    async fn look_up(&self, topic: &str, group: &str, effect: Effect) -> Result<(Entry, bool)> {
+        let mut call = self.servers.catalog_call(&TOPICS, "get");
+        let (stored, is_unsettled, was_deleted): (Option<Bytes>, bool, bool) =
+            self.servers.run(effect, call.arg(topic).arg(group)).await?;
+        let entry = stored.map_or_else(|| Ok(Entry::default()), Entry::decode)?;
+        Ok((Entry { is_unsettled, ..entry }, was_deleted))
+    }
+
+    /// Replaces the latest definition by what `edit` makes of it. `None` deletes the topic.
     async fn edit(
         &self,
         topic: &str,
-        create: bool,
-        news_of: Option<&str>,
-        edit: impl Fn(&mut Definition) -> Result<bool>,
+        news: Option<OwnedWake>,
+        edit: impl Fn(&Entry) -> Result<Option<Definition>>,
     ) -> Result<Entry> {
+        let mut effect = Effect::Looks;
         loop {
-            let entry = self.entry(topic).await?;
-            let mut definition = match entry.existing(topic) {
-                Err(_) if create => Definition::default(),
-                existing => existing?.clone(),
-            };
-            if !edit(&mut definition)? && entry.definition.is_some() {
-                return Ok(entry);
-            }
-            let text = serde_json::to_string(&definition).map_err(|_| damaged("a topic"))?;
-            let quotas = self.options.quotas;
-            let mut call = self.servers.catalog_call(&TOPICS, "put");
-            call.arg(topic)
-                .arg(entry.version)
-                .arg(text)
-                .arg(quotas.topics)
-                .arg(self.take_over_at());
-            match self.servers.run(Effect::Changes, &call).await? {
-                // Another call has changed it meanwhile.
-                Value::Int(0) => {}
-                Value::Int(_) => quotas.admit_topic(usize::MAX)?,
-                stored => {
-                    let entry = Entry::decode(read(stored)?)?;
-                    let news = news_of.map(|group| OwnedWake::Settings {
-                        topic: topic.into(),
-                        group: Some(group.into()),
-                    });
-                    self.spread(topic, &entry, news.as_ref()).await?;
-                    return Ok(entry);
+            let (entry, _) = self.look_up(topic, "", effect).await?;
+            match edit(&entry) {
+                Ok(definition) => {
+                    if let Some(entry) = self.replace(topic, &entry, definition).await? {
+                        self.spread(topic, &entry, news.as_ref()).await?;
+                        return Ok(entry);
+                    }
+                }
+                // The refusal of a repeat tells its caller that the first try took effect, so that
+                // must be as safe, and on every shard, as if it had been confirmed.
+                Err(_) if effect == Effect::Looks => effect = Effect::Vouches,
+                Err(refusal) => {
+                    if entry.is_unsettled {
+                        self.spread(topic, &entry, news.as_ref()).await?;
+                    }
+                    return Err(refusal);
                 }
             }
+        }
+    }
+
+    /// Gives `None` if it takes another try, as when `old` has been changed meanwhile.
+    async fn replace(
+        &self,
+        topic: &str,
+        old: &Entry,
+        new: Option<Definition>,
+    ) -> Result<Option<Entry>> {
+        self.upgrade().await?;
+        let quotas = self.options.quotas;
+        let mut call =
+            self.servers.catalog_call(&TOPICS, if new.is_some() { "put" } else { "delete" });
+        call.arg(topic).arg(old.version);
+        if let Some(definition) = &new {
+            let text = serde_json::to_string(definition).map_err(|_| damaged("a topic"))?;
+            call.arg(text).arg(quotas.topics);
+        }
+        call.arg(self.take_over_at()).arg(new.map(|definition| definition.deleted_groups));
+        match self.servers.run(Effect::Changes, &call).await? {
+            Value::Int(0) => Ok(None),
+            Value::Int(_) => quotas.admit_topic(usize::MAX).map(|()| None),
+            stored => Entry::decode(read(stored)?).map(Some),
         }
     }
 
@@ -159,12 +203,16 @@ impl Backend {
         topic: &str,
         shard: Shard,
         entry: &Entry,
-        orders: Option<String>,
+        wanted: Option<String>,
     ) -> Result<()> {
         let target = Target::topic(topic, Effect::Changes).on(shard);
         let defined = self.try_call(&DEFINE, target, |call| {
-            call.arg(entry.version).arg(entry.cleared).arg(&orders);
+            call.arg(entry.version).arg(entry.cleared).arg(&wanted);
         });
         defined.await.map(drop)
     }
+}
+
+fn news_of(topic: &str, group: &str) -> Option<OwnedWake> {
+    Some(OwnedWake::Settings { topic: topic.into(), group: Some(group.into()) })
 }

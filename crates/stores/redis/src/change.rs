@@ -5,29 +5,24 @@ use futures_util::future::try_join_all;
 use laterq_core::*;
 
 use crate::backend::Backend;
+use crate::errors::damaged;
 use crate::record::{Id, Record};
-use crate::scripts::CHANGE;
-use crate::servers::{Effect, damaged};
-use crate::shard::{BATCH, Target, optional};
-
-#[derive(Clone, Copy)]
-pub enum Action {
-    Cancel { force: bool },
-    Move { due_at: Millis },
-}
+use crate::scripts::{BATCH, CHANGE};
+use crate::servers::Effect;
+use crate::shard::{Target, optional};
 
 impl Backend {
     pub async fn change(
         &self,
         topic: &str,
         selection: &Selection,
-        action: Action,
+        action: ChangeAction,
     ) -> Result<ChangeReport> {
         let (SelectBy::Keys(names) | SelectBy::Ids(names)) = &selection.by;
         let by_key = matches!(selection.by, SelectBy::Keys(_));
-        let entries = names.iter().enumerate().filter_map(|(position, name)| match by_key {
-            true => Some((self.layout.shard_of(name), (position, name.as_bytes().to_vec()))),
-            false => Id::parse(name).map(|id| (id.shard, (position, id.serial.to_vec()))),
+        let entries = names.iter().enumerate().filter_map(|(index, name)| match by_key {
+            true => Some((self.layout.shard_of(name), (index, name.as_bytes().to_vec()))),
+            false => Id::parse(name).map(|id| (id.shard, (index, id.serial.to_vec()))),
         });
         let now = Some(self.clock.now());
         let changes = self.by_shard(entries).into_iter().map(|(shard, entries)| {
@@ -47,68 +42,93 @@ impl Backend {
     }
 }
 
-/// A key or a serial, after its position in the selection.
+/// A key or a serial, after its index in the selection.
 type Entry = (usize, Vec<u8>);
 
 /// One shard's part of a change.
 struct Job<'a> {
     backend: &'a Backend,
     target: Target<'a>,
-    action: Action,
+    action: ChangeAction,
     tag: Option<&'a str>,
+}
+
+/// What one call is to change, as `lua/calls/change.lua` takes it.
+#[derive(Clone, Copy)]
+enum Scope<'a> {
+    Entries {
+        by_key: bool,
+    },
+    /// The messages of the one entry's key, from a position on.
+    Crowd {
+        round: &'a str,
+        from: &'a [u8],
+    },
 }
 
 impl Job<'_> {
     async fn run(&self, by_key: bool, mut entries: &[Entry]) -> Result<Tally> {
         let mut tally = Tally::default();
         loop {
-            let is_crowded = self.step(by_key, &mut entries, &mut tally).await?;
-            if is_crowded && let Some(((position, key), rest)) = entries.split_first() {
-                // They are listed first, so that a message that moves is not met twice.
-                let key = String::from_utf8_lossy(key);
-                let ids = self.backend.ids_with_key(self.target.topic, &key).await?;
-                let crowd: Vec<_> = ids.iter().map(|id| (*position, id.serial.to_vec())).collect();
-                let mut crowd = &crowd[..];
-                while !crowd.is_empty() {
-                    self.step(false, &mut crowd, &mut tally).await?;
+            let (mut done, crowd_from) =
+                self.step(Scope::Entries { by_key }, entries, &mut tally).await?;
+            if let Some(start) = crowd_from {
+                let rounds: &[_] = match self.action {
+                    ChangeAction::Reschedule { .. } => &["crowd at new time", "crowd"],
+                    ChangeAction::Cancel { .. } => &["crowd"],
+                };
+                for round in rounds {
+                    let mut next = Some(start.clone());
+                    while let Some(from) = next {
+                        let scope = Scope::Crowd { round, from: &from };
+                        (done, next) = self.step(scope, &entries[..1], &mut tally).await?;
+                    }
                 }
-                entries = rest;
             }
+            entries = entries.get(done..).unwrap_or_default();
             if entries.is_empty() {
                 return Ok(tally);
             }
         }
     }
 
-    /// Does some of the entries. Returns whether the next is a key with too many messages.
-    async fn step(&self, by_key: bool, entries: &mut &[Entry], tally: &mut Tally) -> Result<bool> {
+    /// Gives how many entries are done, and where to go on if the next has too many messages.
+    async fn step(
+        &self,
+        scope: Scope<'_>,
+        all: &[Entry],
+        tally: &mut Tally,
+    ) -> Result<(usize, Option<Bytes>)> {
         use ChangeOutcome::*;
-        let all = *entries;
-        let step = self.backend.call(&CHANGE, self.target, |call| {
+        let (target, by, from) = match scope {
+            Scope::Entries { by_key } => (self.target, if by_key { "key" } else { "serial" }, None),
+            Scope::Crowd { round, from } => (self.target.heavy(), round, Some(from)),
+        };
+        let step = self.backend.call(&CHANGE, target, |call| {
             call.arg(match self.action {
-                Action::Cancel { force: false } => ("cancel", 0),
-                Action::Cancel { force: true } => ("force", 0),
-                Action::Move { due_at } => ("move", due_at),
+                ChangeAction::Cancel { force: false } => ("cancel", 0),
+                ChangeAction::Cancel { force: true } => ("force", 0),
+                ChangeAction::Reschedule { due_at } => ("move", due_at),
             });
-            call.arg(if by_key { "key" } else { "serial" }).arg(optional(self.tag));
+            call.arg(by).arg(optional(self.tag));
             for (_, name) in all.iter().take(BATCH) {
                 call.arg(name);
             }
+            call.arg(from);
         });
-        let (done, is_crowded, changes): (usize, bool, Vec<Bytes>) = step.await?;
+        let (done, go_on_from, changes): (usize, Option<Bytes>, Vec<Bytes>) = step.await?;
         for mut packed in changes {
             let entry = packed.try_get_u16().ok().and_then(|entry| all.get(usize::from(entry)));
-            let outcomes = [Cancelled, Rescheduled, AlreadyCancelled, TooLate];
-            let outcome = packed.try_get_u8().ok().and_then(|code| outcomes.get(usize::from(code)));
-            let ((position, _), &outcome) = entry.zip(outcome).ok_or_else(|| damaged("a reply"))?;
+            let state = packed.try_get_u8().ok().and_then(MessageState::from_number);
+            let ((index, _), state) = entry.zip(state).ok_or_else(|| damaged("a reply"))?;
+            let Some(outcome) = self.action.outcome(state) else { continue };
             let Record { id, key, tag, due_at, .. } = Record::decode(self.target.shard, packed)?;
             tally.changed += u64::from(matches!(outcome, Cancelled | Rescheduled));
             tally.too_late += u64::from(outcome == TooLate);
-            tally.listed.push((*position, Change { id: id.text(), key, tag, due_at, outcome }));
+            tally.listed.push((*index, Change { id: id.text(), key, tag, due_at, outcome }));
         }
         tally.trim();
-        *entries = all.get(done..).unwrap_or_default();
-        Ok(is_crowded)
+        Ok((done, go_on_from))
     }
 }
 
@@ -122,8 +142,8 @@ struct Tally {
 impl Tally {
     /// Keeps what a report lists: by entry, and within one its earlier cancellations last.
     fn trim(&mut self) {
-        self.listed.sort_by_key(|(position, change)| {
-            (*position, change.outcome == ChangeOutcome::AlreadyCancelled)
+        self.listed.sort_by_key(|(index, change)| {
+            (*index, change.outcome == ChangeOutcome::AlreadyCancelled)
         });
         self.listed.truncate(REPORTED_MESSAGES);
     }

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use laterq_core::*;
+use laterq_remote::page_of_topics;
 
 use crate::backend::Backend;
 use crate::definition::{Entry, Group};
-use crate::list::{name_after, next_after};
-use crate::scripts::{COUNT, FORECAST, TOPICS};
+use crate::scripts::{BATCH, COUNT, FORECAST, TOPICS};
 use crate::servers::Effect;
-use crate::shard::{BATCH, Target};
+use crate::shard::Target;
 
 /// How many topics of a page are counted at once.
 const TOPICS_AT_ONCE: usize = 16;
@@ -33,16 +33,14 @@ impl Backend {
 
     pub async fn topics(&self, page: &PageRequest) -> Result<Page<TopicInfo>> {
         let mut call = self.servers.catalog_call(&TOPICS, "list");
-        call.arg(name_after(page)?).arg(page.limit.min(BATCH));
+        call.arg(page.after_name()?).arg(page.limit.min(BATCH)).arg(page.room);
         let (entries, has_more): (Vec<(String, Bytes)>, bool) =
             self.servers.run(Effect::Looks, &call).await?;
-        let mut items = Vec::new();
-        for entries in entries.chunks(TOPICS_AT_ONCE) {
-            let infos = entries.iter().map(|(name, stored)| self.listed_topic(name, stored));
-            items.extend(try_join_all(infos).await?.into_iter().flatten());
-        }
-        let last = entries.last().filter(|_| has_more);
-        Ok(Page { items, next: last.map(|(name, _)| next_after(name)) })
+        let next = entries.last().filter(|_| has_more).map(|(name, _)| cursor_after(name));
+        let describe = |(name, stored): (String, Bytes)| async move {
+            self.topic_info(&name, Entry::decode(stored)?).await
+        };
+        page_of_topics(Page { items: entries, next }, page, TOPICS_AT_ONCE, describe).await
     }
 
     pub async fn forecast(&self, topic: &str, buckets: Buckets) -> Result<Vec<u64>> {
@@ -61,14 +59,6 @@ impl Backend {
             }
         }
         Ok(totals)
-    }
-
-    /// `None` if it has been deleted since it was listed.
-    async fn listed_topic(&self, name: &str, stored: &Bytes) -> Result<Option<TopicInfo>> {
-        match self.topic_info(name, Entry::decode(stored.clone())?).await {
-            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-            info => info.map(Some),
-        }
     }
 
     /// The scheduled messages, and the counts of one group or of all.

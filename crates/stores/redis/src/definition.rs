@@ -7,8 +7,8 @@ use laterq_core::{Error, GroupSettings, HOUR_MS, Quotas, Result, Start, TopicSet
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::errors::damaged;
 use crate::record::SERIAL_BYTES;
-use crate::servers::damaged;
 
 /// Memory is dearer than disk, so finished messages go sooner than on other stores.
 pub const TOPIC_DEFAULTS: TopicSettings =
@@ -21,6 +21,8 @@ pub struct Entry {
     /// The version at which a topic of this name was last deleted.
     pub cleared: u64,
     pub definition: Option<Definition>,
+    /// Whether some shard may lack this version.
+    pub is_unsettled: bool,
 }
 
 /// Stored as JSON.
@@ -28,7 +30,8 @@ pub struct Entry {
 pub struct Definition {
     pub settings: TopicSettings,
     pub groups: BTreeMap<String, Group>,
-    /// A receive does not create these.
+    /// Those that are yet to be moved to the catalog's set of them, which the next write does.
+    #[serde(default, skip_serializing)]
     pub deleted_groups: BTreeSet<String>,
 }
 
@@ -50,7 +53,16 @@ impl Entry {
         let mut number = || stored.try_get_uint(SERIAL_BYTES).map_err(|_| unreadable());
         let (version, cleared) = (number()?, number()?);
         let definition = (!stored.is_empty()).then(|| serde_json::from_slice(&stored)).transpose();
-        Ok(Self { version, cleared, definition: definition.map_err(|_| unreadable())? })
+        let definition = definition.map_err(|_| unreadable())?;
+        Ok(Self { version, cleared, definition, is_unsettled: true })
+    }
+
+    pub fn topic_settings(&self) -> Option<&TopicSettings> {
+        self.definition.as_ref().map(|definition| &definition.settings)
+    }
+
+    pub fn group_settings(&self, group: &str) -> Option<&GroupSettings> {
+        self.definition.as_ref()?.groups.get(group).map(|group| &group.settings)
     }
 
     pub fn existing(&self, topic: &str) -> Result<&Definition> {
@@ -74,31 +86,31 @@ impl Definition {
         quotas: &Quotas,
     ) -> Result<()> {
         if let Some(group) = self.groups.get_mut(name) {
-            group.settings = GroupSettings { start: group.settings.start, ..settings };
+            group.settings.replace(settings);
             return Ok(());
         }
         quotas.admit_group(self.groups.len())?;
-        self.deleted_groups.remove(name);
         let group = Group { start: settings.start, settings, paused: false, born, seek: 0 };
         self.groups.insert(name.to_owned(), group);
         Ok(())
     }
 
     /// What a shard needs of it, as `lua/calls/define.lua` reads it.
-    pub fn orders(&self) -> String {
-        let orders = |Group { settings, paused, born, seek, start }: &Group| {
+    pub fn for_shards(&self) -> String {
+        let wanted = |Group { settings, paused, born, seek, start }: &Group| {
             let rules = rules(settings);
             json!({ "born": born, "seek": seek, "start": start, "paused": paused, "rules": rules })
         };
         let groups: BTreeMap<_, _> =
-            self.groups.iter().map(|(name, group)| (name, orders(group))).collect();
-        let TopicSettings { retention_ms, dedup_window_ms } = self.settings;
-        json!({ "retention_ms": retention_ms, "dedup_window_ms": dedup_window_ms, "groups": groups })
-            .to_string()
+            self.groups.iter().map(|(name, group)| (name, wanted(group))).collect();
+        let mut topic = json!(self.settings);
+        topic["groups"] = json!(groups);
+        topic.to_string()
     }
 }
 
-/// The settings that scripts act on. Lua would take a `null` for a value, so there is none.
+/// The settings that scripts act on; they never see the others. Lua would take a `null` for
+/// a value, so there is none.
 fn rules(settings: &GroupSettings) -> String {
     let mut rules = json!({
         "lease_ms": settings.lease_ms,

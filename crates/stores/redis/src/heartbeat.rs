@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use laterq_core::{Result, Wake};
-use laterq_redis_link::Node;
+use laterq_redis_conn::Node;
 use redis::Value;
 use redis::aio::{PubSub, PubSubSink, PubSubStream};
 use tokio::time::{sleep, timeout};
 
 use crate::backend::Backend;
-use crate::servers::to_error;
+use crate::errors::to_error;
 
 const BEAT: Duration = Duration::from_secs(1);
 /// Asking who the primaries are takes a new connection, so it is not done on every beat.

@@ -2,15 +2,18 @@
 
 use std::sync::LazyLock;
 
-use laterq_redis_link::{SLOTS, slot};
+use laterq_redis_conn::{SLOTS, slot};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 pub const MOST_SHARDS: usize = 256;
 
 pub type Shard = u8;
 
+/// Each slot has one, which is the last key of every script: see `lua/lib/changes.lua`.
+const CHANGES: &str = "changes";
+
 /// In the order in which `lua/lib/catalog.lua` takes them.
-const CATALOG_KEYS: [&str; 10] = [
+const CATALOG_KEYS: [&str; 12] = [
     "meta",
     "topics",
     "topic-names",
@@ -21,9 +24,12 @@ const CATALOG_KEYS: [&str; 10] = [
     "schedule-validity",
     "outbox",
     "ticks",
+    "deleted-groups",
+    CHANGES,
 ];
 
-/// In the order in which `lua/lib/shard.lua` takes them, after the agenda.
+/// In the order in which `lua/lib/shard.lua` takes them, after the agenda. `line` holds
+/// the timeline.
 const TOPIC_KEYS: [&str; 10] = [
     "state",
     "groups",
@@ -93,6 +99,10 @@ impl Layout {
         [&self.stems[usize::from(shard)], "agenda"].concat()
     }
 
+    pub fn changes(&self, shard: Shard) -> String {
+        [&self.stems[usize::from(shard)], CHANGES].concat()
+    }
+
     pub fn key(&self, topic: &str, shard: Shard, part: &str) -> String {
         [&self.stems[usize::from(shard)], topic, ":", part].concat()
     }
@@ -100,7 +110,7 @@ impl Layout {
     /// Every script declares them all, so that it never sees half of a migrating slot.
     pub fn keys(&self, topic: &str, shard: Shard) -> Vec<String> {
         let own = TOPIC_KEYS.iter().map(|part| self.key(topic, shard, part));
-        [self.agenda(shard)].into_iter().chain(own).collect()
+        [self.agenda(shard)].into_iter().chain(own).chain([self.changes(shard)]).collect()
     }
 }
 

@@ -4,29 +4,39 @@
 //! `lua/` do all the work on a shard, in bounded steps. The *catalog*, in a slot of its own, holds
 //! what is not sharded: the clock, the schedules, and each topic's *definition* (its settings and
 //! groups). A definition is changed there first and then brought to every shard; whichever node
-//! finds that unfinished finishes it. `docs/redis-store.md` describes the keys.
+//! finds that unfinished finishes it. `docs/internals/redis.md` has the design and keys.
 
 mod backend;
 mod catalog;
 mod change;
+mod checkpoints;
 mod config;
 mod counts;
 mod definition;
+mod draft;
+mod errors;
 mod gather;
+mod health;
 mod heartbeat;
 mod layout;
 mod list;
+mod losses;
 mod outbox;
 mod publish;
 mod receive;
 mod record;
+mod release;
 mod schedules;
 mod scripts;
+mod server_info;
 mod servers;
 mod settle;
 mod shard;
 mod store;
 mod survey;
+mod surveys;
+mod unseen;
 mod upkeep;
 
+pub use laterq_redis_conn::is_url;
 pub use store::RedisStore;

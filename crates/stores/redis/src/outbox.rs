@@ -10,17 +10,18 @@ use futures_util::future::try_join_all;
 use laterq_core::{Error, ErrorKind, NewMessage, Result};
 
 use crate::backend::Backend;
+use crate::draft::Draft;
+use crate::errors::damaged;
 use crate::layout::Shard;
-use crate::publish::Draft;
 use crate::record::{SERIAL_BYTES, put_sized, take, take_sized};
-use crate::scripts::{PUBLISH_TICKS, SCHEDULES};
-use crate::servers::{Effect, damaged};
-use crate::shard::{BATCH, Target};
+use crate::scripts::{BATCH, PUBLISH_TICKS, SCHEDULES};
+use crate::servers::Effect;
+use crate::shard::Target;
 
-/// The topic, the draft's terms and its record, each after its length; then a body kept apart.
+/// The topic, the draft's conditions and its record, each after its length; then a body kept apart.
 pub fn encode_tick(topic: &str, tick: NewMessage) -> Vec<u8> {
     let (draft, mut stored) = (Draft::new(tick, 0), Vec::new());
-    for field in [topic.as_bytes(), &draft.terms, &draft.record] {
+    for field in [topic.as_bytes(), &draft.conditions, &draft.record] {
         put_sized(&mut stored, field);
     }
     stored.put_slice(&draft.body_apart.unwrap_or_default());
@@ -37,8 +38,9 @@ impl Backend {
         loop {
             let mut read = self.servers.catalog_call(&SCHEDULES, "read_outbox");
             read.arg(&[shard][..]).arg(BATCH);
+            // A tick whose save a failover could still undo would be published again.
             let (ticks, has_more): (Vec<(Bytes, Bytes)>, bool) =
-                self.servers.run(Effect::Looks, &read).await?;
+                self.servers.run(Effect::Vouches, &read).await?;
             if ticks.is_empty() {
                 return Ok(());
             }
@@ -78,7 +80,7 @@ fn decode_tick(mut entry: Bytes, mut stored: Bytes, hint: u64) -> Option<(String
         let length = stored.try_get_u32().ok()? as usize;
         take(&mut stored, length)
     };
-    let (terms, record) = (field()?, field()?);
+    let (conditions, record) = (field()?, field()?);
     let body_apart = Some(stored).filter(|body| !body.is_empty());
-    Some((topic, Draft { hint, tick, terms, record, body_apart }))
+    Some((topic, Draft { hint, tick, conditions, record, body_apart }))
 }

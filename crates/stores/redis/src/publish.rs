@@ -4,56 +4,17 @@ use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use laterq_core::*;
-use laterq_redis_link::Script;
+use laterq_redis_conn::Script;
 
 use crate::backend::Backend;
+use crate::draft::Draft;
+use crate::errors::damaged;
+use crate::gather::LaneName;
 use crate::layout::Shard;
-use crate::record::{Id, Record, SERIAL_BYTES, put_sized};
-use crate::scripts::{ADD, PUBLISH};
-use crate::servers::damaged;
-use crate::shard::{BATCH, Target, batches};
-
-/// A message as `lua/calls/publish.lua` takes it. The outbox stores ticks in this form.
-pub struct Draft {
-    /// The lowest serial that it should get.
-    pub hint: u64,
-    /// Its number in the outbox; 0 if it is not a tick.
-    pub tick: u64,
-    /// Its `if_exists`, and what it is deduplicated by.
-    pub terms: Bytes,
-    pub record: Bytes,
-    pub body_apart: Option<Bytes>,
-}
-
-impl Draft {
-    pub fn new(message: NewMessage, hint: u64) -> Self {
-        let mut dedup = Vec::new();
-        if let Some(dedup_id) = &message.dedup_id {
-            for label in [&message.content.key, &message.content.tag] {
-                dedup.put_u8(label.is_some().into());
-                label.iter().for_each(|label| put_sized(&mut dedup, label));
-            }
-            dedup.put_slice(dedup_id.as_bytes());
-        }
-        let mut terms = vec![match message.if_exists {
-            IfExists::Add => 0,
-            IfExists::Keep => 1,
-            IfExists::Replace => 2,
-        }];
-        put_sized(&mut terms, dedup);
-        let (record, body_apart) = Record::encode(message);
-        Self { hint, tick: 0, terms: terms.into(), record: record.into(), body_apart }
-    }
-
-    /// Whether it is added whatever the shard holds, and has a short body.
-    fn is_plain(&self) -> bool {
-        self.body_apart.is_none() && self.terms.iter().all(|byte| *byte == 0)
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.record.len() + self.body_apart.as_ref().map_or(0, Bytes::len)
-    }
-}
+use crate::record::{Id, SERIAL_BYTES};
+use crate::scripts::{ADD, BATCH, BATCH_BYTES, PUBLISH};
+use crate::servers::Effect;
+use crate::shard::Target;
 
 impl Backend {
     pub async fn publish(
@@ -70,11 +31,13 @@ impl Backend {
             messages.into_iter().zip(first_hint..).map(|(new, hint)| Draft::new(new, hint));
         let mut submitted = Vec::new();
         for (shard, drafts) in self.by_shard(shards.iter().copied().zip(drafts)) {
-            submitted.push((shard, self.submit(topic, shard, create, now, drafts)?));
+            let (lane, backend) = (LaneName { topic: topic.into(), shard, create }, self.clone());
+            let send = move |lane, now, drafts| backend.clone().publish_on(lane, now, drafts);
+            submitted.push((shard, self.lanes.submit(lane, now, drafts, send)?));
         }
         let mut answers: Vec<_> = self.layout.shards().map(|_| Vec::new().into_iter()).collect();
         for (shard, answered) in submitted {
-            answers[usize::from(shard)] = answered.await?.into_iter();
+            answers[usize::from(shard)] = answered.wait().await?.into_iter();
         }
         let answer = |shard: Shard| answers[usize::from(shard)].next();
         shards.into_iter().map(answer).collect::<Option<_>>().ok_or_else(|| damaged("a reply"))
@@ -87,12 +50,20 @@ impl Backend {
     }
 
     /// Stores drafts that are not ticks on one shard, in order.
-    pub async fn publish_on(&self, target: Target<'_>, drafts: &[Draft]) -> Result<Vec<Published>> {
+    async fn publish_on(
+        self: Arc<Self>,
+        lane: LaneName,
+        now: Now,
+        drafts: Vec<Draft>,
+    ) -> Result<Vec<Published>> {
+        let topic = Target::topic(&lane.topic, Effect::Changes).on(lane.shard);
+        let target = Target { create: lane.create, now: Some(now), ..topic };
         if !drafts.iter().all(Draft::is_plain) {
-            return self.store_drafts(&PUBLISH, target, drafts).await;
+            return self.store_drafts(&PUBLISH, target, &drafts).await;
         }
         let mut answers = Vec::with_capacity(drafts.len());
-        for batch in batches(drafts) {
+        loop {
+            let batch = first_batch(&drafts[answers.len()..]);
             let mut hints = Vec::with_capacity(batch.len() * SERIAL_BYTES);
             batch.iter().for_each(|draft| hints.put_uint(draft.hint, SERIAL_BYTES));
             let serials = self.call::<Bytes>(&ADD, target, |call| {
@@ -101,7 +72,11 @@ impl Backend {
                     call.arg(&draft.record[..]);
                 }
             });
-            for (draft, &serial) in batch.iter().zip(serials.await?.as_chunks().0) {
+            let serials = serials.await?;
+            if serials.len() != batch.len() * SERIAL_BYTES {
+                return Err(damaged("a reply"));
+            }
+            for (draft, &serial) in batch.iter().zip(serials.as_chunks().0) {
                 let (id, outcome) = (Id { shard: target.shard, serial }, PublishOutcome::Created);
                 answers.push(Published {
                     id: id.text(),
@@ -109,34 +84,36 @@ impl Backend {
                     outcome,
                 });
             }
+            if answers.len() == drafts.len() {
+                return Ok(answers);
+            }
         }
-        Ok(answers)
     }
 
     /// Stores any drafts on one shard in order, in as many steps as that takes.
     pub async fn store_drafts(
         &self,
         script: &Script,
-        target: Target<'_>,
+        mut target: Target<'_>,
         drafts: &[Draft],
     ) -> Result<Vec<Published>> {
         let mut answers = Vec::with_capacity(drafts.len());
-        let (mut search_from, mut has_replaced) = (Bytes::new(), false);
+        let mut has_replaced = false;
         loop {
             let rest = drafts.get(answers.len()..).unwrap_or_default();
             let step = self.call(script, target, |call| {
-                call.arg(&search_from[..]).arg(has_replaced);
-                let mut terms = Vec::new();
-                for draft in rest.iter().take(BATCH) {
-                    terms.clear();
-                    terms.put_uint(draft.hint, SERIAL_BYTES);
-                    terms.put_uint(draft.tick, SERIAL_BYTES);
-                    terms.put_slice(&draft.terms);
-                    call.arg(&terms).arg(&draft.record[..]).arg(draft.body_apart.as_deref());
+                call.arg(has_replaced);
+                let mut conditions = Vec::new();
+                for draft in first_batch(rest) {
+                    conditions.clear();
+                    conditions.put_uint(draft.hint, SERIAL_BYTES);
+                    conditions.put_uint(draft.tick, SERIAL_BYTES);
+                    conditions.put_slice(&draft.conditions);
+                    call.arg(&conditions).arg(&draft.record[..]).arg(draft.body_apart.as_deref());
                 }
             });
             let mut packed: Bytes;
-            (packed, search_from, has_replaced) = step.await?;
+            (packed, has_replaced) = step.await?;
             while packed.has_remaining() {
                 let answer = take_answer(target.shard, &mut packed);
                 answers.push(answer.ok_or_else(|| damaged("a reply"))?);
@@ -144,14 +121,24 @@ impl Backend {
             if answers.len() >= drafts.len() {
                 return Ok(answers);
             }
+            target = target.heavy();
         }
     }
 }
 
+/// As many as one script is given.
+fn first_batch(drafts: &[Draft]) -> &[Draft] {
+    let mut bytes = 0;
+    let fitting = drafts.iter().take(BATCH).take_while(|draft| {
+        let has_room = bytes < BATCH_BYTES;
+        bytes += draft.bytes();
+        has_room
+    });
+    &drafts[..fitting.count()]
+}
+
 fn take_answer(shard: Shard, packed: &mut Bytes) -> Option<Published> {
-    use PublishOutcome::*;
-    let outcomes = [Created, Kept, Replaced, Duplicate];
-    let outcome = *outcomes.get(usize::from(packed.try_get_u8().ok()?))?;
+    let outcome = PublishOutcome::from_number(packed.try_get_u8().ok()?)?;
     let mut id = Id { shard, serial: [0; SERIAL_BYTES] };
     packed.try_copy_to_slice(&mut id.serial).ok()?;
     Some(Published { id: id.text(), due_at: packed.try_get_i64().ok()?, outcome })

@@ -3,30 +3,29 @@
 //! | Bytes | |
 //! |---|---|
 //! | 1 | 1 if it is cancelled |
-//! | 1 + n | Its place in the line, after the length: see `lua/lib/place.lua` |
+//! | 1 + n | Its position in the timeline, after the length: see `lua/lib/position.lua` |
 //! | 8, 8, 8 | `due_at`, `created_at`, `expires_after_ms`. A node sends the record from here on. |
 //! | 4, 4 | The size that counts towards a reply, and that of the body |
 //! | 1 | Flags: 1 has a key, 2 has a tag, 4 expires |
 //! | 4 + n, 4 + n | The key and the tag, each after its length |
-//! | the rest | The content as `laterq_remote` encodes it, without key, tag and a long body |
+//! | the rest | The extras as `laterq_core` encodes them, and the body unless it is long |
 //!
 //! Numbers are big-endian.
 
 use bytes::{Buf, BufMut, Bytes};
 use data_encoding::HEXLOWER;
-use laterq_core::{Body, Message, MessageState, Millis, NewMessage, Result};
-use laterq_remote::{decode_content, encode_payload};
+use laterq_core::{Body, Content, Message, MessageState, Millis, NewMessage, Result};
 
+use crate::errors::damaged;
 use crate::layout::Shard;
-use crate::servers::damaged;
 
 pub const SERIAL_BYTES: usize = 7;
 
 /// A longer body has a field of its own.
-const INLINE_BODY_BYTES: usize = 4096;
-const HAS_KEY: u8 = 1;
-const HAS_TAG: u8 = 2;
-const EXPIRES: u8 = 4;
+pub const INLINE_BODY_BYTES: usize = 4096;
+pub const HAS_KEY: u8 = 1;
+pub const HAS_TAG: u8 = 2;
+pub const EXPIRES: u8 = 4;
 
 /// Numbers a message or a lease within its shard.
 pub type Serial = [u8; SERIAL_BYTES];
@@ -53,7 +52,7 @@ impl Id {
 
 pub struct Record {
     pub id: Id,
-    pub place: Bytes,
+    pub position: Bytes,
     pub due_at: Millis,
     pub size: usize,
     pub key: Option<String>,
@@ -72,8 +71,7 @@ impl Record {
         let (size, body_bytes) = (content.size(), content.body.bytes.len());
         let apart =
             (body_bytes > INLINE_BODY_BYTES).then(|| std::mem::take(&mut content.body.bytes));
-        let payload = encode_payload(content);
-        let mut record = Vec::with_capacity(payload.len() + 96);
+        let mut record = Vec::with_capacity(content.size() + 96);
         record.put_i64(message.due_at);
         record.put_i64(message.created_at);
         record.put_i64(message.expires_after_ms.unwrap_or(0));
@@ -86,7 +84,7 @@ impl Record {
         );
         put_sized(&mut record, content.key.as_deref().unwrap_or_default());
         put_sized(&mut record, content.tag.as_deref().unwrap_or_default());
-        record.put_slice(&payload);
+        content.write_payload(&mut record);
         (record, apart)
     }
 
@@ -108,8 +106,7 @@ impl Record {
 
     /// Without `body_apart`, a long body is left empty.
     pub fn into_message(self, body_apart: Option<Bytes>) -> Result<Message> {
-        let mut content = decode_content(self.payload)?;
-        (content.key, content.tag) = (self.key, self.tag);
+        let mut content = Content::read_payload(self.key, self.tag, self.payload)?;
         if self.is_cancelled {
             content.body = Body::default();
         } else if let Some(body) = body_apart {
@@ -122,7 +119,7 @@ impl Record {
     fn read(shard: Shard, mut stored: Bytes) -> Option<Self> {
         let is_cancelled = stored.try_get_u8().ok()? == 1;
         let place_bytes = stored.try_get_u8().ok()?.into();
-        let place = take(&mut stored, place_bytes)?;
+        let position = take(&mut stored, place_bytes)?;
         let mut number = || stored.try_get_i64().ok();
         let (due_at, created_at, expires_after_ms) = (number()?, number()?, number()?);
         let size = stored.try_get_u32().ok()? as usize;
@@ -130,12 +127,12 @@ impl Record {
         let flags = stored.try_get_u8().ok()?;
         let (key, tag) = (take_sized(&mut stored)?, take_sized(&mut stored)?);
         Some(Self {
-            id: Id { shard, serial: *place.last_chunk()? },
+            id: Id { shard, serial: *position.last_chunk()? },
             key: (flags & HAS_KEY != 0).then_some(key),
             tag: (flags & HAS_TAG != 0).then_some(tag),
             expires_after_ms: (flags & EXPIRES != 0).then_some(expires_after_ms),
             payload: stored,
-            place,
+            position,
             due_at,
             size,
             is_cancelled,

@@ -8,12 +8,12 @@ use futures_util::future::try_join_all;
 use laterq_core::*;
 
 use crate::backend::Backend;
-use crate::list::{name_after, next_after};
+use crate::errors::damaged;
 use crate::outbox::encode_tick;
 use crate::record::SERIAL_BYTES;
-use crate::scripts::{SAVE_SCHEDULE, SCHEDULES};
-use crate::servers::{Effect, damaged};
-use crate::shard::{BATCH, or_blank};
+use crate::scripts::{BATCH, SAVE_SCHEDULE, SCHEDULES};
+use crate::servers::Effect;
+use crate::shard::or_blank;
 
 /// Schedules, each after its id.
 type Rows = Vec<(String, Bytes)>;
@@ -64,20 +64,32 @@ impl Backend {
 
     pub async fn schedules(&self, topic: &str, page: &PageRequest) -> Result<Page<StoredSchedule>> {
         let mut call = self.servers.catalog_call(&SCHEDULES, "list");
-        call.arg(topic).arg(name_after(page)?).arg(page.limit.min(BATCH));
+        call.arg(topic).arg(page.after_name()?).arg(page.limit.min(BATCH)).arg(page.room);
         let found: Option<(Rows, bool)> = self.servers.run(Effect::Looks, &call).await?;
         let (rows, has_more) = found.ok_or_else(|| Error::no_topic(topic))?;
         let items = rows.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
-        let next = items.last().filter(|_| has_more).map(|last| next_after(&last.name));
+        let next = items.last().filter(|_| has_more).map(|last| cursor_after(&last.name));
         Ok(Page { items, next })
     }
 
-    pub async fn delete_schedule(&self, topic: &str, name: &str) -> Result<()> {
+    pub async fn delete_schedule(
+        &self,
+        topic: &str,
+        name: &str,
+        expected: &Expected<u64>,
+    ) -> Result<()> {
         let mut call = self.servers.catalog_call(&SCHEDULES, "delete");
-        match self.servers.run(Effect::Changes, call.arg(topic).arg(id(topic, name))).await? {
-            Some(true) => Ok(()),
-            Some(false) => Err(Error::no_schedule(topic, name)),
-            None => Err(Error::no_topic(topic)),
+        call.arg(topic).arg(id(topic, name)).arg(match expected {
+            Expected::Anything => String::new(),
+            Expected::Nothing => 0.to_string(),
+            Expected::Exactly(revision) => revision.to_string(),
+        });
+        let (revision, has_topic): (u64, bool) = self.servers.run(Effect::Changes, &call).await?;
+        expected.check((revision > 0).then_some(&revision))?;
+        match (revision, has_topic) {
+            (0, true) => Err(Error::no_schedule(topic, name)),
+            (0, false) => Err(Error::no_topic(topic)),
+            _ => Ok(()),
         }
     }
 

@@ -2,16 +2,15 @@
 
 use bytes::BufMut;
 use laterq_core::{Error, Now, Result};
-use laterq_redis_link::{Call, Script};
+use laterq_redis_conn::{Call, Script};
 use redis::{FromRedisValue, Value};
 
 use crate::backend::Backend;
+use crate::errors::read;
 use crate::layout::Shard;
+use crate::losses::Slot;
 use crate::record::SERIAL_BYTES;
-use crate::servers::{Effect, read};
-
-/// The most entries that one script is given.
-pub const BATCH: usize = 1_000;
+use crate::servers::Effect;
 
 /// A call takes few serials beside those of new messages.
 const HINTS_PER_CALL: usize = 8;
@@ -30,11 +29,23 @@ pub struct Target<'a> {
     pub least_version: u64,
     /// The time of the call, if it is not the present.
     pub now: Option<Now>,
+    /// Whether the call may take long or have a large reply, so that no other should queue behind
+    /// it.
+    pub is_heavy: bool,
 }
 
 impl<'a> Target<'a> {
     pub fn topic(topic: &'a str, effect: Effect) -> Self {
-        Self { topic, group: None, shard: 0, effect, create: false, least_version: 0, now: None }
+        Self {
+            topic,
+            group: None,
+            shard: 0,
+            effect,
+            create: false,
+            least_version: 0,
+            now: None,
+            is_heavy: false,
+        }
     }
 
     pub fn group(topic: &'a str, group: &'a str, effect: Effect) -> Self {
@@ -43,6 +54,10 @@ impl<'a> Target<'a> {
 
     pub fn on(self, shard: Shard) -> Self {
         Self { shard, ..self }
+    }
+
+    pub fn heavy(self) -> Self {
+        Self { is_heavy: true, ..self }
     }
 }
 
@@ -69,20 +84,23 @@ impl Backend {
     pub async fn try_call(
         &self,
         script: &Script,
-        target: Target<'_>,
+        mut target: Target<'_>,
         add_arguments: impl Fn(&mut Call<'_>),
     ) -> Result<Option<Value>> {
+        self.upgrade().await?;
         loop {
             let mut call = script.call(&self.layout.keys(target.topic, target.shard));
-            call.arg(target.topic).arg(&self.servers.channel).arg(self.circumstances(&target));
+            call.arg(target.topic).arg(&self.servers.channel).arg(self.call_context(&target));
             if let Some(group) = target.group {
                 call.arg(group);
             }
             add_arguments(&mut call);
-            let (status, reply): (String, Value) = self.servers.run(target.effect, &call).await?;
+            let Target { shard, effect, is_heavy, .. } = target;
+            let reply = self.servers.run_in(Slot::Shard(shard), effect, is_heavy, call).await?;
+            let (status, reply): (String, Value) = read(reply)?;
             match status.as_str() {
                 // It has spent its step on catching up, such as on leases that have ended.
-                "again" => {}
+                "again" => target = target.heavy(),
                 "missing" => return Ok(None),
                 _ => return Ok(Some(reply)),
             }
@@ -102,8 +120,8 @@ impl Backend {
         if parts.is_empty() { vec![(0, Vec::new())] } else { parts }
     }
 
-    /// As `lua/lib/shard.lua` unpacks them.
-    fn circumstances(&self, target: &Target<'_>) -> Vec<u8> {
+    /// The time and the version that a call needs, as `lua/lib/shard.lua` unpacks them.
+    fn call_context(&self, target: &Target<'_>) -> Vec<u8> {
         let (server_now, present) = (self.clock.server_now(), self.clock.now());
         let now = target.now.unwrap_or(present);
         let mut packed = Vec::with_capacity(40);
@@ -116,11 +134,6 @@ impl Backend {
         packed.put_uint(target.least_version, SERIAL_BYTES);
         packed
     }
-}
-
-/// Like `chunks`, but no items make one empty batch.
-pub fn batches<T>(items: &[T]) -> impl Iterator<Item = &[T]> {
-    items.chunks(BATCH).chain(items.is_empty().then_some(items))
 }
 
 /// An optional text as two arguments, since an empty one is not an absent one.

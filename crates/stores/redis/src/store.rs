@@ -8,16 +8,13 @@ use laterq_remote::Options;
 use tokio::task::JoinHandle;
 
 use crate::backend::Backend;
-use crate::change::Action;
 use crate::config::Config;
 use crate::definition::TOPIC_DEFAULTS;
-use crate::servers::Servers;
-use crate::survey::Survey;
 
 /// One node's view of a store that any number of nodes share.
 pub struct RedisStore {
     backend: Arc<Backend>,
-    tasks: [JoinHandle<()>; 2],
+    tasks: [JoinHandle<()>; 4],
 }
 
 impl RedisStore {
@@ -26,26 +23,20 @@ impl RedisStore {
         Self::open_with_clock(url, options, None).await
     }
 
-    /// For tests: `stand_in` takes the place of the servers' clocks.
+    /// For tests: `stand_in` replaces the servers' clocks.
     #[doc(hidden)]
     pub async fn open_with_clock(
         url: &str,
         options: Options,
         stand_in: Option<Arc<dyn Clock>>,
     ) -> Result<Self> {
-        let config = Config::parse(url)?;
-        let servers = Servers::new(&config)?;
-        let survey = Survey::take(&servers).await?;
-        survey.check(config.address.is_cluster())?;
-        survey.check_loaded()?;
-        if let (durability, Some(cause)) = survey.durability(&servers) {
-            tracing::warn!(durability = durability.name(), "{cause}");
-        }
-        let backend = Arc::new(Backend::open(servers, &config, options, stand_in).await?);
+        let backend = Arc::new(Backend::open(Config::parse(url)?, options, stand_in).await?);
         let subscription = backend.subscribe().await?;
         let tasks = [
             tokio::spawn(backend.clone().beat()),
             tokio::spawn(backend.clone().listen(subscription)),
+            tokio::spawn(backend.clone().release_unseen()),
+            tokio::spawn(backend.clone().confirm_counts()),
         ];
         Ok(Self { backend, tasks })
     }
@@ -72,16 +63,11 @@ impl Store for RedisStore {
     }
 
     async fn health(&self) -> Result<Health> {
-        let servers = &self.backend.servers;
-        let survey = Survey::take(servers).await?;
-        survey.check_writable(servers.wait_replicas)?;
-        // A script shows what INFO does not, such as a cluster that is down.
-        self.backend.entry("").await?;
-        Ok(Health { store: "redis", durability: survey.durability(servers).0.name() })
+        self.backend.health().await
     }
 
     async fn measures(&self) -> Result<Vec<Measure>> {
-        Ok(Survey::take(&self.backend.servers).await?.measures())
+        Ok(self.backend.surveys.take(&self.backend.servers).await?.measures())
     }
 
     async fn publish(
@@ -90,7 +76,7 @@ impl Store for RedisStore {
         messages: Vec<NewMessage>,
         create: bool,
     ) -> Result<Vec<Published>> {
-        self.backend.publish(topic, messages, create).await
+        self.backend.admitted(self.backend.publish(topic, messages, create)).await
     }
 
     async fn message(&self, topic: &str, id: &str) -> Result<Traced> {
@@ -112,7 +98,7 @@ impl Store for RedisStore {
         selection: &Selection,
         force: bool,
     ) -> Result<ChangeReport> {
-        self.backend.change(topic, selection, Action::Cancel { force }).await
+        self.backend.change(topic, selection, ChangeAction::Cancel { force }).await
     }
 
     async fn reschedule(
@@ -121,7 +107,7 @@ impl Store for RedisStore {
         selection: &Selection,
         due_at: Millis,
     ) -> Result<ChangeReport> {
-        self.backend.change(topic, selection, Action::Move { due_at }).await
+        self.backend.change(topic, selection, ChangeAction::Reschedule { due_at }).await
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
@@ -158,13 +144,14 @@ impl Store for RedisStore {
         self.backend.resolve_dead(topic, group, selection, action).await
     }
 
-    async fn put_group(
+    async fn put_group_if(
         &self,
         topic: &str,
         group: &str,
+        expected: &Expected<GroupSettings>,
         settings: GroupSettings,
     ) -> Result<GroupInfo> {
-        self.backend.put_group(topic, group, settings).await
+        self.backend.put_group(topic, group, expected, settings).await
     }
 
     async fn group(&self, topic: &str, group: &str) -> Result<GroupInfo> {
@@ -175,16 +162,26 @@ impl Store for RedisStore {
         self.backend.steer_group(topic, group, steer).await
     }
 
-    async fn delete_group(&self, topic: &str, group: &str) -> Result<()> {
-        self.backend.delete_group(topic, group).await
+    async fn delete_group_if(
+        &self,
+        topic: &str,
+        group: &str,
+        expected: &Expected<GroupSettings>,
+    ) -> Result<()> {
+        self.backend.delete_group(topic, group, expected).await
     }
 
     fn topic_defaults(&self) -> TopicSettings {
         TOPIC_DEFAULTS
     }
 
-    async fn put_topic(&self, topic: &str, settings: TopicSettings) -> Result<TopicInfo> {
-        self.backend.put_topic(topic, settings).await
+    async fn put_topic_if(
+        &self,
+        topic: &str,
+        expected: &Expected<TopicSettings>,
+        settings: TopicSettings,
+    ) -> Result<TopicInfo> {
+        self.backend.put_topic(topic, expected, settings).await
     }
 
     async fn topic(&self, topic: &str) -> Result<TopicInfo> {
@@ -195,8 +192,8 @@ impl Store for RedisStore {
         self.backend.topics(page).await
     }
 
-    async fn delete_topic(&self, topic: &str) -> Result<()> {
-        self.backend.delete_topic(topic).await
+    async fn delete_topic_if(&self, topic: &str, expected: &Expected<TopicSettings>) -> Result<()> {
+        self.backend.delete_topic(topic, expected).await
     }
 
     async fn forecast(&self, topic: &str, buckets: Buckets) -> Result<Vec<u64>> {
@@ -208,7 +205,7 @@ impl Store for RedisStore {
         schedule: StoredSchedule,
         ticks: Vec<NewMessage>,
     ) -> Result<bool> {
-        self.backend.save_schedule(schedule, ticks).await
+        self.backend.admitted(self.backend.save_schedule(schedule, ticks)).await
     }
 
     async fn schedule(&self, topic: &str, name: &str) -> Result<StoredSchedule> {
@@ -219,12 +216,31 @@ impl Store for RedisStore {
         self.backend.schedules(topic, page).await
     }
 
-    async fn delete_schedule(&self, topic: &str, name: &str) -> Result<()> {
-        self.backend.delete_schedule(topic, name).await
+    async fn delete_schedule_if(
+        &self,
+        topic: &str,
+        name: &str,
+        revision: &Expected<u64>,
+    ) -> Result<()> {
+        self.backend.delete_schedule(topic, name, revision).await
     }
 
     async fn due_schedules(&self, limit: usize) -> Result<DueSchedules> {
         self.backend.due_schedules(limit).await
+    }
+
+    async fn checkpoint(&self, topic: &str, name: &str) -> Result<Checkpoint> {
+        self.backend.checkpoint(topic, name).await
+    }
+
+    async fn save_checkpoint(
+        &self,
+        topic: &str,
+        name: &str,
+        checkpoint: Checkpoint,
+        steps: Vec<Step>,
+    ) -> Result<Applied> {
+        self.backend.admitted(self.backend.save_checkpoint(topic, name, checkpoint, steps)).await
     }
 
     async fn upkeep(&self) -> Result<Option<Millis>> {

@@ -1,104 +1,105 @@
-//! What the primaries say of their settings and their memory.
+//! What the primaries and their replicas say of their settings and their memory.
 
-use futures_util::future::try_join_all;
-use laterq_core::{Error, Measure, Result};
-use laterq_redis_link::Node;
-use redis::InfoDict;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::servers::{Servers, to_error};
+use futures_util::future::{join_all, try_join_all};
+use laterq_core::{Durability, Error, Measure, Result};
+use laterq_redis_conn::{Link, Node};
 
-/// Scripts declare their flags from this version on.
-const OLDEST_MAJOR_VERSION: u32 = 7;
+use crate::config::Waits;
+use crate::errors::{damaged, to_error};
+use crate::server_info::{ASK_FOR_PROOF, Level, Server};
+use crate::servers::Servers;
 
-/// What a confirmed change survives, from the weakest on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Durability {
-    Memory,
-    Buffered,
-    Synced,
-    Replicated,
+/// A replica that is slower than this is taken to be as it last was.
+const REPLICA_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Survey {
+    primaries: Vec<Primary>,
+    /// Those that changes wait for. `None` if one has never answered.
+    replicas: HashMap<Node, Option<Arc<Server>>>,
+    /// Whether a replica that no change waits for can take over by itself.
+    can_fail_over_early: bool,
 }
-
-impl Durability {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Memory => "memory",
-            Self::Buffered => "buffered",
-            Self::Synced => "synced",
-            Self::Replicated => "replicated",
-        }
-    }
-}
-
-pub struct Survey(Vec<Primary>);
 
 impl Survey {
-    pub async fn take(servers: &Servers) -> Result<Self> {
+    /// What `last` knows of a server stands while that is away, as long as some primary serves.
+    pub async fn take(servers: &Servers, replica_link: &Link, last: &Self) -> Result<Self> {
         servers.check_open()?;
         let nodes = servers.link.primaries().await.map_err(to_error)?;
-        Ok(Self(try_join_all(nodes.into_iter().map(|node| Primary::ask(servers, node))).await?))
+        let primaries =
+            try_join_all(nodes.iter().map(|node| last.ask_primary(servers, node))).await?;
+        let serving = primaries.iter().min_by_key(|primary| primary.outage.is_some());
+        let serving = serving.ok_or_else(|| damaged("the list of primaries"))?;
+        serving.outage.clone().map_or(Ok(()), Err)?;
+        let (mut replicas, mut can_fail_over_early) = (HashMap::new(), false);
+        if servers.waits.replicas == 0 {
+            can_fail_over_early = can_fail_over(&servers.link, &serving.server.node).await;
+        } else if !servers.waits.sync {
+            let nodes = primaries.iter().flat_map(|primary| primary.server.replicas());
+            let answers = join_all(nodes.map(|node| last.ask_replica(replica_link, node))).await;
+            replicas.extend(answers.into_iter().flatten());
+        }
+        Ok(Self { primaries, replicas, can_fail_over_early })
+    }
+
+    pub fn is_of_cluster(&self) -> bool {
+        self.servers().any(|server| server.number("cluster_enabled") == 1)
     }
 
     /// Refuses servers on which the store would not work, or could lose messages unasked.
-    pub fn check(&self, is_cluster: bool) -> Result<()> {
-        for Primary { node, info, .. } in &self.0 {
-            let text = |name| info.get::<String>(name).unwrap_or_default();
-            let (version, policy) = (text("redis_version"), text("maxmemory_policy"));
-            let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
-            let cause = if major.is_some_and(|major| major < OLDEST_MAJOR_VERSION) {
-                format!("is version {version}; laterq needs Redis {OLDEST_MAJOR_VERSION} or Valkey")
-            } else if !is_cluster && text("cluster_enabled") == "1" {
-                "is part of a cluster; begin the URL with redis+cluster://".to_owned()
-            } else if policy != "noeviction" {
-                format!(
-                    "has maxmemory-policy {policy:?}, under which it drops keys when memory is \
-                     full; set it to noeviction"
-                )
-            } else {
-                continue;
-            };
-            return Err(Error::invalid(format!("store: Redis at {node} {cause}")));
-        }
-        Ok(())
+    pub fn check(&self, waits: Waits) -> Result<()> {
+        let cause = self.servers().find_map(|server| server.unfitness(waits)).or(self.eviction());
+        cause.map_or(Ok(()), |cause| Err(Error::invalid(format!("store: {cause}"))))
     }
 
-    /// While it loads, Redis shows `appendonly` as off, and runs no script.
-    pub fn check_loaded(&self) -> Result<()> {
-        let Some(Primary { node, .. }) = self.0.iter().find(|it| it.number("loading") > 0) else {
-            return Ok(());
+    /// Whether a successor of some primary could confirm changes without that primary.
+    pub fn has_spare_replicas(&self, waits: Waits) -> bool {
+        waits.replicas > 0 && self.servers().any(|server| server.replicas().len() > waits.replicas)
+    }
+
+    pub fn eviction(&self) -> Option<String> {
+        self.servers().chain(self.replicas.values().flatten()).find_map(|server| server.eviction())
+    }
+
+    pub fn danger(&self, waits: Waits) -> Option<String> {
+        let mut serving = self.primaries.iter().filter(|primary| primary.outage.is_none());
+        self.eviction().or_else(|| serving.find_map(|primary| primary.server.shortfall(waits)))
+    }
+
+    /// That of the weakest link.
+    pub fn level(&self, waits: Waits) -> Level {
+        let primaries = self.servers().filter_map(|server| server.weakness("Redis", waits));
+        let replicas = self.replicas.iter().filter_map(|(node, server)| match server {
+            Some(server) => server.weakness("the replica", waits),
+            None => Some((
+                Durability::Buffered,
+                format!("the replica at {node} cannot be asked for its settings; {ASK_FOR_PROOF}"),
+            )),
+        });
+        let (level, cause) = match (waits.replicas, self.can_fail_over_early) {
+            (0, true) => (
+                Durability::Buffered,
+                "a failover can lose changes that the replica had not received; add \
+                 wait_replicas=1 to the URL",
+            ),
+            (0, false) => (
+                Durability::Synced,
+                "changes wait for no replica; give Redis one, and add wait_replicas=1 to the URL",
+            ),
+            _ => (Durability::Replicated, ""),
         };
-        Err(Error::unavailable(format!("store: Redis at {node} is loading its data")))
-    }
-
-    /// That of the weakest primary, and why it is not better.
-    pub fn durability(&self, servers: &Servers) -> (Durability, Option<&'static str>) {
-        let levels = self.0.iter().map(|primary| primary.durability(servers));
-        levels.min().unwrap_or((Durability::Memory, None))
-    }
-
-    /// Why no change can be confirmed, if none can.
-    pub fn check_writable(&self, wait_replicas: usize) -> Result<()> {
-        self.check_loaded()?;
-        for primary in &self.0 {
-            let cause = if primary.says("role", "slave") {
-                "is a replica"
-            } else if primary.says("aof_last_write_status", "err") {
-                "cannot write its append-only file"
-            } else if primary.number("connected_slaves") < wait_replicas as u64 {
-                "has fewer replicas than wait_replicas asks for"
-            } else {
-                continue;
-            };
-            return Err(Error::unavailable(format!("store: Redis at {} {cause}", primary.node)));
-        }
-        Ok(())
+        primaries.chain(replicas).fold((level, cause.to_owned()), Level::min)
     }
 
     pub fn measures(&self) -> Vec<Measure> {
-        let used = self.0.iter().map(|primary| primary.number("used_memory")).sum::<u64>();
-        let free = self.0.iter().map(|primary| {
-            let most = Some(primary.number("maxmemory")).filter(|most| *most > 0)?;
-            Some(most.saturating_sub(primary.number("used_memory")))
+        let used = self.servers().map(|server| server.number("used_memory")).sum::<u64>();
+        let free = self.servers().map(|server| {
+            let most = Some(server.number("maxmemory")).filter(|most| *most > 0)?;
+            Some(most.saturating_sub(server.number("used_memory")))
         });
         let help = "Memory in use on the Redis primaries.";
         let mut measures = vec![Measure::gauge("used_bytes", help, used as f64)];
@@ -108,61 +109,61 @@ impl Survey {
         );
         measures
     }
-}
 
-struct Primary {
-    node: Node,
-    info: InfoDict,
-    /// `None` where `CONFIG` is not allowed.
-    syncs_every_write: Option<bool>,
-}
-
-impl Primary {
-    async fn ask(servers: &Servers, node: Node) -> Result<Self> {
-        let info = servers.link.query_at(&node, &redis::cmd("INFO")).await.map_err(to_error)?;
-        let mut get = redis::cmd("CONFIG");
-        get.arg(&["GET", "appendfsync", "no-appendfsync-on-rewrite"]);
-        let words = servers.link.query_at::<Vec<String>>(&node, &get).await.ok();
-        let syncs_every_write = words.map(|words| {
-            words.iter().any(|word| word == "always") && words.iter().all(|word| word != "yes")
-        });
-        Ok(Self { node, info, syncs_every_write })
+    fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.primaries.iter().map(|primary| &primary.server)
     }
 
-    fn durability(&self, servers: &Servers) -> (Durability, Option<&'static str>) {
-        let can_fail_over =
-            servers.link.address().can_fail_over() && self.number("connected_slaves") > 0;
-        let weak = |durability, cause| (durability, Some(cause));
-        match self.syncs_every_write {
-            _ if servers.wait_replicas > 0 => (Durability::Replicated, None),
-            _ if self.number("aof_enabled") == 0 => weak(
-                Durability::Memory,
-                "Redis has appendonly off, so a restart loses all since its last snapshot",
-            ),
-            None => weak(
-                Durability::Buffered,
-                "Redis does not show its appendfsync; unless that is always, a crash can lose \
-                 confirmed changes",
-            ),
-            Some(false) => weak(
-                Durability::Buffered,
-                "Redis does not sync every write, so a crash can lose confirmed changes; set \
-                 appendfsync always and no-appendfsync-on-rewrite no",
-            ),
-            Some(true) if can_fail_over => weak(
-                Durability::Buffered,
-                "a failover can lose changes that the replica had not received; add \
-                 wait_replicas=1 to the URL",
-            ),
-            Some(true) => (Durability::Synced, None),
+    async fn ask_primary(&self, servers: &Servers, node: &Node) -> Result<Primary> {
+        let last = self.primaries.iter().find(|primary| primary.server.node == *node);
+        let asked =
+            Server::ask(&servers.link, node).await.and_then(|server| match server.outage() {
+                Some(cause) => Err(Error::unavailable(format!("store: {cause}"))),
+                None => Ok(server),
+            });
+        let (server, last) = match (asked, last) {
+            (Err(error), Some(last)) => return Ok(Primary { outage: Some(error), ..last.clone() }),
+            (asked, last) => (asked?, last),
+        };
+        let is_evicting = last.is_some_and(|Primary { server: before, .. }| {
+            server.number("evicted_keys") > before.number("evicted_keys")
+                && server.eviction().or(before.eviction()).is_some()
+        });
+        if is_evicting && last.is_some_and(|last| !last.is_evicting) {
+            servers.losses.note(format!(
+                "Redis at {node} has evicted keys under a maxmemory-policy that does not spare \
+                 laterq's"
+            ));
+        }
+        Ok(Primary { server: Arc::new(server), outage: None, is_evicting })
+    }
+
+    /// Leaves out one that is still loading, which confirms nothing and shows `appendonly` as off.
+    async fn ask_replica(&self, link: &Link, node: Node) -> Option<(Node, Option<Arc<Server>>)> {
+        let last = self.replicas.get(&node);
+        let patience = last.map_or(link.address().timeout(), |_| REPLICA_PATIENCE);
+        match tokio::time::timeout(patience, Server::ask(link, &node)).await {
+            Ok(Ok(server)) if server.text("master_link_status") != "up" => None,
+            Ok(Ok(server)) => Some((node, Some(Arc::new(server)))),
+            _ => Some((node, last.cloned().flatten())),
         }
     }
+}
 
-    fn number(&self, name: &str) -> u64 {
-        self.info.get(name).unwrap_or(0)
-    }
+#[derive(Clone)]
+struct Primary {
+    server: Arc<Server>,
+    outage: Option<Error>,
+    /// Whether it has evicted keys since the survey before. One run of evictions is one loss.
+    is_evicting: bool,
+}
 
-    fn says(&self, name: &str, value: &str) -> bool {
-        self.info.get::<String>(name).is_some_and(|said| said == value)
+/// A replica that is away counts too: it may be back just in time to be promoted.
+async fn can_fail_over(link: &Link, node: &Node) -> bool {
+    if !link.address().is_cluster() {
+        return link.address().has_sentinels();
     }
+    let nodes = link.query_at::<String>(node, redis::cmd("CLUSTER").arg("NODES")).await;
+    let is_replica = |line: &str| line.split(' ').nth(2).is_some_and(|it| it.contains("slave"));
+    nodes.map_or(true, |nodes| nodes.lines().any(is_replica))
 }

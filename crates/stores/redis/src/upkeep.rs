@@ -7,9 +7,10 @@ use laterq_remote::OwnedWake;
 
 use crate::backend::Backend;
 use crate::definition::Entry;
+use crate::errors::{read, to_error};
 use crate::layout::Shard;
 use crate::scripts::{TOPICS, UPKEEP};
-use crate::servers::{Effect, to_error};
+use crate::servers::Effect;
 use crate::shard::Target;
 
 const TOPICS_PER_PASS: usize = 16;
@@ -34,7 +35,13 @@ impl Backend {
             self.servers.link.query(&agenda, &first).await.map_err(to_error)?;
         // One after another, so that requests get in between.
         for (topic, _) in topics.iter().take_while(|(_, at)| *at as Millis <= now) {
-            self.try_call(&UPKEEP, Target::topic(topic, Effect::Looks).on(shard), |_| ()).await?;
+            let target = Target::topic(topic, Effect::Looks).on(shard);
+            let Some(unfinished) = self.try_call(&UPKEEP, target, |_| ()).await? else { continue };
+            for name in read::<Vec<String>>(unfinished)? {
+                // Reading it finishes its save. If Redis is too full for that, space must still be
+                // given back, and the shard asks again.
+                _ = self.checkpoint(topic, &name).await;
+            }
         }
         Ok(topics.first().map(|(_, at)| *at as Millis))
     }

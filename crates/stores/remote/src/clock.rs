@@ -1,10 +1,9 @@
 //! The store's time, as a node can tell it without asking.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use laterq_core::{Clock, ClockMove, Error, Millis, Now, Result};
+use laterq_core::{Clock, Error, Now, Result};
 use parking_lot::Mutex;
 
 /// Follows a server's clock from the node's monotonic clock, and adds the test clock's offset.
@@ -20,7 +19,7 @@ pub struct StoreClock {
 
 impl StoreClock {
     /// Shows 1970 until the first [`observe`](Self::observe).
-    /// A `stand_in` takes the place of the server's clock, for tests.
+    /// A `stand_in` replaces the server's clock, for tests.
     pub fn new(stand_in: Option<Arc<dyn Clock>>) -> Self {
         let started = Instant::now();
         let state = State { server_at_start: 0, offset_micros: 0, offset_since: started };
@@ -65,19 +64,6 @@ impl StoreClock {
         (state.offset_micros, state.offset_since) = (offset_micros, Instant::now());
     }
 
-    /// What to add to the stored offset, in microseconds, to make `change` at `now`.
-    pub fn step_micros(change: ClockMove, now: Now) -> Result<i64> {
-        let target_ms = match change {
-            ClockMove::Advance { by_ms } => now.after(by_ms),
-            ClockMove::Set(at) => at,
-        };
-        if TEST_CLOCK_RANGE.contains(&target_ms) {
-            Ok(change.target(now).micros - now.micros)
-        } else {
-            Err(Error::invalid("the test clock runs only between the years 1970 and 9000"))
-        }
-    }
-
     fn age(&self, at: Instant) -> i64 {
         at.saturating_duration_since(self.started).as_micros() as i64
     }
@@ -93,9 +79,6 @@ pub fn check_test_clock(created_with_it: bool, asked: bool) -> Result<()> {
     }
     Ok(())
 }
-
-/// From 1970 to the year 9000, which leaves room for due times that can still be written down.
-const TEST_CLOCK_RANGE: Range<Millis> = 0..221_845_392_000_000;
 
 /// Smaller corrections are not worth waking every poll.
 const JUMP_MICROS: i64 = 20_000;
@@ -152,13 +135,5 @@ mod tests {
         assert_eq!(hours_on(&clock), 3);
         assert!(clock.observe(Instant::now(), SERVER, 9 * HOUR_MICROS));
         assert_eq!(hours_on(&clock), 9);
-    }
-
-    #[test]
-    fn a_move_stays_within_the_calendar() {
-        let step = |change| StoreClock::step_micros(change, SERVER);
-        assert_eq!(step(ClockMove::Advance { by_ms: 2 }), Ok(2_000));
-        assert!(step(ClockMove::Advance { by_ms: i64::MAX }).is_err());
-        assert!(step(ClockMove::Set(-1)).is_err());
     }
 }

@@ -1,15 +1,17 @@
-//! What the stores on another server share: their options, time, wakes and stored content.
+//! What the stores on another server share: their options, time, wakes and scripts' constants.
 
 mod clock;
-mod content;
-mod url;
+mod constants;
+mod settle;
+mod topics;
 mod wakes;
 
 use laterq_core::Quotas;
 
 pub use clock::{StoreClock, check_test_clock};
-pub use content::{decode_content, encode_content, encode_payload};
-pub use url::StoreUrl;
+pub use constants::Constants;
+pub use settle::SettleKind;
+pub use topics::page_of_topics;
 pub use wakes::{OwnedWake, Watcher};
 
 /// What a node decides. Everything else is an option in the store's URL.

@@ -29,7 +29,8 @@ fn the_period_is_also_the_first_wait_if_there_is_no_delay() {
     let repeating = arrival(&[(DELAY, "0"), (PERIOD, "500"), (REPEAT, "2"), (CRON, "")]).unwrap();
     assert_eq!(repeating.due, Some(Due::After { field: PERIOD, delay_ms: 500 }));
     assert_eq!(repeating.repeat, Some(Repeat { times: 2, period_ms: 500 }));
-    assert_eq!((repeating.key.as_deref(), repeating.headers), (Some("ID:host-1:1"), vec![]));
+    assert_eq!(repeating.key.as_deref(), Some("ID:host-1:1"));
+    assert_eq!(repeating.headers, [("original_timestamp".into(), "1798200000000".into())]);
 
     let once = arrival(&[(DELAY, "9"), (PERIOD, "500")]).unwrap();
     assert_eq!(once.due, Some(Due::After { field: DELAY, delay_ms: 9 }));
@@ -40,13 +41,14 @@ fn the_period_is_also_the_first_wait_if_there_is_no_delay() {
 fn what_recurs_without_end_is_a_schedule_named_after_its_key() {
     let cron = arrival(&[(CRON, "0 9 * * 1"), ("laterq_key", "A-1")]).unwrap().recurring.unwrap();
     assert_eq!(cron.name, "activemq.A-1");
-    assert_eq!(cron.settings.time_zone.as_deref(), Some("Asia/Shanghai"));
+    assert!(matches!(cron.rule, Rule::Cron { time_zone, .. } if time_zone == "Asia/Shanghai"));
 
+    let earliest = Timestamp::now().as_millisecond() + 1_000;
     let endless = arrival(&[(DELAY, "1000"), (PERIOD, "60000"), (REPEAT, "-1")]);
-    let Recurring { name, settings } = *endless.unwrap().recurring.unwrap();
+    let Recurring { name, rule, start_at } = *endless.unwrap().recurring.unwrap();
     assert_eq!(name, "activemq-972bb3252c7e861d876306af4ad3467e");
-    assert_eq!(settings.every.as_deref(), Some("1m"));
-    assert_eq!(settings.start_at, Some(format_time(1_798_200_001_000)));
+    assert_eq!(rule, Rule::Every { interval_ms: 60_000 });
+    assert!(start_at >= Some(earliest));
 }
 
 #[test]
@@ -57,8 +59,9 @@ fn a_refusal_names_the_property() {
         (&[(REPEAT, "1001")], REPEAT),
         (&[(REPEAT, "-1"), (CRON, "* * * * *")], REPEAT),
         (&[("laterq_delay", "1s"), (CRON, "* * * * *")], "laterq_delay"),
+        (&[(CRON, "0 9 1 * 1")], "AMQ_SCHEDULED_CRON: "),
         (&[("priority", "high")], "priority"),
-        (&[("timestamp", "noon")], "timestamp"),
+        (&[("subscription", "clashes")], "a name that STOMP uses"),
         (&[("transaction", "T-1")], "transaction"),
     ] {
         let refusal = arrival(properties).unwrap_err();
@@ -84,7 +87,7 @@ fn no_property_panics() {
     laterq_fuzz::fuzz(20_000, |mutator| {
         let mut frame = frame(&properties);
         for _ in 0..2 {
-            let (_, value) = &mut frame.headers[mutator.rng.usize(..7)];
+            let (_, value) = &mut frame.headers[mutator.below(7)];
             *value = mutator.text(value);
         }
         if let Ok(arrival) = read(&frame, &setup) {

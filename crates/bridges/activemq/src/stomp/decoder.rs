@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use super::frame::{Command, Frame, MAX_HEADERS, MAX_LINE_BYTES, unescape};
 
-/// Without these a frame could not be passed over and refused, so no count limits them.
+/// Without these a frame could not be skipped and refused, so no count limits them.
 const ESSENTIAL_HEADERS: [&str; 2] = ["ack", "content-length"];
 const MAX_COMMAND_BYTES: usize = "CONNECTED\r\n".len();
 

@@ -13,7 +13,7 @@ use laterq_services::{activemq, shared_url};
 struct ActiveMq;
 
 impl Fixture for ActiveMq {
-    const PAGE: &str = include_str!("../../../../../docs/migrate/activemq.md");
+    const PAGE: &str = include_str!("../../../../../docs/guides/migrate/activemq.md");
     const SHARED_URL: &str = "ACTIVEMQ_URL";
     const JAVA_SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/java");
     const JAVA_MAIN: &str = "JmsBroker";
@@ -44,6 +44,8 @@ async fn jms_applications_stay_as_they_are() {
         scheduling::an_endless_repeat_is_a_schedule(&client, &config),
         messages::the_kind_and_the_jms_headers_survive(&client, &config),
         messages::what_stomp_cannot_carry_stays_whole_in_the_broker(&client, &config),
+        scheduling::no_timestamp_shortens_a_delay(&client, &config),
+        messages::a_property_that_stomp_hides_is_refused(&client, &config),
         messages::a_message_that_breaks_the_connection_holds_up_no_other(&client, &config),
     );
 }

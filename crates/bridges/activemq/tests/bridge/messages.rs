@@ -68,6 +68,19 @@ pub async fn what_stomp_cannot_carry_stays_whole_in_the_broker(client: &Client, 
     scene.node.stop().await;
 }
 
+pub async fn a_property_that_stomp_hides_is_refused(client: &Client, config: &Config) {
+    let mut scene = Scene::start(client, config).await;
+    let names = ["ack", "destination", "expires", "persistent", "redelivered", "subscription"];
+    let letters = names.map(|name| Letter::new(name).header(name, "1"));
+    scene.send(letters.into_iter().chain([Letter::new("good")])).await;
+
+    assert_eq!(scene.inbox.take().await.text(), "good");
+    for (name, letter) in scene.dead_letters().await.take_all(names.len()).await {
+        assert!(letter.headers[header::ERROR].contains(&name), "{letter:?}");
+    }
+    scene.node.stop().await;
+}
+
 pub async fn a_message_that_breaks_the_connection_holds_up_no_other(
     client: &Client,
     config: &Config,

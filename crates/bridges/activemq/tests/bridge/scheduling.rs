@@ -1,7 +1,7 @@
 //! The `AMQ_SCHEDULED_*` properties.
 
-use laterq_bridge_conformance::{Client, Config, Letter, now};
-use laterq_core::{MessageState, Millis};
+use laterq_bridge_conformance::{Client, Config, Letter, eventually, now};
+use laterq_core::{HOUR_MS, MINUTE_MS, MessageState, Millis};
 use laterq_relay::header;
 
 use crate::Scene;
@@ -9,8 +9,7 @@ use crate::Scene;
 const PERIOD: &str = "AMQ_SCHEDULED_PERIOD";
 const REPEAT: &str = "AMQ_SCHEDULED_REPEAT";
 const CRON: &str = "AMQ_SCHEDULED_CRON";
-/// The five fields that the JMS client allows tick only once a minute.
-const CRON_WITH_SECONDS: &str = "unchecked.AMQ_SCHEDULED_CRON";
+const EACH_MINUTE: &str = "* * * * *";
 
 pub async fn repeats_keep_their_period_and_are_cancelled_together(
     client: &Client,
@@ -38,37 +37,60 @@ pub async fn repeats_keep_their_period_and_are_cancelled_together(
     scene.node.stop().await;
 }
 
+pub async fn no_timestamp_shortens_a_delay(client: &Client, config: &Config) {
+    let mut scene = Scene::start(client, config).await;
+    let (sent_at, event_time) = (now(), (now() - HOUR_MS).to_string());
+    scene.send([Letter::new("property").header("timestamp", &event_time).delay_ms(500)]).await;
+    let arrived = scene.inbox.take().await;
+    assert!(arrived.at >= sent_at + 500);
+    assert_eq!(arrived.headers["original_timestamp"], event_time);
+
+    let sent_at = now();
+    scene.send([Letter::new("slow").header("jms.commitAfter", "1000").delay_ms(500)]).await;
+    assert!(scene.inbox.take().await.at >= sent_at + 1_500);
+    scene.node.stop().await;
+}
+
 pub async fn cron_ticks_until_it_is_cancelled(client: &Client, config: &Config) {
     let mut scene = Scene::start(client, &config.clone().with("time_zone", "Asia/Shanghai")).await;
-    let keyed = |key| Letter::new(key).header(header::KEY, key);
-    let cron = |key, cron| keyed(key).header(CRON, cron);
-    let each_second = |key| keyed(key).header(CRON_WITH_SECONDS, "* * * * * *");
-    let ticking = each_second("ticking").header("jms.kind", "bytes").header("jms.type", "tick");
-    scene.send([cron("never", "0 0 31 4 *"), cron("yearly", "30 9 1 7 *"), ticking]).await;
+    let cron = |key, cron| Letter::new(key).header(header::KEY, key).header(CRON, cron);
+    let ticking =
+        cron("ticking", EACH_MINUTE).header("jms.kind", "bytes").header("jms.type", "tick");
+    scene.send([cron("never", "0 0 31 4 *"), cron("quarterly", "0 9 1 */3 *"), ticking]).await;
 
     for _ in 0..2 {
+        next_minute(&scene, "activemq.ticking").await;
         let tick = scene.inbox.take().await;
         let values = ["jms.kind", "jms.type", header::KEY].map(|name| &*tick.headers[name]);
         assert_eq!((values, tick.headers.get(CRON)), (["bytes", "tick", "ticking"], None));
     }
     let refused = scene.dead_letters().await.take().await;
-    assert!(refused.headers[header::ERROR].contains("never fires"), "{refused:?}");
+    assert!(refused.headers[header::ERROR].starts_with(CRON), "{refused:?}");
 
-    scene.send([Letter::new("stop").header(header::CANCEL, "ticking"), each_second("last")]).await;
-    while scene.inbox.take().await.text() != "last" {}
-    let schedules = scene.node.engine.schedules(&scene.node.topic, Default::default()).await;
-    let [last, yearly] = schedules.unwrap().schedules.try_into().unwrap();
-    assert_eq!([last.name, yearly.name], ["activemq.last", "activemq.yearly"]);
-    assert!(yearly.upcoming[0].to_string().ends_with("-07-01T01:30:00.000Z"));
+    scene
+        .send([Letter::new("stop").header(header::CANCEL, "ticking"), cron("last", EACH_MINUTE)])
+        .await;
+    next_minute(&scene, "activemq.last").await;
+    let schedules = scene.node.own_topic().schedules(laterq_core::PageRequest::first(9)).await;
+    let [last, quarterly] = schedules.unwrap().items.try_into().unwrap();
+    assert_eq!([last.name, quarterly.name], ["activemq.last", "activemq.quarterly"]);
+    // To ActiveMQ a step keeps its multiples.
+    let mut ticks: Vec<_> = quarterly.upcoming[..4]
+        .iter()
+        .map(|&it| laterq_core::format_time(it)[5..16].to_owned())
+        .collect();
+    ticks.sort();
+    assert_eq!(ticks, ["03-01T01:00", "06-01T01:00", "09-01T01:00", "12-01T01:00"]);
     scene.node.stop().await;
 }
 
 pub async fn each_cron_tick_starts_a_series(client: &Client, config: &Config) {
     let mut scene = Scene::start(client, config).await;
-    let series = Letter::new("series").header(CRON_WITH_SECONDS, "*/2 * * * * *").delay_ms(300);
-    scene.send([series.header(PERIOD, "7").header(REPEAT, "2")]).await;
+    let series = Letter::new("series").header(header::KEY, "series").header(CRON, EACH_MINUTE);
+    scene.send([series.delay_ms(300).header(PERIOD, "7").header(REPEAT, "2")]).await;
 
     for _ in 0..2 {
+        next_minute(&scene, "activemq.series").await;
         let mut due_times = Vec::new();
         for _ in 0..3 {
             due_times.push(take(&mut scene).await.2);
@@ -90,12 +112,19 @@ pub async fn an_endless_repeat_is_a_schedule(client: &Client, config: &Config) {
     scene.node.stop().await;
 }
 
+/// Once the schedule exists, moves the clock to just past its next tick.
+async fn next_minute(Scene { node, .. }: &Scene<'_>, schedule: &str) {
+    let find = || async { node.own_topic().schedule(schedule).await.ok() };
+    eventually("the schedule", find).await;
+    node.advance(&format!("{}ms", MINUTE_MS - node.engine.now().millis() % MINUTE_MS)).await;
+}
+
 /// The next body, when it arrived and when it was due. No scheduling property is left on it.
 async fn take(scene: &mut Scene<'_>) -> (String, Millis, Millis) {
     let arrived = scene.inbox.take().await;
     assert!(!arrived.headers.keys().any(|name| name.starts_with("AMQ_")), "{arrived:?}");
-    let stored = scene.node.engine.message(&scene.node.topic, &arrived.headers[header::ID]).await;
+    let stored = scene.node.own_topic().message(&arrived.headers[header::ID]).await;
     let due_at = stored.unwrap().message.due_at;
-    assert!(arrived.at >= due_at);
+    assert!(scene.node.engine.now().millis() >= due_at);
     (arrived.text(), arrived.at, due_at)
 }

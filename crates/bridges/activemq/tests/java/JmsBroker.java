@@ -49,12 +49,13 @@ final class JmsBroker implements Broker {
   public void createTarget(String name) {}
 
   @Override
-  public void send(String intake, List<Message> messages) throws JMSException, IOException {
+  public void send(String intake, List<Message> messages) throws Exception {
     try (var producer = sending.createProducer(sending.createQueue(intake))) {
       for (Message message : messages) {
         var priority = Integer.parseInt(message.headers().getOrDefault("jms.priority", "4"));
         var timeToLive = Long.parseLong(message.headers().getOrDefault("jms.timeToLive", "0"));
         producer.send(toJms(message), DeliveryMode.PERSISTENT, priority, timeToLive);
+        Thread.sleep(Long.parseLong(message.headers().getOrDefault("jms.commitAfter", "0")));
       }
       sending.commit();
     }
@@ -86,7 +87,7 @@ final class JmsBroker implements Broker {
       String name = header.getKey();
       String value = header.getValue();
       switch (name) {
-        case "jms.kind", "jms.priority", "jms.timeToLive" -> {}
+        case "jms.kind", "jms.priority", "jms.timeToLive", "jms.commitAfter" -> {}
         case "jms.correlationId" -> jms.setJMSCorrelationID(value);
         case "jms.type" -> jms.setJMSType(value);
         case "jms.replyTo" -> jms.setJMSReplyTo(sending.createQueue(value));

@@ -118,10 +118,9 @@ fn what_the_old_scheduler_has_fired_is_passed_over() {
 #[test]
 fn no_record_panics_or_has_its_value_changed() {
     laterq_fuzz::fuzz(10_000, |mutator| {
-        let value =
-            if mutator.rng.bool() { mutator.json(ENVELOPE) } else { mutator.text(ENVELOPE) };
+        let value = if mutator.flip() { mutator.json(ENVELOPE) } else { mutator.text(ENVELOPE) };
         let mut fetched = fetched(&mutator.bytes(b"key"), Some(&value), &[]);
-        for (name, value) in &ETF1[..mutator.rng.usize(..=ETF1.len())] {
+        for (name, value) in &ETF1[..mutator.below(ETF1.len() + 1)] {
             fetched.record.set_header(name, mutator.text(value));
         }
         if let Ok(arrival) = arrival(&fetched) {

@@ -1,6 +1,7 @@
 //! The bridge against a real Kafka.
 
 mod conventions;
+mod positions;
 mod raw;
 mod records;
 mod security;
@@ -12,7 +13,7 @@ use laterq_services::{kafka, shared_url};
 struct Kafka;
 
 impl Fixture for Kafka {
-    const PAGE: &str = include_str!("../../../../../docs/migrate/kafka.md");
+    const PAGE: &str = include_str!("../../../../../docs/guides/migrate/kafka.md");
     const SHARED_URL: &str = "KAFKA_URL";
     const JAVA_SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/java");
     const JAVA_MAIN: &str = "KafkaBroker";

@@ -31,10 +31,30 @@ impl Raw {
     }
 
     pub async fn create(&self, topic: &str, max_message_bytes: &str) {
-        let admin: AdminClient<DefaultClientContext> = self.config.create().unwrap();
-        let topic = NewTopic::new(topic, PARTITIONS, TopicReplication::Fixed(1));
-        let topic = topic.set("max.message.bytes", max_message_bytes);
-        admin.create_topics([&topic], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
+        self.create_with(topic, ("max.message.bytes", max_message_bytes)).await;
+    }
+
+    pub async fn create_with(&self, topic: &str, (name, value): (&str, &str)) {
+        let topic = NewTopic::new(topic, PARTITIONS, TopicReplication::Fixed(1)).set(name, value);
+        let created = self.admin().create_topics([&topic], &AdminOptions::new()).await;
+        created.unwrap().remove(0).unwrap();
+    }
+
+    pub async fn delete(&self, topic: &str) {
+        let deleted = self.admin().delete_topics(&[topic], &AdminOptions::new()).await;
+        deleted.unwrap().remove(0).unwrap();
+    }
+
+    pub async fn delete_group(&self, group: &str) {
+        let deleted = self.admin().delete_groups(&[group], &AdminOptions::new()).await;
+        deleted.unwrap().remove(0).unwrap();
+    }
+
+    /// A record whose timestamp is the time of its event.
+    pub async fn send_event(&self, topic: &str, at: i64, delay: &str) {
+        let delay = OwnedHeaders::new().insert(Header { key: "laterq_delay", value: Some(delay) });
+        let record = FutureRecord::<(), str>::to(topic).payload("event").timestamp(at);
+        self.producer.send(record.headers(delay), Duration::ZERO).await.unwrap();
     }
 
     #[allow(unsafe_code)]
@@ -79,6 +99,10 @@ impl Raw {
             (each.sum::<i64>() == total).then_some(())
         };
         eventually("the committed offsets", look).await;
+    }
+
+    fn admin(&self) -> AdminClient<DefaultClientContext> {
+        self.config.create().unwrap()
     }
 }
 

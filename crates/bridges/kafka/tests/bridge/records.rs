@@ -1,8 +1,7 @@
-//! Odd records, sizes, and nodes that share partitions.
+//! Odd records, sizes and timestamps.
 
-use std::cell::Cell;
-
-use laterq_bridge_conformance::{Config, Fixture, Node, eventually, unique};
+use laterq_bridge_conformance::{Config, Fixture, Node, now, unique};
+use laterq_core::{HOUR_MS, MINUTE_MS};
 use laterq_relay::header;
 use rdkafka::Message;
 use rdkafka::message::{Headers, OwnedMessage};
@@ -13,10 +12,10 @@ use serde_json::json;
 use crate::raw::{Field, PARTITIONS, Raw};
 use crate::{Block, Kafka, config};
 
-const MEBIBYTE: &str = "1048588";
+pub const MEBIBYTE: &str = "1048588";
 const DELAY: (&[u8], Field<'_>) = (b"laterq_delay", Some(b"1ms"));
 
-async fn scene(intake_limit: &str) -> (Config, Raw) {
+pub async fn scene(intake_limit: &str) -> (Config, Raw) {
     let config = config(Block::Headers).with("target", unique("out"));
     let raw = Raw::new(config.get("url"), "none");
     raw.create(config.get("intake"), intake_limit).await;
@@ -116,40 +115,62 @@ async fn a_record_that_is_reported_delivered_without_an_offset_is_sent_again() {
     node.stop().await;
 }
 
-/// The nodes have a store each, which shows who has read what.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Kafka"]
-async fn nodes_share_the_partitions_and_take_over_from_each_other() {
-    let (config, raw) = scene(MEBIBYTE).await;
-    let config = config.without("target");
-    let mut nodes = [Node::start::<Kafka>(&config).await, Node::start::<Kafka>(&config).await];
-    let send_round = async |round: &str| {
-        for partition in 0..PARTITIONS {
-            raw.send((config.get("intake"), partition), Some(round.as_bytes()), Some(b""), &[])
-                .await;
+async fn a_delay_counts_only_from_a_timestamp_that_the_broker_has_set() {
+    for (kind, is_trusted) in [("CreateTime", false), ("LogAppendTime", true)] {
+        let config = config(Block::Headers).without("target");
+        let raw = Raw::new(config.get("url"), "none");
+        raw.create_with(config.get("intake"), ("message.timestamp.type", kind)).await;
+        let sent_at = now();
+        raw.send_event(config.get("intake"), sent_at - HOUR_MS, "30m").await;
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+
+        let started_at = now();
+        let mut node = Node::start::<Kafka>(&config).await;
+        let counted_from = node.stored(1).await[0].message.due_at - 30 * MINUTE_MS;
+        assert!(counted_from >= sent_at, "{kind}");
+        assert_eq!(counted_from < started_at, is_trusted, "{kind}");
+        node.stop().await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Kafka"]
+async fn a_record_that_the_target_refuses_fails_alone() {
+    let large = "x".repeat(30_000);
+    for (setting, bad) in [
+        (("max.message.bytes", "20000"), json!({"body": large, "key": "all", "delay": "1h"})),
+        (("cleanup.policy", "compact"), json!({"body": "keyless", "delay": "1h"})),
+    ] {
+        let config = config(Block::Headers).without("intake").with("target", unique("out"));
+        let raw = Raw::new(config.get("url"), "none");
+        raw.create_with(config.get("target"), setting).await;
+        let mut node = Node::start::<Kafka>(&config).await;
+        node.allow_one_attempt().await;
+        let mut ids = vec![node.publish(bad).await.id];
+        for number in 0..30 {
+            let key = if setting.1 == "compact" { number.to_string() } else { "all".into() };
+            ids.push(node.publish(json!({"body": "good", "key": key, "delay": "1h"})).await.id);
         }
-    };
-    let count = async |node: &Node, round: &str| {
-        let query = laterq_api::MessageQuery { key: Some(round.into()), ..Default::default() };
-        node.engine.messages(&node.topic, query).await.map_or(0, |page| page.items.len())
-    };
+        node.make_due(laterq_core::SelectBy::Ids(ids.clone())).await;
 
-    let rounds = Cell::new(0);
-    let both_read = || async {
-        let round = rounds.replace(rounds.get() + 1).to_string();
-        send_round(&round).await;
-        let all_read = || async {
-            let counts = [count(&nodes[0], &round).await, count(&nodes[1], &round).await];
-            (counts[0] + counts[1] >= PARTITIONS as usize).then_some(counts)
-        };
-        matches!(eventually("a round", all_read).await, [1, 2] | [2, 1]).then_some(())
-    };
-    eventually("a round that both nodes read", both_read).await;
+        let dead = node.dead_letters(1).await;
+        assert_eq!(dead.iter().map(|it| &it.message.id).collect::<Vec<_>>(), [&ids[0]]);
+        raw.read(config.get("target"), 30).await;
+        node.stop().await;
+    }
+}
 
-    nodes[0].stop().await;
-    send_round("alone").await;
-    let has_all =
-        || async { (count(&nodes[1], "alone").await == PARTITIONS as usize).then_some(()) };
-    eventually("one node read all", has_all).await;
-    nodes[1].stop().await;
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Kafka"]
+async fn with_compression_a_record_may_be_larger_than_the_targets_limit() {
+    let (config, raw) = scene("4000000").await;
+    let config = config.with("target", unique("out")).with("max_record_bytes", 20_000);
+    raw.create(config.get("target"), "20000").await;
+    let mut node = Node::start::<Kafka>(&config.clone().with("compression", "zstd")).await;
+    let value = [b'x'; 100_000];
+    raw.send((config.get("intake"), 0), None, Some(&value), &[DELAY]).await;
+    assert!(raw.read(config.get("target"), 1).await[0].payload() == Some(&value));
+    node.stop().await;
 }

@@ -43,6 +43,8 @@ final class KafkaBroker implements Broker {
             false,
             "auto.offset.reset",
             "earliest",
+            "max.block.ms",
+            120_000,
             "fetch.max.wait.ms",
             100);
     admin = Admin.create(settings);

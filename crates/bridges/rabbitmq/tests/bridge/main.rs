@@ -1,6 +1,7 @@
 //! The bridge against a real RabbitMQ.
 
 mod access;
+mod backlog;
 mod plugin;
 mod rig;
 mod settings;
@@ -9,12 +10,13 @@ mod wait_queue;
 
 use laterq_bridge_conformance::{Fixture, conformance_suite};
 use laterq_relay::{Bridge, BridgeSettings};
+use laterq_services::{Daemon, rabbitmq};
 
 struct Rabbit;
 
 impl Fixture for Rabbit {
-    const PAGE: &str = include_str!("../../../../../docs/migrate/rabbitmq.md");
-    const MORE_SETTINGS: &str = "unique_message_ids = true";
+    const PAGE: &str = include_str!("../../../../../docs/guides/migrate/rabbitmq.md");
+    const ID_SETTINGS: &str = "unique_message_ids = true";
     const SHARED_URL: &str = "RABBITMQ_URL";
     const JAVA_SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/java");
     const JAVA_MAIN: &str = "RabbitBroker";
@@ -26,6 +28,10 @@ impl Fixture for Rabbit {
 
     fn bridge(settings: BridgeSettings) -> laterq_core::Result<Bridge> {
         laterq_rabbitmq::bridge(settings)
+    }
+
+    fn has_saved_its_queues(broker: &Daemon) -> bool {
+        rabbitmq::has_saved_its_queues(broker)
     }
 
     fn dead_letter(intake: &str) -> String {

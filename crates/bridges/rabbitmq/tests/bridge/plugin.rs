@@ -1,5 +1,6 @@
 //! In place of the delayed-message plugin.
 
+use lapin::options::BasicRejectOptions;
 use lapin::types::{AMQPValue, DecimalValue};
 use laterq_core::DAY_MS;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -68,6 +69,36 @@ async fn x_delay_of_every_numeric_type_is_honoured_and_negated() {
         }
         assert_eq!(*header(&inbox.expect("order").await, "x-delay"), delivered);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_message_that_is_rejected_into_the_intake_waits_every_round() {
+    for delay in [("x-delay", 200.into()), ("laterq_delay", text("200ms"))] {
+        let mut rig = Rig::new(0).await;
+        rig.config = rig.config.with("unique_message_ids", true);
+        let retries = table([("x-dead-letter-exchange", text(&rig.intake))]);
+        let (mut inbox, node) = (rig.declare_target(retries).await, rig.start().await);
+        rig.send("order", headers([delay]).with_message_id("m".into())).await;
+        for round in 1..=3 {
+            let arrived = inbox.expect("order").await;
+            let stored = node.stored(round).await.pop().unwrap().message;
+            assert_eq!(stored.due_at - stored.created_at, 200, "round {round}");
+            arrived.reject(BasicRejectOptions { requeue: false }).await.unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn cc_routes_when_the_message_is_due() {
+    let rig = Rig::new(0).await;
+    let (mut inbox, _node) = (rig.declare_target(table([])).await, rig.start().await);
+    let mut copies = rig.declare_copy("audit").await;
+    let cc = AMQPValue::FieldArray(vec![text("audit")].into());
+    rig.send("order", headers([("x-delay", 1.into()), ("CC", cc)])).await;
+    inbox.expect("order").await;
+    copies.expect("order").await;
 }
 
 #[tokio::test]

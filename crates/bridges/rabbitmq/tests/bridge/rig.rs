@@ -2,10 +2,10 @@
 
 use futures_util::StreamExt;
 use lapin::message::Delivery;
-use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
+use lapin::options::{BasicConsumeOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection, Consumer, ExchangeKind};
-use laterq_bridge_conformance::{Config, Fixture, Node, PATIENCE, unique};
+use laterq_bridge_conformance::{Config, Fixture, Node, PATIENCE, eventually, unique};
 use laterq_services::shared_url;
 use tokio::time::timeout;
 
@@ -46,6 +46,31 @@ impl Rig {
     pub async fn declare_queue(&self, name: &str, arguments: FieldTable) {
         let options = QueueDeclareOptions::durable();
         self.channel.queue_declare(name.into(), options, arguments).await.unwrap();
+    }
+
+    pub async fn declare_internal_exchange(&self, name: &str) {
+        let options = ExchangeDeclareOptions { internal: true, ..Default::default() };
+        let kind = ExchangeKind::Direct;
+        self.channel.exchange_declare(name.into(), kind, options, table([])).await.unwrap();
+    }
+
+    /// A further queue behind the target.
+    pub async fn declare_copy(&self, key: &str) -> Inbox {
+        let (queue, options) = (unique("copy"), Default::default());
+        self.declare_queue(&queue, table([])).await;
+        let [name, exchange, key] = [&queue, &self.target, key].map(Into::into);
+        self.channel.queue_bind(name, exchange, key, options, table([])).await.unwrap();
+        self.consume(&queue).await
+    }
+
+    /// Waits until the intake's queue has this many messages that no consumer holds.
+    pub async fn await_ready(&self, count: u32) {
+        let look = || async {
+            let options = QueueDeclareOptions { passive: true, ..Default::default() };
+            let queue = self.channel.queue_declare(self.intake.as_str().into(), options, table([]));
+            (queue.await.unwrap().message_count() == count).then_some(())
+        };
+        eventually("the queue's length", look).await;
     }
 
     /// A direct exchange, and a queue of its name that is bound with [`ROUTING_KEY`].

@@ -1,9 +1,10 @@
 //! What the broker does not take is never counted as delivered.
 
-use laterq_bridge_conformance::{Node, eventually};
-use laterq_core::GroupSettings;
+use laterq_bridge_conformance::Node;
+use laterq_services::rabbitmq::RabbitMq;
 use serde_json::json;
 
+use crate::Rabbit;
 use crate::rig::{ROUTING_KEY, Rig, table};
 
 #[tokio::test]
@@ -11,7 +12,7 @@ use crate::rig::{ROUTING_KEY, Rig, table};
 async fn of_a_mixed_batch_exactly_the_unroutable_ones_fail() {
     let rig = Rig::new(0).await;
     let (mut inbox, node) = (rig.declare_target(table([])).await, rig.start().await);
-    allow_one_attempt(&node).await;
+    node.allow_one_attempt().await;
     for number in 0..60 {
         let tag = if number % 3 == 0 { "nowhere" } else { ROUTING_KEY };
         node.publish(json!({"body": tag, "tag": tag, "key": "all", "delay": "1h"})).await;
@@ -67,9 +68,25 @@ async fn a_message_that_closes_the_channel_fails_alone() {
     assert!(dead[1].error.as_ref().unwrap().contains("does not fit AMQP"), "{dead:?}");
 }
 
-async fn allow_one_attempt(node: &Node) {
-    eventually("the group", || async { node.engine.group(&node.topic, &node.name).await.ok() })
-        .await;
-    let settings = GroupSettings { max_attempts: 1, ..GroupSettings::default() };
-    node.engine.store().put_group(&node.topic, &node.name, settings).await.unwrap();
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn an_internal_target_is_reported_before_a_message_is_taken() {
+    let mut rig = Rig::new(1).await;
+    rig.declare_internal_exchange(&rig.target).await;
+    rig.declare_queue(&rig.intake, table([])).await;
+    rig.publish("", &rig.intake, "order", Default::default()).await;
+    rig.config = rig.config.with("intake", format!("queue:{}", rig.intake));
+
+    let outage = Node::start::<Rabbit>(&rig.config).await.outage().await;
+    assert!(outage.contains("is internal") && outage.contains("bind"), "{outage}");
+    assert!(!rig.consume(&rig.intake).await.expect("order").await.redelivered);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_broker_that_blocks_publishers_is_reported() {
+    let full = RabbitMq::start("disk_free_limit.absolute = 1000000GB").unwrap();
+    let config = Rig::on(&full.url(), 0).await.config.without("intake");
+    let outage = Node::start::<Rabbit>(&config).await.outage().await;
+    assert!(outage.contains("short of memory or disk"), "{outage}");
 }

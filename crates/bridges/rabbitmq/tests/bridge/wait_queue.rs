@@ -53,6 +53,23 @@ async fn a_message_with_no_time_to_live_is_not_delivered_at_once() {
     assert!(format!("{:?}", header(&letter, "laterq_error")).contains("queue_ttl"));
 }
 
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_dead_letter_routing_key_replaces_cc_too() {
+    let (rig, mut inbox, node) = take_over(Rig::new(1).await).await;
+    let mut copies = rig.declare_copy("audit").await;
+    let cc = table([
+        ("CC", AMQPValue::FieldArray(vec![text("audit")].into())),
+        ("laterq_key", text("k")),
+    ]);
+    rig.publish("", &rig.intake, "order", expiring(60_000).with_headers(cc)).await;
+    node.stored(1).await;
+    node.hasten("k").await;
+    inbox.expect("order").await;
+    rig.publish(&rig.target, "audit", "the first copy", BasicProperties::default()).await;
+    copies.expect("the first copy").await;
+}
+
 /// The usual pair: what the work queue rejects goes to the wait queue, and comes back from there.
 async fn take_over(mut rig: Rig) -> (Rig, Inbox, Node) {
     let dead_letters_to = |exchange, key| {

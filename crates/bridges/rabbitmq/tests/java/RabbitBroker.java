@@ -16,6 +16,9 @@ import java.util.function.Consumer;
 final class RabbitBroker implements Broker {
   private static final int PERSISTENT = 2;
 
+  /** The default is ten minutes, which a queue that is recovering can take to answer. */
+  private static final int ANSWER_LIMIT_MS = 30_000;
+
   private final Connection connection;
   private final Channel publisher;
   private final Set<String> readyIntakes = new HashSet<>();
@@ -24,6 +27,7 @@ final class RabbitBroker implements Broker {
     var factory = new ConnectionFactory();
     factory.setUri(url);
     factory.setAutomaticRecoveryEnabled(false);
+    factory.setChannelRpcTimeout(ANSWER_LIMIT_MS);
     connection = factory.newConnection();
     publisher = connection.createChannel();
     publisher.confirmSelect();
@@ -42,10 +46,9 @@ final class RabbitBroker implements Broker {
 
   @Override
   public void send(String intake, List<Message> messages) throws Exception {
-    while (!readyIntakes.contains(intake) && !isBound(intake)) {
-      Thread.sleep(50);
+    if (readyIntakes.add(intake)) {
+      awaitConsumer(intake);
     }
-    readyIntakes.add(intake);
     for (Message message : messages) {
       Map<String, Object> headers = new HashMap<>(message.headers());
       if (message.delayMs() != null) {
@@ -67,20 +70,26 @@ final class RabbitBroker implements Broker {
           receiver.accept(read(delivery));
           channel.basicAck(delivery.getEnvelope().getDeliveryTag(), false);
         },
-        tag -> {});
+        tag -> System.out.println("RabbitMQ ended the subscription to " + name));
   }
 
   @Override
   public void close() {
-    connection.abort();
+    connection.abort(ANSWER_LIMIT_MS);
   }
 
   /** The bridge declares and binds its queue before it consumes. */
-  private boolean isBound(String intake) throws IOException {
+  private void awaitConsumer(String intake) throws Exception {
+    while (!hasConsumer(intake)) {
+      Thread.sleep(50);
+    }
+  }
+
+  private boolean hasConsumer(String intake) throws IOException {
     Channel channel = connection.createChannel();
     try {
       return channel.consumerCount(intake) > 0;
-    } catch (IOException notYetDeclared) {
+    } catch (IOException notYetDeclaredOrRecovering) {
       return false;
     } finally {
       channel.abort();

@@ -2,6 +2,7 @@
 
 mod access;
 mod places;
+mod positions;
 mod settings;
 
 use laterq_bridge_conformance::{Fixture, conformance_suite};
@@ -10,7 +11,7 @@ use laterq_relay::{Bridge, BridgeSettings};
 struct Redis;
 
 impl Fixture for Redis {
-    const PAGE: &str = include_str!("../../../../../docs/migrate/redis.md");
+    const PAGE: &str = include_str!("../../../../../docs/guides/migrate/redis.md");
     const SHARED_URL: &str = "REDIS_URL";
     const JAVA_SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/java");
     const JAVA_MAIN: &str = "RedissonBroker";

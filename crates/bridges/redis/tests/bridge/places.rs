@@ -2,7 +2,7 @@
 
 use laterq_bridge_conformance::{Client, Config, Fixture, Letter, Node, eventually, now, unique};
 use laterq_core::HOUR_MS;
-use laterq_redis_link::{Address, Link};
+use laterq_redis_conn::{Address, Link};
 use laterq_relay::header;
 use laterq_services::shared_url;
 use redis::{Cmd, cmd};
@@ -123,6 +123,6 @@ async fn first_error(node: &Node) -> String {
     node.failure_of(&node.publish(json!({"body": "order"})).await.id).await
 }
 
-fn link(url: &str) -> Link {
-    Link::new(Address::parse(url, &[]).unwrap()).unwrap()
+pub fn link(url: &str) -> Link {
+    Link::new(Address::parse(url).unwrap()).unwrap()
 }

@@ -6,7 +6,7 @@ use crate::Redis;
 fn a_bad_setting_is_named_and_no_password_shown() {
     Config::from_page(Redis::PAGE, 0).assert_refusals::<Redis>(&[
         ("url = 'amqp://me:s3cret@host'", "url: "),
-        ("url = 'redis://me:s3cret/@host'", "url: "),
+        ("url = 'redis://me:s3cret/@host:port'", "url: "),
         ("ca_file = 'ca.pem'", "url: "),
         ("intake = 'orders'", "intake: \"orders\" is not a place"),
         ("intake = 'channel:orders'", "intake: "),

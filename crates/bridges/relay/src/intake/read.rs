@@ -1,38 +1,111 @@
 //! What an arrival asks for, by its `laterq_*` headers and its broker's conventions.
 
+use std::mem::take;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use laterq_api::{Publish, ScheduleMessage, encode_body};
+use bytes::Bytes;
 use laterq_core::{
-    Content, IfExists, Limits, Millis, NewMessage, Now, SECOND_MS, check_name, excerpt,
-    format_duration,
+    Code, Content, IfExists, Limits, Millis, NewMessage, Now, SECOND_MS, excerpt, format_duration,
 };
-use laterq_engine::validate;
+use laterq_engine::schedules::Definition;
+use laterq_engine::{CheckedMessage, Draft, When};
 
-use super::cancels::Cancel;
-use crate::{Arrival, Bridge, Due, Recurring, Repeat, header};
+use crate::{Arrival, Bridge, Due, Recurring, Repeat, fingerprint, header};
 
 /// Repeated names do not count towards the limit, but finding them takes quadratic time.
 const MOST_HEADERS_READ: usize = 4 * laterq_core::MOST_HEADERS;
 
-pub(super) enum Request {
+pub(super) struct Request {
+    /// Its index in the batch.
+    pub index: usize,
+    /// A fingerprint of the source's id.
+    pub source_id: Option<u64>,
+    pub sent_at: Option<Millis>,
+    pub is_redelivered: bool,
+    /// It is known to have been written before.
+    pub is_repeat: bool,
+    pub action: Action,
+}
+
+pub(super) enum Action {
     Publish(NewMessage, Option<Repeat>),
     Cancel(Cancel),
-    Schedule(Box<Recurring>),
+    /// With its name.
+    Schedule(String, Box<Definition>),
+}
+
+pub(super) struct Cancel {
+    pub key: String,
+    pub tag: Option<String>,
+    pub id: Option<String>,
+}
+
+impl Request {
+    pub fn cancel(&self) -> Option<&Cancel> {
+        if let Action::Cancel(cancel) = &self.action { Some(cancel) } else { None }
+    }
+
+    /// One request for each delivery. The last has the source's id, which says that all are written.
+    pub fn with_copies(mut self) -> impl Iterator<Item = Self> {
+        let series = match &self.action {
+            Action::Publish(first, Some(repeat)) if repeat.times > 0 => {
+                Some((first.clone(), *repeat, self.source_id.take()))
+            }
+            _ => None,
+        };
+        let Self { index, sent_at, is_redelivered, is_repeat, .. } = self;
+        let copies = series.into_iter().flat_map(move |(first, repeat, source_id)| {
+            (1..=repeat.times).map(move |number| {
+                let copy = NewMessage {
+                    due_at: first.due_at + repeat.period_ms * i64::from(number),
+                    dedup_id: first.dedup_id.as_ref().map(|id| format!("{id}#{number}")),
+                    // Or each copy would replace the one before, or give way to it.
+                    if_exists: IfExists::Add,
+                    ..first.clone()
+                };
+                let source_id = source_id.filter(|_| number == repeat.times);
+                let action = Action::Publish(copy, None);
+                Self { index, source_id, sent_at, is_redelivered, is_repeat, action }
+            })
+        });
+        [self].into_iter().chain(copies)
+    }
 }
 
 /// `Err` is the reason to refuse it.
 pub(super) fn read(
-    mut arrival: Arrival,
+    arrival: Arrival,
+    index: usize,
     bridge: &Bridge,
     limits: &Limits,
     now: Now,
 ) -> Result<Request, String> {
-    let mut asked = Asked::from_headers(std::mem::take(&mut arrival.headers))?;
+    Ok(Request {
+        index,
+        source_id: arrival.id.as_ref().map(|id| fingerprint([id])),
+        sent_at: sent_at(&arrival, now),
+        is_redelivered: arrival.is_redelivered,
+        is_repeat: false,
+        action: action(arrival, bridge, limits, now)?,
+    })
+}
+
+/// By the store's clock, as well as that is known.
+pub(super) fn sent_at(arrival: &Arrival, now: Now) -> Option<Millis> {
+    arrival.sent_at.or(arrival.claimed_at).map(|at| on_store_clock(at, now).millis())
+}
+
+fn action(
+    mut arrival: Arrival,
+    bridge: &Bridge,
+    limits: &Limits,
+    now: Now,
+) -> Result<Action, String> {
+    let mut asked = Asked::from_headers(take(&mut arrival.headers))?;
     // Bridges that share a topic may see the same ids.
-    let source_id = arrival.id.take().map(|id| format!("{}:{id}", bridge.settings.name));
+    let source_id = arrival.id.take().map(|id| format!("{}/{id}", bridge.settings.name));
     if arrival.cancels || asked.cancel.is_some() {
-        return asked.into_cancel(arrival.key, source_id, limits, now).map(Request::Cancel);
+        return asked.into_cancel(arrival.key, source_id, limits, now).map(Action::Cancel);
     }
     let target = asked.target.take().or(arrival.target.take());
     if target.is_some() || bridge.settings.has_targets() {
@@ -40,27 +113,28 @@ pub(super) fn read(
     }
     // Naming the bridge's own target says nothing, and would pin the message to it.
     if let Some(target) = target.filter(|name| bridge.settings.target.as_ref() != Some(name)) {
-        asked.publish.headers.push((header::TARGET.into(), target));
+        asked.draft.content.headers.push((header::TARGET.into(), target));
     }
     check_size(&arrival, limits)?;
 
     let mut message = asked.into_message(&mut arrival, limits, now)?;
     message.dedup_id = message.dedup_id.or(source_id);
-    message.content.body = arrival.body;
-    message.content.envelope = arrival.envelope;
-    if let Some(recurring) = arrival.recurring {
-        return schedule(recurring, message.content).map(Request::Schedule);
+    if let Some(Recurring { name, rule, start_at }) = arrival.recurring.map(|it| *it) {
+        let definition =
+            Definition::new(rule, Content { envelope: Bytes::new(), ..message.content });
+        return Ok(Action::Schedule(name, Box::new(Definition { start_at, ..definition })));
     }
     if let Some(repeat) = arrival.repeat {
         check_repeat(&message, repeat, limits)?;
     }
-    Ok(Request::Publish(message, arrival.repeat))
+    Ok(Action::Publish(message, arrival.repeat))
 }
 
 /// What the headers say.
 #[derive(Default)]
 struct Asked {
-    publish: Publish,
+    draft: Draft,
+    if_exists: Option<String>,
     target: Option<String>,
     cancel: Option<String>,
 }
@@ -71,18 +145,18 @@ impl Asked {
             return Err("headers: are too many; move some into the body".into());
         }
         let mut asked = Self::default();
-        let publish = &mut asked.publish;
+        let draft = &mut asked.draft;
         for (name, value) in headers {
             match name.as_str() {
-                header::DELAY => publish.delay = Some(value),
-                header::DELAY_MS => publish.delay_ms = Some(millis(&name, &value)?),
-                header::DUE_AT => publish.due_at = Some(value),
-                header::DUE_AT_MS => publish.due_at_ms = Some(millis(&name, &value)?),
-                header::EXPIRES_AFTER => publish.expires_after = Some(value),
-                header::KEY => publish.key = Some(value),
-                header::TAG => publish.tag = Some(value),
-                header::IF_EXISTS => publish.if_exists = Some(value.as_str().into()),
-                header::DEDUP_ID => publish.dedup_id = Some(value),
+                header::DELAY => draft.when.delay = Some(value),
+                header::DELAY_MS => draft.when.delay_ms = Some(millis(&name, &value)?),
+                header::DUE_AT => draft.when.due_at = Some(value),
+                header::DUE_AT_MS => draft.when.due_at_ms = Some(millis(&name, &value)?),
+                header::EXPIRES_AFTER => draft.expires_after = Some(value),
+                header::KEY => draft.content.key = Some(value),
+                header::TAG => draft.content.tag = Some(value),
+                header::IF_EXISTS => asked.if_exists = Some(value),
+                header::DEDUP_ID => draft.dedup_id = Some(value),
                 header::TARGET => asked.target = Some(value),
                 header::CANCEL => asked.cancel = Some(value),
                 // A delivered or refused message may be sent in again as it is.
@@ -93,9 +167,9 @@ impl Asked {
                         excerpt(&name)
                     ));
                 }
-                _ => match publish.headers.iter_mut().find(|(earlier, _)| *earlier == name) {
+                _ => match draft.content.headers.iter_mut().find(|(earlier, _)| *earlier == name) {
                     Some(earlier) => earlier.1 = value,
-                    None => publish.headers.push((name, value)),
+                    None => draft.content.headers.push((name, value)),
                 },
             }
         }
@@ -109,7 +183,7 @@ impl Asked {
         limits: &Limits,
         now: Now,
     ) -> Result<Cancel, String> {
-        let Publish { key, tag, dedup_id, .. } = self.publish;
+        let Draft { content: Content { key, tag, .. }, dedup_id, .. } = self.draft;
         let key = match self.cancel.filter(|value| !matches!(value.as_str(), "" | "true")) {
             Some(named) if key.as_ref().is_some_and(|key| *key != named) => {
                 return Err(format!(
@@ -121,9 +195,9 @@ impl Asked {
             }
             named => named.or(key).or(own_key),
         };
-        let labels = Publish { key, tag, dedup_id, ..Publish::default() };
-        let checked = validate::message(labels, limits, now);
-        let checked = checked.map_err(|error| as_header(&error.detail))?;
+        let content = Content { key, tag, ..Content::default() };
+        let checked = Draft { content, dedup_id, ..Draft::default() }.check(limits, now);
+        let checked = checked.map_err(|error| as_header(&error.detail))?.into_inner();
         let Content { key, tag, .. } = checked.content;
         let key =
             key.ok_or_else(|| format!("{}: names no key; give it as the value", header::CANCEL))?;
@@ -136,28 +210,32 @@ impl Asked {
         limits: &Limits,
         now: Now,
     ) -> Result<NewMessage, String> {
-        let mut publish = self.publish;
-        publish.key = publish.key.or(arrival.key.take());
-        publish.if_exists = publish.if_exists.or(Some(arrival.if_exists.into()));
-        let has_time = publish.delay.is_some()
-            || publish.delay_ms.is_some()
-            || publish.due_at.is_some()
-            || publish.due_at_ms.is_some();
+        let mut draft = self.draft;
+        draft.content.key = draft.content.key.or(arrival.key.take());
+        draft.content.body = take(&mut arrival.body);
+        draft.content.envelope = take(&mut arrival.envelope);
+        draft.if_exists = self.if_exists.map_or(Ok(arrival.if_exists), |word| {
+            let (name, shown) = (header::IF_EXISTS, excerpt(&word));
+            let unknown =
+                || format!("{name}: {shown} is not known; write one of add, keep, replace");
+            IfExists::from_word(&word).ok_or_else(unknown)
+        })?;
+        let has_time = draft.when != When::default();
         let native_field = match arrival.due.filter(|_| !has_time) {
             Some(Due::After { field, delay_ms }) => {
-                publish.delay_ms = Some(delay_ms);
+                draft.when.delay_ms = Some(delay_ms);
                 Some(field)
             }
             Some(Due::At { field, at }) => {
-                publish.due_at_ms = Some(at);
+                draft.when.due_at_ms = Some(at);
                 Some(field)
             }
             None => None,
         };
-        let is_relative = publish.delay.is_some() || publish.delay_ms.is_some();
+        let is_relative = draft.when.delay.is_some() || draft.when.delay_ms.is_some();
         let sent_at = arrival.sent_at.filter(|&at| is_relative && at >= 0);
         let counted_from = sent_at.map_or(now, |at| on_store_clock(at, now));
-        validate::message(publish, limits, counted_from).map_err(|error| {
+        draft.check(limits, counted_from).map(CheckedMessage::into_inner).map_err(|error| {
             match (error.detail.split_once(':'), native_field) {
                 (Some(("delay_ms" | "due_at_ms", rest)), Some(field)) => format!("{field}:{rest}"),
                 _ => as_header(&error.detail),
@@ -171,7 +249,7 @@ fn on_store_clock(at: Millis, now: Now) -> Now {
     let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let ahead_ms = now.millis() - wall.as_millis() as i64;
     let moved = if ahead_ms.abs() > SECOND_MS { at.saturating_add(ahead_ms) } else { at };
-    if moved <= now.millis() { Now::from_millis(moved) } else { now }
+    if moved <= now.millis() { Now::from_millis(moved.max(0)) } else { now }
 }
 
 /// Makes a refusal name the header instead of the API's field.
@@ -209,12 +287,4 @@ fn check_repeat(first: &NewMessage, repeat: Repeat, limits: &Limits) -> Result<(
     }
     let limit = format_duration(limits.delay_ms);
     Err(format!("repeat: the last copy must lie within {limit}; give fewer, or a shorter period"))
-}
-
-fn schedule(mut recurring: Box<Recurring>, content: Content) -> Result<Box<Recurring>, String> {
-    check_name("schedule", &recurring.name).map_err(|error| error.detail)?;
-    let (body, body_base64) = encode_body(&content.body);
-    let Content { key, tag, headers, .. } = content;
-    recurring.settings.message = Some(ScheduleMessage { body, body_base64, key, tag, headers });
-    Ok(recurring)
 }

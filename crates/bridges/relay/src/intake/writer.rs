@@ -1,119 +1,212 @@
-//! Writing a batch in few calls, with the effect of its arrival order.
-//!
-//! Order matters only within a key. So a round is some publishes and then some cancels, and it ends
-//! where a publish follows a cancel of its own key.
+//! Writing a batch in few saves, each with the source's position after it.
 
+use std::collections::BTreeSet;
 use std::mem::take;
+use std::slice;
 
-use laterq_core::{Error, ErrorKind, IfExists, NewMessage, Result};
+use laterq_core::{CHECKPOINT_ENTRIES, Error, ErrorKind, Result};
+use laterq_engine::Condition;
+use laterq_engine::schedules::Definition;
 use tokio::time::sleep;
 
-use super::cancels::Cancels;
-use super::read::{Request, read};
-use crate::bridge::Run;
+use super::catch_up::CatchUp;
+use super::lease::{Lease, Progress};
+use super::read::{Action, Request, read};
+use super::replay::Replay;
+use super::steps::{changes, weight};
+use super::{markers, overdue};
+use crate::run::Run;
 use crate::settling::RETRY_PAUSE;
 use crate::status::Side;
-use crate::{Arrival, BATCH_BYTES, BATCH_MESSAGES, Recurring, Refusal, Repeat};
+use crate::{Arrival, INTAKE_BYTES, Outage, Refusal, Source};
+
+/// Why a node stops reading.
+pub(super) enum Stop {
+    LeaseLost,
+    Outage(Outage),
+}
+
+impl From<Outage> for Stop {
+    fn from(outage: Outage) -> Self {
+        Self::Outage(outage)
+    }
+}
 
 pub(super) struct Writer<'a> {
     run: &'a Run,
-    messages: Vec<NewMessage>,
-    /// The place in the batch that each message came from.
-    places: Vec<usize>,
+    lease: &'a Lease<'a>,
+    source: &'a mut dyn Source,
+    /// For the next save.
+    pending: Vec<Request>,
+    entries: usize,
     bytes: usize,
-    cancels: Cancels,
+    written_ids: Vec<u64>,
     refusals: Vec<Refusal>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(run: &'a Run) -> Self {
-        let (messages, places, cancels, refusals) = Default::default();
-        Self { run, messages, places, bytes: 0, cancels, refusals }
+    pub fn new(run: &'a Run, lease: &'a Lease<'a>, source: &'a mut dyn Source) -> Self {
+        let (pending, written_ids, refusals) = Default::default();
+        Self { run, lease, source, pending, entries: 0, bytes: 0, written_ids, refusals }
     }
 
-    /// Returns once all is durable or refused, however long the store is away.
-    pub async fn write(mut self, batch: Vec<Result<Arrival, String>>) -> Vec<Refusal> {
+    /// Returns once all is durable or among the dead letters, however long the store refuses.
+    pub async fn write(
+        mut self,
+        batch: Vec<Result<Arrival, String>>,
+        replay: &mut Replay,
+        catch_up: Option<&CatchUp>,
+    ) -> Result<Vec<Refusal>, Stop> {
         let Run { engine, bridge, .. } = self.run;
-        let now = engine.now();
+        let (size, now) = (batch.len(), engine.now());
+        let mut requests = Vec::with_capacity(size);
         for (index, arrival) in batch.into_iter().enumerate() {
-            match arrival.and_then(|arrival| read(arrival, bridge, engine.limits(), now)) {
-                Ok(Request::Publish(message, None)) => self.add(index, message).await,
-                Ok(Request::Publish(first, Some(repeat))) => {
-                    for copy in copies(first, repeat) {
-                        self.add(index, copy).await;
-                    }
-                }
-                Ok(Request::Cancel(cancel)) => self.cancels.push(cancel),
-                Ok(Request::Schedule(recurring)) => self.put_schedule(index, &recurring).await,
+            match arrival.and_then(|arrival| read(arrival, index, bridge, engine.limits(), now)) {
+                Ok(request) => requests.push(request),
                 Err(reason) => self.refusals.push(Refusal { index, reason }),
             }
         }
-        self.end_round().await;
-        self.refusals.sort_by_key(|refusal| refusal.index);
-        self.refusals.dedup_by_key(|refusal| refusal.index);
-        self.refusals
-    }
-
-    async fn add(&mut self, index: usize, message: NewMessage) {
-        let is_full = self.messages.len() >= BATCH_MESSAGES || self.bytes >= BATCH_BYTES;
-        if is_full || message.content.key.as_ref().is_some_and(|key| self.cancels.has(key)) {
-            self.end_round().await;
+        // First, as no later reader comes back to what lies before the saved position.
+        if !self.refusals.is_empty() {
+            dead_letter(self.run, self.source, &self.refusals).await?;
         }
-        self.bytes += message.content.size();
-        self.messages.push(message);
-        self.places.push(index);
+        requests.iter_mut().for_each(|request| replay.examine(request));
+        self.find_repeated_cancels(&mut requests).await?;
+        if let Some(CatchUp { since, .. }) = catch_up {
+            let (run, lease) = (self.run, self.lease);
+            let remove = || overdue::remove_stored(run, lease, &requests, *since);
+            persist(run, is_gone, remove).await.map_err(|_| Stop::LeaseLost)?;
+        }
+        overdue::hold_for_removal(&mut requests, engine.now());
+
+        for request in requests.into_iter().flat_map(Request::with_copies) {
+            self.add(request).await?;
+        }
+        if !self.pending.is_empty()
+            || self.source.position(size) != self.lease.progress().await.position
+        {
+            self.flush(size).await?;
+        }
+        Ok(self.refusals)
     }
 
-    async fn end_round(&mut self) {
-        let (messages, places) = (take(&mut self.messages), take(&mut self.places));
-        self.bytes = 0;
-        if !messages.is_empty() && self.publish(&messages).await.is_err() {
+    async fn find_repeated_cancels(&mut self, requests: &mut [Request]) -> Result<(), Stop> {
+        let marker = |request: &Request| request.cancel().and_then(markers::key);
+        let keys: BTreeSet<_> = requests.iter().filter_map(marker).collect();
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let (run, keys) = (self.run, Vec::from_iter(keys));
+        let found =
+            persist(run, is_gone, || async { run.topic()?.find_markers(&keys).await }).await;
+        let mut seen = found.map_err(|_| Stop::LeaseLost)?;
+        for request in requests {
+            request.is_repeat |= marker(request).is_some_and(|key| !seen.insert(key));
+        }
+        Ok(())
+    }
+
+    async fn add(&mut self, request: Request) -> Result<(), Stop> {
+        if let Action::Schedule(name, definition) = &request.action {
+            // A schedule is no part of a save, so one just before shows that the lease is held.
+            self.flush(request.index).await?;
+            return self.set_schedule(request.index, name, definition).await;
+        }
+        let (entries, bytes) = weight(&request);
+        if self.entries + entries > CHECKPOINT_ENTRIES || self.bytes >= INTAKE_BYTES {
+            self.flush(request.index).await?;
+        }
+        (self.entries, self.bytes) = (self.entries + entries, self.bytes + bytes);
+        self.pending.push(request);
+        Ok(())
+    }
+
+    /// With the pending requests, the first `taken` of the batch are done.
+    async fn flush(&mut self, taken: usize) -> Result<(), Stop> {
+        let requests = take(&mut self.pending);
+        (self.entries, self.bytes) = (0, 0);
+        if self.save(&requests, taken).await?.is_err() {
             // The store refuses one of them, and must say which.
-            for (message, index) in messages.into_iter().zip(places) {
-                if let Err(error) = self.publish(&[message]).await {
-                    self.refusals.push(Refusal { index, reason: error.detail });
+            let ends = requests.iter().skip(1).map(|next| next.index).chain([taken]);
+            for (request, taken) in requests.iter().zip(ends.collect::<Vec<_>>()) {
+                if let Err(error) = self.save(slice::from_ref(request), taken).await? {
+                    self.refuse(request.index, error).await?;
                 }
             }
         }
-        let cancels = take(&mut self.cancels);
-        if !cancels.is_empty() {
-            _ = persist(self.run, |_| false, || cancels.apply(self.run)).await;
+        self.delete_schedules(&requests).await;
+        Ok(())
+    }
+
+    /// The inner error is the store's refusal of what the requests hold.
+    async fn save(&mut self, requests: &[Request], taken: usize) -> Result<Result<()>, Stop> {
+        let (run, lease) = (self.run, self.lease);
+        let mut last_ids = self.written_ids.clone();
+        last_ids.extend(requests.iter().filter_map(|request| request.source_id));
+        let progress = Progress { position: self.source.position(taken), last_ids };
+        let number = lease.next_write().await;
+        let write = || lease.write(number, &progress, changes(requests));
+        match persist(run, |error| is_gone(error) || is_bad_input(error), write).await {
+            Err(error) if is_gone(&error) => Err(Stop::LeaseLost),
+            saved => Ok(saved.map(|()| self.written_ids = progress.last_ids)),
         }
     }
 
-    async fn publish(&self, messages: &[NewMessage]) -> Result<()> {
-        let Run { engine, bridge, .. } = self.run;
-        let publish = || engine.store_messages(&bridge.settings.topic, messages.to_vec());
-        persist(self.run, is_bad_input, publish).await.map(drop)
-    }
-
-    async fn put_schedule(&mut self, index: usize, Recurring { name, settings }: &Recurring) {
-        self.end_round().await;
-        let Run { engine, bridge, .. } = self.run;
-        let put = || engine.put_schedule(&bridge.settings.topic, name, settings.clone());
+    async fn set_schedule(
+        &mut self,
+        index: usize,
+        name: &str,
+        definition: &Definition,
+    ) -> Result<(), Stop> {
+        let (run, define) = (self.run, |_| Ok(definition.clone()));
+        let set = || async { run.topic()?.edit_schedule(name, &Condition::Always, define).await };
         // A full quota of schedules does not pass with time.
         let is_final = |error: &Error| is_bad_input(error) || error.kind == ErrorKind::Overloaded;
-        if let Err(error) = persist(self.run, is_final, put).await {
-            self.refusals.push(Refusal { index, reason: error.detail });
+        match persist(self.run, is_final, set).await {
+            Ok(_) => Ok(()),
+            Err(error) => self.refuse(index, error).await,
         }
+    }
+
+    /// Schedules have no dedup: a redelivery creates them again, so it must delete them again too.
+    async fn delete_schedules(&mut self, requests: &[Request]) {
+        let run = self.run;
+        for cancel in requests.iter().filter_map(Request::cancel) {
+            let Some(name) = run.bridge.connector.schedule_of(&cancel.key) else { continue };
+            let delete = || async { run.topic()?.delete_schedule(&name, &Condition::Always).await };
+            _ = persist(run, |error| is_gone(error) || is_bad_input(error), delete).await;
+        }
+    }
+
+    /// The copies of a repeating message are refused together.
+    async fn refuse(&mut self, index: usize, error: Error) -> Result<(), Stop> {
+        if self.refusals.iter().all(|refusal| refusal.index != index) {
+            let refusal = Refusal { index, reason: error.detail };
+            dead_letter(self.run, self.source, slice::from_ref(&refusal)).await?;
+            self.refusals.push(refusal);
+        }
+        Ok(())
     }
 }
 
-fn copies(first: NewMessage, repeat: Repeat) -> impl Iterator<Item = NewMessage> {
-    (0..=repeat.times).map(move |number| {
-        let mut copy = first.clone();
-        if number > 0 {
-            copy.due_at += repeat.period_ms * i64::from(number);
-            copy.dedup_id = copy.dedup_id.map(|id| format!("{id}#{number}"));
-            // Or each copy would replace the one before, or give way to it.
-            copy.if_exists = IfExists::Add;
-        }
-        copy
-    })
+async fn dead_letter(
+    run: &Run,
+    source: &mut dyn Source,
+    refusals: &[Refusal],
+) -> Result<(), Outage> {
+    run.bridge
+        .time_limit
+        .for_sending(INTAKE_BYTES)
+        .bound("a dead letter", source.refuse(refusals))
+        .await
 }
 
 fn is_bad_input(error: &Error) -> bool {
     matches!(error.kind, ErrorKind::InvalidRequest | ErrorKind::TooLarge)
+}
+
+fn is_gone(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::Stale | ErrorKind::NotFound)
 }
 
 /// Calls the store until it succeeds, or fails in a way that `is_final`.
@@ -122,16 +215,9 @@ async fn persist<T, F: Future<Output = Result<T>>>(
     is_final: impl Fn(&Error) -> bool,
     call: impl Fn() -> F,
 ) -> Result<T> {
-    let (store, topic) = (run.engine.store(), &run.bridge.settings.topic);
     loop {
         match call().await {
             Err(error) if !is_final(&error) => {
-                // The bridge's settings declare the topic, so it is made without `auto_create` too.
-                if error.kind == ErrorKind::NotFound
-                    && store.put_topic(topic, store.topic_defaults()).await.is_ok()
-                {
-                    continue;
-                }
                 run.status.failing(Side::Writing, &error.detail);
                 sleep(RETRY_PAUSE).await;
             }

@@ -22,7 +22,12 @@ async fn what_an_outage_leaves_unsent_goes_first_and_spends_no_attempt() {
     }
     assert_eq!(resent, "bcd");
     rig.bridges.shutdown().await;
-    let dead = rig.engine.dead_letters(TOPIC, GROUP, Default::default()).await.unwrap().items;
+    let dead = rig
+        .store
+        .dead_letters(TOPIC, GROUP, &Default::default(), &PageRequest::first(9))
+        .await
+        .unwrap()
+        .items;
     assert_eq!(dead.iter().map(|letter| letter.attempt).collect::<Vec<_>>(), [1, 1, 1]);
 }
 
@@ -32,7 +37,7 @@ async fn a_backlog_goes_out_in_full_batches_and_in_order() {
     let count = BATCH_MESSAGES + 10;
     let ids = || (0..count).map(|number| format!("{number},"));
     rig.take(ids().map(|id| arrival(&id, &[("laterq_delay", "1m")])).collect::<Vec<_>>()).await;
-    rig.engine.store().move_clock(ClockMove::Advance { by_ms: MINUTE_MS }).await.unwrap();
+    rig.store.move_clock(ClockMove::Advance { by_ms: MINUTE_MS }).await.unwrap();
 
     let mut sent = String::new();
     for size in [BATCH_MESSAGES, 10] {
@@ -43,7 +48,7 @@ async fn a_backlog_goes_out_in_full_batches_and_in_order() {
     }
     assert_eq!(sent, ids().collect::<String>());
     rig.bridges.shutdown().await;
-    assert_eq!(rig.engine.group(TOPIC, GROUP).await.unwrap().counts, GroupCounts::default());
+    assert_eq!(rig.store.group(TOPIC, GROUP).await.unwrap().counts, GroupCounts::default());
 }
 
 #[tokio::test]
@@ -53,8 +58,9 @@ async fn a_shutdown_hands_back_what_the_target_does_not_answer() {
     let _unanswered = rig.sent().await;
     rig.bridges.shutdown().await;
 
-    let request = Receive { max: 1, lease_ms: None, create: false };
-    let again = rig.engine.receive(TOPIC, GROUP, request, Duration::ZERO).await.unwrap();
+    let request = Receive::up_to(1);
+    let again =
+        rig.engine.own_group(TOPIC, GROUP).unwrap().receive(request, Duration::ZERO).await.unwrap();
     assert_eq!(again[0].attempt, 1);
 }
 
@@ -62,7 +68,7 @@ async fn a_shutdown_hands_back_what_the_target_does_not_answer() {
 async fn a_deleted_topic_comes_back_with_its_group() {
     let mut rig = Rig::start();
     rig.take([arrival("a", &[("laterq_delay", "1h")])]).await;
-    rig.engine.delete_topic(TOPIC).await.unwrap();
+    rig.store.delete_topic(TOPIC).await.unwrap();
     rig.take([arrival("b", &[])]).await;
     assert_eq!(bodies(&rig.sent().await.0), "b");
 }

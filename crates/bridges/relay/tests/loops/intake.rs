@@ -1,15 +1,16 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use laterq_api::ScheduleSettings;
 use laterq_core::*;
 use laterq_embedded::EmbeddedStore;
+use laterq_engine::Priority;
+use laterq_engine::schedules::Rule;
 use laterq_engine::telemetry::LinkState;
 use laterq_relay::{Arrival, Due, Recurring, Repeat};
 
 use crate::rig::{PATIENCE, Rig, TOPIC, arrival};
 
-const IN_AN_HOUR: [(&str, &str); 2] = [("laterq_key", "k"), ("laterq_delay", "1h")];
+pub const IN_AN_HOUR: [(&str, &str); 2] = [("laterq_key", "k"), ("laterq_delay", "1h")];
 
 #[tokio::test]
 async fn a_cancel_that_comes_again_spares_the_message_after_it() {
@@ -32,19 +33,36 @@ async fn a_batch_waits_until_the_store_has_room() {
     options.quotas.topics = 1;
     let store = Arc::new(EmbeddedStore::open(options).unwrap());
     store.put_topic("in-the-way", TopicSettings::default()).await.unwrap();
-    let mut rig = Rig::on(store);
+    let mut rig = Rig::on(store.clone());
     let engine = rig.engine.clone();
     let state = || engine.telemetry().bridges().remove(0).intake.unwrap();
     let make_room = tokio::time::timeout(PATIENCE, async {
         while !matches!(state(), LinkState::Down(_)) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        engine.delete_topic("in-the-way").await.unwrap();
+        store.delete_topic("in-the-way").await.unwrap();
     });
 
     let (refusals, made_room) = tokio::join!(rig.take([arrival("a", &[])]), make_room);
     assert_eq!((refusals, made_room, state()), (Vec::new(), Ok(()), LinkState::Up));
     assert_eq!(rig.sent().await.0.len(), 1);
+}
+
+#[tokio::test]
+async fn a_batch_waits_until_the_memory_budget_has_room() {
+    let mut rig = Rig::start();
+    let engine = rig.engine.clone();
+    let others = engine.request_budget().take(usize::MAX, Priority::Ordinary).unwrap();
+    let make_room = tokio::time::timeout(PATIENCE, async {
+        while !matches!(engine.telemetry().bridges().remove(0).intake, Some(LinkState::Down(_))) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        assert_eq!(engine.own_topic(TOPIC).unwrap().info().await.unwrap().scheduled, 0);
+        drop(others);
+    });
+    let large = Arrival { body: Body::text("x".repeat(1 << 20)), ..arrival("a", &IN_AN_HOUR) };
+    assert_eq!(tokio::join!(rig.take([large]), make_room), (Vec::new(), Ok(())));
+    assert_eq!(rig.scheduled().await.len(), 1);
 }
 
 #[tokio::test]
@@ -74,17 +92,20 @@ async fn a_delay_counts_from_the_brokers_time_whatever_the_store_clock_shows() {
 #[tokio::test]
 async fn a_schedule_is_put_refused_or_cancelled() {
     let mut rig = Rig::start();
+    let topic = rig.engine.own_topic(TOPIC).unwrap();
+    let rule =
+        |cron: &str| Rule::Cron { expression: cron.into(), time_zone: "UTC".into(), dialect: None };
     let cron = |cron: &str| {
-        let settings = ScheduleSettings { cron: Some(cron.into()), ..Default::default() };
-        let recurring = Some(Box::new(Recurring { name: "k".into(), settings }));
+        let recurring =
+            Some(Box::new(Recurring { name: "k".into(), rule: rule(cron), start_at: None }));
         Arrival { recurring, ..arrival(cron, &[]) }
     };
     let reasons = rig.take([cron("0 9 * * *"), cron("often")]).await;
     assert!(reasons.len() == 1 && reasons[0].starts_with("cron: "), "{reasons:?}");
-    assert_eq!(rig.engine.schedule(TOPIC, "k").await.unwrap().cron.unwrap(), "0 9 * * *");
+    assert_eq!(topic.schedule("k").await.unwrap().definition.rule, rule("0 9 * * *"));
 
     rig.take([arrival("c", &[("laterq_cancel", "k")])]).await;
-    assert_eq!(rig.engine.schedule(TOPIC, "k").await.unwrap_err().kind, ErrorKind::NotFound);
+    assert_eq!(topic.schedule("k").await.unwrap_err().kind, ErrorKind::NotFound);
 }
 
 #[tokio::test]

@@ -3,6 +3,8 @@
 
 mod forward;
 mod intake;
+mod order;
 mod rig;
 mod settings;
+mod silence;
 mod sink;

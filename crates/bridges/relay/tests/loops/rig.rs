@@ -20,7 +20,9 @@ pub type Sent = (Vec<Outgoing>, oneshot::Sender<Vec<Outcome>>);
 
 pub struct Rig {
     pub engine: Engine,
+    pub store: Arc<dyn Store>,
     pub bridges: Bridges,
+    pub broker: Broker,
     arrivals: mpsc::UnboundedSender<Vec<Arrival>>,
     settled: mpsc::UnboundedReceiver<Vec<Refusal>>,
     sent: mpsc::UnboundedReceiver<Sent>,
@@ -28,21 +30,29 @@ pub struct Rig {
 
 impl Rig {
     pub fn start() -> Self {
+        Self::on(Self::new_store())
+    }
+
+    pub fn new_store() -> Arc<dyn Store> {
         let clock = Arc::new(ManualClock::new(1_800_000_000_000));
-        let store = Arc::new(ModelStore::open(&ModelData::default(), clock, true));
-        Self::on(store)
+        Arc::new(ModelStore::open(&ModelData::default(), clock, true))
     }
 
     pub fn on(store: Arc<dyn Store>) -> Self {
-        let engine = Engine::start(store, Settings { auto_create: false, ..Settings::default() });
+        let engine =
+            Engine::start(store.clone(), Settings { auto_create: false, ..Settings::default() });
         let engine = engine.unwrap();
         let (arrivals, to_fetch) = mpsc::unbounded_channel();
         let ((settle, settled), (send, sent)) =
             (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let settings = "kind = 'kafka'\nurl = ''\ntopic = 't'\nintake = 'in'\ntarget = 'out'";
-        let broker = Broker { to_fetch: Arc::new(Mutex::new(to_fetch)), settle, send };
-        let bridge = Bridge::new(settings.parse().unwrap(), broker).unwrap();
-        Self { bridges: Bridges::start(&engine, vec![bridge]), engine, arrivals, settled, sent }
+        let (to_fetch, log) = (Arc::new(Mutex::new(to_fetch)), Arc::default());
+        let broker = Broker { to_fetch, settle, send, log, refusals: Vec::new() };
+        Self { bridges: broker.start(&engine), broker, engine, store, arrivals, settled, sent }
+    }
+
+    pub async fn stop(&mut self) {
+        let none = Bridges::start(&self.engine, Vec::new());
+        std::mem::replace(&mut self.bridges, none).shutdown().await;
     }
 
     /// Passes a batch through the intake, and gives the reasons of its refusals.
@@ -58,8 +68,7 @@ impl Rig {
 
     pub async fn scheduled(&self) -> Vec<Message> {
         let filter = MessageFilter { state: Some(MessageState::Scheduled), ..Default::default() };
-        let page =
-            self.engine.store().messages(TOPIC, &filter, &PageRequest::first(MAX_PAGE)).await;
+        let page = self.store.messages(TOPIC, &filter, &PageRequest::first(MAX_PAGE)).await;
         page.unwrap().items.into_iter().map(|listed| listed.message).collect()
     }
 }
@@ -70,15 +79,58 @@ pub fn arrival(id: &str, headers: &[(&str, &str)]) -> Arrival {
 }
 
 #[derive(Clone)]
-struct Broker {
+pub struct Broker {
+    pub log: Arc<parking_lot::Mutex<Log>>,
     to_fetch: Arc<Mutex<mpsc::UnboundedReceiver<Vec<Arrival>>>>,
     settle: mpsc::UnboundedSender<Vec<Refusal>>,
     send: mpsc::UnboundedSender<Sent>,
+    refusals: Vec<Refusal>,
+}
+
+#[derive(Default)]
+pub struct Log {
+    /// With which each source was opened. One is the body of the last message taken.
+    pub positions: Vec<String>,
+    /// The connection breaks in place of the next acknowledgement.
+    pub loses_ack: bool,
+    /// The next call of this name never returns, though its connection stays open.
+    pub hangs_in: Option<&'static str>,
+    unacknowledged: Vec<Arrival>,
+}
+
+impl Broker {
+    /// As one more node.
+    pub fn start(&self, engine: &Engine) -> Bridges {
+        Bridges::start(engine, vec![self.bridge()])
+    }
+
+    pub fn bridge(&self) -> Bridge {
+        let settings = "kind = 'kafka'\nurl = ''\ntopic = 't'\nintake = 'in'\ntarget = 'out'";
+        Bridge::new(settings.parse().unwrap(), self.clone()).unwrap()
+    }
+
+    /// Waits until this many sources have been opened, and gives the position of the last.
+    pub async fn opened(&self, count: usize) -> String {
+        let waiting = async {
+            while self.log.lock().positions.len() < count {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        timeout(PATIENCE, waiting).await.unwrap();
+        self.log.lock().positions[count - 1].clone()
+    }
+
+    async fn may_hang(&self, call: &str) {
+        if self.log.lock().hangs_in.take_if(|name| *name == call).is_some() {
+            std::future::pending().await
+        }
+    }
 }
 
 #[async_trait]
 impl Connector for Broker {
-    async fn source(&self) -> Result<Box<dyn Source>, Outage> {
+    async fn source(&self, position: &str) -> Result<Box<dyn Source>, Outage> {
+        self.log.lock().positions.push(position.to_owned());
         Ok(Box::new(self.clone()))
     }
 
@@ -98,18 +150,43 @@ impl Connector for Broker {
 #[async_trait]
 impl Source for Broker {
     async fn fetch(&mut self) -> Result<Vec<Result<Arrival, String>>, Outage> {
-        let batch = self.to_fetch.lock().await.recv().await.ok_or(Outage::new("the test ended"))?;
+        self.may_hang("fetch").await;
+        let mut batch = self.log.lock().unacknowledged.clone();
+        batch.iter_mut().for_each(|arrival| arrival.is_redelivered = true);
+        if batch.is_empty() {
+            batch = self.to_fetch.lock().await.recv().await.ok_or(Outage::new("the test ended"))?;
+            self.log.lock().unacknowledged = batch.clone();
+        }
         Ok(batch.into_iter().map(Ok).collect())
     }
 
-    async fn settle(&mut self, refusals: &[Refusal]) -> Result<(), Outage> {
-        Ok(self.settle.send(refusals.to_vec())?)
+    fn position(&self, taken: usize) -> String {
+        let log = self.log.lock();
+        let last = log.unacknowledged[..taken].last();
+        last.map(|arrival| String::from_utf8_lossy(&arrival.body.bytes).into()).unwrap_or_default()
+    }
+
+    async fn refuse(&mut self, refusals: &[Refusal]) -> Result<(), Outage> {
+        self.may_hang("refuse").await;
+        self.refusals.extend_from_slice(refusals);
+        Ok(())
+    }
+
+    async fn acknowledge(&mut self) -> Result<(), Outage> {
+        self.may_hang("acknowledge").await;
+        let mut log = self.log.lock();
+        if std::mem::take(&mut log.loses_ack) {
+            return Err(Outage::new("cut"));
+        }
+        log.unacknowledged.clear();
+        Ok(self.settle.send(std::mem::take(&mut self.refusals))?)
     }
 }
 
 #[async_trait]
 impl Target for Broker {
     async fn send(&mut self, batch: &mut [Outgoing]) -> Result<(), Outage> {
+        self.may_hang("send").await;
         let (answer, outcomes) = oneshot::channel();
         self.send.send((batch.to_vec(), answer))?;
         let outcomes = outcomes.await?;

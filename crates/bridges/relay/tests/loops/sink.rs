@@ -50,8 +50,9 @@ async fn abandoning_hands_messages_back_with_no_attempt_spent() {
     assert_eq!(rig.counts_at_the_end().await.ready, 1);
     answer.closed().await;
 
-    let request = Receive { max: 1, lease_ms: None, create: false };
-    let again = rig.engine.receive("t", "g", request, Duration::ZERO).await.unwrap();
+    let request = Receive::up_to(1);
+    let again =
+        rig.engine.own_group("t", "g").unwrap().receive(request, Duration::ZERO).await.unwrap();
     assert_eq!(again[0].attempt, 1);
 }
 
@@ -59,7 +60,7 @@ async fn abandoning_hands_messages_back_with_no_attempt_spent() {
 async fn a_clock_jump_in_mid_attempt_causes_no_second_one() {
     let mut rig = Rig::start(3, 1).await;
     let (first, first_answer) = rig.attempt().await;
-    rig.engine.store().move_clock(ClockMove::Advance { by_ms: HOUR_MS }).await.unwrap();
+    rig.store.move_clock(ClockMove::Advance { by_ms: HOUR_MS }).await.unwrap();
     // A repeat goes out before a new message, so this one arrives after it.
     rig.publish(1).await;
     let (second, second_answer) = rig.attempt().await;
@@ -86,6 +87,7 @@ impl Sink for AskingSink {
 
 struct Rig {
     engine: Engine,
+    store: Arc<ModelStore>,
     attempts: mpsc::UnboundedReceiver<Attempt>,
     drain: Arc<Notify>,
     abandon: Arc<Notify>,
@@ -98,7 +100,8 @@ impl Rig {
         let store = Arc::new(ModelStore::open(&ModelData::default(), clock, true));
         store.put_group("t", "g", GroupSettings::default()).await.unwrap();
         let limits = Limits { array_entries: 10, ..Limits::default() };
-        let engine = Engine::start(store, Settings { limits, ..Settings::default() }).unwrap();
+        let engine =
+            Engine::start(store.clone(), Settings { limits, ..Settings::default() }).unwrap();
 
         let (sink, attempts) = mpsc::unbounded_channel();
         let relay = Relay {
@@ -112,14 +115,14 @@ impl Rig {
         let (drain, abandon) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
         let signals = (drain.clone(), abandon.clone());
         let run = async move { relay.run(signals.0.notified(), signals.1.notified()).await };
-        let rig = Self { engine, attempts, drain, abandon, relay: tokio::spawn(run) };
+        let rig = Self { engine, store, attempts, drain, abandon, relay: tokio::spawn(run) };
         rig.publish(messages).await;
         rig
     }
 
     async fn publish(&self, count: usize) {
         let message = NewMessage { due_at: self.engine.now().millis(), ..NewMessage::default() };
-        self.engine.store().publish("t", vec![message; count], false).await.unwrap();
+        self.store.publish("t", vec![message; count], false).await.unwrap();
     }
 
     async fn attempt(&mut self) -> Attempt {
@@ -127,7 +130,7 @@ impl Rig {
     }
 
     async fn counts(&self) -> GroupCounts {
-        self.engine.store().group("t", "g").await.unwrap().counts
+        self.store.group("t", "g").await.unwrap().counts
     }
 
     async fn counts_at_the_end(&mut self) -> GroupCounts {

@@ -1,12 +1,13 @@
 //! Reading every byte of a folder without changing it, and going on past what is damaged.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::manifest::{MANIFEST, Manifest};
 use super::recovery::{leftovers, number_of, replay_logs};
 use crate::disk::Disk;
 use crate::fault::{Fault, Result};
-use crate::tree::Run;
+use crate::tree::{Cache, Run};
 
 pub(crate) struct Inspection {
     pub problems: Vec<Fault>,
@@ -37,7 +38,7 @@ pub(crate) fn inspect(disk: &dyn Disk) -> Result<Inspection> {
     // Without a manifest every run counts: those that it had dropped only repeat the others.
     let guess_first_log = || {
         let runs =
-            present_runs.iter().filter_map(|it| Run::open(disk, *it, Default::default()).ok());
+            present_runs.iter().filter_map(|it| Run::open(disk, *it, Arc::new(Cache::new(0))).ok());
         runs.map(|run| run.label.last_log + 1)
             .chain(present_logs.first().copied())
             .max()

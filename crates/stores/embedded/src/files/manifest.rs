@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::codec::{self, Put, STAMP_BYTES};
+use crate::codec::{self, FORMAT_VERSION, Put, STAMP_BYTES};
 use crate::disk::Disk;
 use crate::fault::{Fault, Result};
 
@@ -12,7 +12,7 @@ pub(crate) const MANIFEST: &str = "MANIFEST";
 const DRAFT: &str = "MANIFEST.new";
 const KIND: &[u8; 8] = b"laterq-m";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub test_clock: bool,
     /// Keys the hash of business keys and dedup ids, so that nobody can choose ones that collide.
@@ -20,16 +20,20 @@ pub(crate) struct Manifest {
     /// Earlier log files have become runs.
     pub first_log: u64,
     pub runs: BTreeSet<u64>,
+    /// It was read in an earlier format, whose release would still open the folder.
+    #[serde(skip)]
+    pub is_outdated: bool,
 }
 
 impl Manifest {
     pub fn read(disk: &dyn Disk) -> Result<Self> {
         let file = disk.open(MANIFEST)?;
         let bytes = file.read_all()?;
-        codec::check_stamp(file.path(), &bytes, KIND)?;
+        let is_outdated = codec::check_stamp(file.path(), &bytes, KIND)? < FORMAT_VERSION;
         let json = codec::checked(&bytes[STAMP_BYTES..]);
         let json = json.ok_or_else(|| Fault::damaged(file.path(), "wrong checksum"))?;
-        serde_json::from_slice(json).map_err(|error| Fault::damaged(file.path(), error))
+        let read = serde_json::from_slice(json).map_err(|error| Fault::damaged(file.path(), error));
+        Ok(Self { is_outdated, ..read? })
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -1,7 +1,5 @@
-//! The life of files: memtables become runs, runs merge, and the manifest says which count.
+//! The files of a data folder: writing runs, and the manifest that says which files count.
 
-mod backup;
-mod compaction;
 mod flush;
 mod inspection;
 mod manifest;
@@ -13,17 +11,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-pub(crate) use self::backup::backup;
-pub(crate) use self::compaction::merge_due;
-pub(crate) use self::flush::flush_all;
+pub(crate) use self::flush::oldest_frozen;
 pub(crate) use self::inspection::{Inspection, inspect};
+pub(crate) use self::manifest::MANIFEST;
 use self::manifest::Manifest;
 pub(crate) use self::recovery::{Recovered, recover};
 use self::reserve::Reserve;
+pub(crate) use self::reserve::drain_bytes;
 use crate::disk::Disk;
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::log::LogFile;
-use crate::shared::Shared;
+
+use crate::tables::Tables;
 use crate::tree::{Cache, Label, Run, RunWriter, TreeKind};
 
 pub(crate) struct Files {
@@ -31,21 +30,21 @@ pub(crate) struct Files {
     pub reserve: Reserve,
     cache: Arc<Cache>,
     /// Held across a change to the trees' runs, so that both always list the same.
-    manifest: Mutex<Manifest>,
+    pub manifest: Mutex<Manifest>,
     next_run: AtomicU64,
-    flushing: Mutex<()>,
-    merging: Mutex<()>,
+    pub flushing: Mutex<()>,
+    pub merging: Mutex<()>,
 }
 
 impl Files {
-    pub fn new(
+    fn new(
         disk: Arc<dyn Disk>,
         cache: Arc<Cache>,
         manifest: Manifest,
-        reserve_bytes: u64,
+        memtable_bytes: usize,
     ) -> Self {
         Self {
-            reserve: Reserve::new(disk.clone(), reserve_bytes),
+            reserve: Reserve::new(disk.clone(), memtable_bytes as u64),
             disk,
             cache,
             next_run: AtomicU64::new(manifest.runs.last().unwrap_or(&0) + 1),
@@ -72,8 +71,62 @@ impl Files {
         Ok(Some(NewRun { run, file }))
     }
 
+    /// Fails if the folder is not as the store has left it. One that cannot be read proves nothing.
+    pub fn check_in_place(&self) -> Result<()> {
+        let Some(manifest) = self.manifest.try_lock() else { return Ok(()) };
+        let names = match self.disk.list() {
+            Err(fault) if fault.is_temporary() => return Ok(()),
+            names => names?,
+        };
+        let is_other = match Manifest::read(&*self.disk) {
+            Ok(read) => read != *manifest,
+            Err(fault) => !fault.is_temporary(),
+        };
+        let runs = manifest.runs.iter().map(|number| Run::file_name(*number));
+        let mut needed = runs.chain([LogFile::file_name(manifest.first_log), MANIFEST.to_owned()]);
+        let lost = needed.find(|name| !names.contains(name)).or(is_other.then(|| MANIFEST.into()));
+        lost.map_or(Ok(()), |name| Err(Fault::lost(&self.disk.path().join(name))))
+    }
+
+    /// Makes a change to the set of files durable. After a temporary fault, nothing has changed.
+    pub fn replace(
+        &self,
+        manifest: &mut Manifest,
+        new_runs: Vec<NewRun>,
+        replaced: Replaced,
+    ) -> Result<Vec<Arc<Run>>> {
+        let mut next = manifest.clone();
+        match replaced {
+            Replaced::OldestLog => next.first_log += 1,
+            Replaced::Runs(old) => next.runs.retain(|it| old.iter().all(|old| old.number != *it)),
+        }
+        next.runs.extend(new_runs.iter().map(|new| new.run.number));
+        next.write_draft(&*self.disk)?;
+
+        // From here on the new manifest may be the one in force, whatever is reported.
+        let keep = |NewRun { run, file }| {
+            std::mem::forget::<Unlisted>(file);
+            run
+        };
+        let new_runs = new_runs.into_iter().map(keep).collect();
+        Manifest::adopt_draft(&*self.disk).map_err(Fault::lasting)?;
+        *manifest = next;
+        Ok(new_runs)
+    }
+
+    /// Makes an earlier release refuse the folder, before the log holds a row that it would misread.
+    pub fn raise_format(&self) -> Result<()> {
+        let mut manifest = self.manifest.lock();
+        if manifest.is_outdated {
+            manifest.write_draft(&*self.disk)?;
+            Manifest::adopt_draft(&*self.disk)?;
+            manifest.is_outdated = false;
+        }
+        Ok(())
+    }
+
     /// A file that cannot be removed now is removed when the folder is next opened.
-    fn discard(&self, name: &str) {
+    pub fn discard(&self, name: &str) {
         if let Err(fault) = self.disk.remove(name) {
             tracing::warn!(%fault, "a file that is no longer needed stays");
         }
@@ -86,58 +139,26 @@ pub(crate) struct NewRun<'a> {
 }
 
 /// What new runs take the place of.
-enum Replaced<'a> {
+#[derive(Clone, Copy)]
+pub(crate) enum Replaced<'a> {
     OldestLog,
     Runs(&'a [Arc<Run>]),
 }
 
-/// Freezes the memtables however small they are. The store is quiet, so it needs no spare log file.
-pub(crate) fn rotate(shared: &Shared) {
-    if let Some(spare) = shared.log.replace_spare(None) {
-        shared.files.discard(&LogFile::file_name(spare));
-    }
-    shared.queues.lock().tables.rotate();
-}
-
-/// Makes a change to the set of files durable, then visible, and removes what it replaces.
-fn install(shared: &Shared, new_runs: Vec<NewRun>, replaced: Replaced) -> Result<()> {
-    let files = &shared.files;
-    let mut current = files.manifest.lock();
-    let mut next = current.clone();
-    let (old_runs, old_log) = match replaced {
-        Replaced::OldestLog => ([].as_slice(), Some(current.first_log)),
-        Replaced::Runs(runs) => (runs, None),
-    };
-    next.first_log += u64::from(old_log.is_some());
-    next.runs.retain(|number| old_runs.iter().all(|old| old.number != *number));
-    next.runs.extend(new_runs.iter().map(|new| new.run.number));
-    next.write_draft(&*files.disk)?;
-
-    // From here on the new manifest may be the one in force, whatever is reported.
-    let keep = |NewRun { run, file }| {
-        std::mem::forget::<Unlisted>(file);
-        run
-    };
-    let new_runs: Vec<Arc<Run>> = new_runs.into_iter().map(keep).collect();
-    Manifest::adopt_draft(&*files.disk).map_err(|fault| shared.fail(fault))?;
-    let mut queues = shared.queues.lock();
-    for kind in TreeKind::ALL {
-        let tree = queues.tables.tree_mut(kind);
-        tree.runs.retain(|run| next.runs.contains(&run.number));
-        tree.add_runs(&new_runs);
-        if old_log.is_some() {
-            tree.frozen.pop_front();
+impl Replaced<'_> {
+    /// Lets readers see the new runs instead.
+    pub fn apply(self, tables: &mut Tables, new_runs: &[Arc<Run>]) {
+        for kind in TreeKind::ALL {
+            let tree = tables.tree_mut(kind);
+            match self {
+                Self::OldestLog => drop(tree.frozen.pop_front()),
+                Self::Runs(old) => {
+                    tree.runs.retain(|it| old.iter().all(|old| old.number != it.number))
+                }
+            }
+            tree.add_runs(new_runs);
         }
     }
-    *current = next;
-    let spare = old_log.filter(|_| queues.tables.is_busy);
-    drop((queues, current));
-    shared.room.notify_waiters();
-
-    let old_names = old_runs.iter().map(|run| Run::file_name(run.number));
-    let old_log = if spare.is_some() { shared.log.replace_spare(spare) } else { old_log };
-    old_names.chain(old_log.map(LogFile::file_name)).for_each(|name| files.discard(&name));
-    Ok(())
 }
 
 /// Removes a run's file unless it gets into the manifest.

@@ -4,30 +4,34 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::Files;
+
 use super::manifest::{MANIFEST, Manifest};
-use crate::Options;
 use crate::disk::Disk;
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, OrTemporary, Result};
 use crate::log::{Log, LogFile, Replayed};
+use crate::memory::Shares;
+use crate::options::Options;
 use crate::tables::Tables;
 use crate::tree::{Cache, Run, Tree, TreeKind};
 
 pub(crate) struct Recovered {
-    pub manifest: Manifest,
+    pub files: Files,
+    pub hash_key: [u64; 2],
     pub tables: Tables,
-    pub untidy: Untidy,
+    pub cleanup: Cleanup,
 }
 
 /// What a crash left half done.
-pub(crate) struct Untidy {
+pub(crate) struct Cleanup {
     leftovers: Vec<String>,
     earlier_logs: Vec<Replayed>,
     last_log: Replayed,
 }
 
-impl Untidy {
+impl Cleanup {
     /// Makes what was read durable, removes the rest, and returns the log file to append to.
-    pub fn tidy(self, disk: &dyn Disk) -> Result<LogFile> {
+    pub fn run(self, disk: &dyn Disk) -> Result<LogFile> {
         // The manifest that was read may be one whose rename was never synced.
         disk.sync_names()?;
         self.leftovers.iter().try_for_each(|name| disk.remove(name))?;
@@ -36,21 +40,29 @@ impl Untidy {
     }
 }
 
-/// Changes nothing in a used folder, so that one that is refused stays as it was.
+/// Changes nothing in a used folder, so that one that is refused stays as it was, unless its log is
+/// too long to be held in memory.
 pub(crate) fn recover(
-    disk: &dyn Disk,
+    folder: &Arc<dyn Disk>,
     options: &Options,
+    shares: Shares,
     new_hash_key: [u64; 2],
     log: &Arc<Log>,
-    cache: &Arc<Cache>,
 ) -> Result<Recovered> {
+    let disk = &**folder;
     let names = disk.list()?;
     if !names.iter().any(|name| name == MANIFEST) {
         let (test_clock, hash_key) = (options.test_clock, new_hash_key);
         create(
             disk,
             &names,
-            &Manifest { test_clock, hash_key, first_log: 1, runs: BTreeSet::new() },
+            &Manifest {
+                test_clock,
+                hash_key,
+                first_log: 1,
+                runs: BTreeSet::new(),
+                is_outdated: false,
+            },
         )?;
     }
     let manifest = Manifest::read(disk)?;
@@ -61,21 +73,39 @@ pub(crate) fn recover(
         )));
     }
 
+    let cache = Arc::new(Cache::new(shares.cache_bytes));
     let runs =
         manifest.runs.iter().map(|number| Run::open(disk, *number, cache.clone()).map(Arc::new));
     let runs: Vec<_> = runs.collect::<Result<_>>()?;
     let trees = TreeKind::ALL.map(|kind| Tree::new(kind, &runs));
-    let mut tables = Tables::new(trees, log.clone(), options.memtable_bytes);
-    let (earlier_logs, last_log) = replay_logs(disk, manifest.first_log, |event| match event {
-        Some(payload) => tables.replay(payload),
-        None => {
-            tables.freeze();
-            Ok(())
+    let mut tables = Tables::new(trees, log.clone(), shares.memtable_bytes);
+    let (hash_key, first_log) = (manifest.hash_key, manifest.first_log);
+    let files = Files::new(folder.clone(), cache, manifest, shares.memtable_bytes);
+
+    let mut frozen_bytes = 0;
+    let (mut earlier_logs, last_log) = replay_logs(disk, first_log, |event| {
+        if let Some(payload) = event {
+            return tables.replay(payload);
         }
+        frozen_bytes += tables.active_bytes();
+        tables.freeze();
+        // On a full disk they must stay in memory.
+        if frozen_bytes > 2 * shares.memtable_bytes
+            && files.flush_replayed(&mut tables).or_temporary()?.is_ok()
+        {
+            frozen_bytes = 0;
+        }
+        Ok(())
     })?;
-    let leftovers =
-        leftovers(disk, &names, &manifest.runs, manifest.first_log..=last_log.file.number)?;
-    Ok(Recovered { manifest, tables, untidy: Untidy { leftovers, earlier_logs, last_log } })
+    let Manifest { first_log, runs, .. } = files.manifest.lock().clone();
+    earlier_logs.retain(|log| log.file.number >= first_log);
+    let leftovers = leftovers(disk, &disk.list()?, &runs, first_log..=last_log.file.number)?;
+    Ok(Recovered {
+        files,
+        hash_key,
+        tables,
+        cleanup: Cleanup { leftovers, earlier_logs, last_log },
+    })
 }
 
 /// Passes each payload to `apply`, and `None` between two files. Returns the earlier files and the last.

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use self::file::FRAME_HEADER_BYTES;
 pub(crate) use self::file::{LogFile, Replayed};
 pub(crate) use self::writer::LogWriter;
-use crate::fault::{Fault, OrPassing, Result};
+use crate::fault::{Fault, OrTemporary, Result};
 
 /// Counts commits since the store was opened.
 pub(crate) type CommitNumber = u64;
@@ -76,10 +76,10 @@ impl Log {
     }
 
     pub fn check_running(&self) -> Result<()> {
-        self.check().or_passing().map(drop)
+        self.check().or_temporary().map(drop)
     }
 
-    /// Confirms nothing more: until the next good write if the fault may pass, or else for good.
+    /// Confirms nothing more: until the next good write if the fault is temporary, or else for good.
     pub fn halt(&self, fault: Fault) {
         let mut pending = self.pending.lock();
         if !pending.has_stopped() {
@@ -94,6 +94,12 @@ impl Log {
     /// Returns the spare that this one takes the place of.
     pub fn replace_spare(&self, spare: Option<u64>) -> Option<u64> {
         std::mem::replace(&mut self.spare.lock(), spare)
+    }
+
+    /// The size of the commits that the writer has not taken yet.
+    pub fn waiting_bytes(&self) -> usize {
+        let pending = self.pending.lock();
+        pending.closing_frames.iter().chain([&pending.frame]).map(Vec::len).sum()
     }
 
     pub fn is_idle(&self) -> bool {
@@ -111,7 +117,7 @@ impl Log {
         );
     }
 
-    /// Writes and syncs all commits so far, and confirms them. After a fault that may pass, the
+    /// Writes and syncs all commits so far, and confirms them. After a temporary fault, the
     /// same call goes on where this one stopped.
     pub fn write(&self, writer: &mut LogWriter) -> Result<()> {
         self.check_running()?;
@@ -125,7 +131,7 @@ impl Log {
         writer.write_taken(&self.spare)?;
 
         let mut pending = self.pending.lock();
-        pending.halted.take_if(|fault| fault.may_pass());
+        pending.halted.take_if(|fault| fault.is_temporary());
         self.durable.store(number, Ordering::Release);
         let served: Vec<_> = pending.waiters.extract_if(.., |waiter| waiter.0 <= number).collect();
         drop(pending);
@@ -155,6 +161,6 @@ impl Pending {
     }
 
     fn has_stopped(&self) -> bool {
-        self.halted.as_ref().is_some_and(|fault| !fault.may_pass())
+        self.halted.as_ref().is_some_and(|fault| !fault.is_temporary())
     }
 }

@@ -3,35 +3,47 @@
 use std::collections::BTreeMap;
 
 use laterq_core::{
-    Error, GroupInfo, GroupSettings, Millis, Now, Page, PageRequest, Quotas, TopicInfo,
-    TopicSettings, Wake,
+    Error, GroupInfo, GroupSettings, Millis, Now, Page, PageRequest, Quotas, TopicSettings, Wake,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::counters::Counters;
-use super::group::{Group, Holder};
+use super::group::{Group, GroupRow, Owners};
 use super::hashing::Hashing;
-use super::line::Line;
 use super::pager::page_of_names;
-use super::rows::{STORE, Table};
+use super::rows::{STORE, Table, parse_json};
+use super::timeline::Timeline;
 use super::{Common, Outcome, Queues, Topic, TopicOp};
-use crate::fault::{Fault, Result};
+use crate::fault::Result;
+use crate::memory::{Allowance, Shares};
 use crate::tables::Tables;
-use crate::tree::{Effect, Key};
+use crate::tree::Key;
+
+/// About what a topic takes in memory beside its name, mostly for the marks of its retention.
+const TOPIC_BYTES: usize = 2048;
 
 impl Queues {
-    pub fn load(tables: Tables, hash_key: [u64; 2], quotas: Quotas, now: Now) -> Result<Self> {
+    pub fn load(
+        tables: Tables,
+        hash_key: [u64; 2],
+        quotas: Quotas,
+        shares: Shares,
+        now: Now,
+    ) -> Result<Self> {
         let common = Common {
             counters: Counters::load(&tables)?,
-            agenda: Default::default(),
+            schedule_times: Default::default(),
             hashing: Hashing::new(hash_key),
             quotas,
+            catalog_memory: Allowance::new(shares.catalog_bytes),
+            lease_memory: Allowance::new(shares.lease_bytes),
+            is_disk_full: false,
             listener: None,
         };
         let mut queues = Self { tables, common, topics: BTreeMap::new() };
         for (id, TopicRow { name, settings }) in read_rows(&queues.tables, Table::Topics, STORE)? {
-            let mut topic = Topic::new(Line::new(id, name.clone(), settings));
+            let mut topic = Topic::new(Timeline::new(id, name.clone(), settings), &queues.common);
             TopicOp {
                 tables: &mut queues.tables,
                 common: &mut queues.common,
@@ -48,11 +60,19 @@ impl Queues {
         page_of_names(&self.topics, page)
     }
 
+    pub fn topic_settings(&self, topic: &str) -> Option<&TopicSettings> {
+        Some(&self.topics.get(topic)?.timeline.settings)
+    }
+
+    pub fn group_settings(&self, topic: &str, group: &str) -> Option<&GroupSettings> {
+        Some(&self.topics.get(topic)?.groups.get(group)?.settings)
+    }
+
     pub fn delete_topic(&mut self, name: &str, now: Now) -> Outcome<()> {
         let topic = self.topics.remove(name).ok_or_else(|| Error::no_topic(name))?;
-        self.tables.remove(topic_row(topic.line.id));
+        self.tables.remove(topic_row(topic.timeline.id));
         for slot in topic.schedules.values() {
-            self.common.agenda.remove(slot);
+            self.common.schedule_times.remove(slot);
         }
         self.wake(Wake::Settings { topic: name, group: None });
         self.wake(Wake::Upkeep { at: now.millis() });
@@ -61,142 +81,134 @@ impl Queues {
 
     /// Takes over a topic of a damaged store, and returns its name.
     pub(super) fn adopt_topic(&mut self, old: &Tables, id: u64) -> Result<String> {
-        let row = old.get(topic_row(id), |json| parse_row::<TopicRow>(json.0))?;
+        let row = old.get(topic_row(id), |json| parse_json::<TopicRow>(json.0))?;
         let settings = row.as_ref().map(|row| row.settings).unwrap_or_default();
         let name = row.map(|row| row.name).filter(|name| !self.topics.contains_key(name));
         let name = name.unwrap_or_else(|| format!("salvaged-{id}"));
-        let mut stored = Line::new(id, name.clone(), settings);
-        stored.load(old)?;
-        // With a floor, a merge would drop old messages before their tickets have been adopted.
+        let mut stored = Timeline::new(id, name.clone(), settings);
+        stored.load(old, &self.common.counters)?;
+        // With a floor, a merge would drop old messages before their deliveries have been adopted.
         self.add_topic(id, &name, settings, stored.watermark);
         Ok(name)
     }
 
-    pub(super) fn create_topic(&mut self, name: &str, now: Now) {
+    pub(super) fn create_topic(&mut self, name: &str, now: Now) -> Result<(), Error> {
+        self.common.quotas.admit_topic(self.topics.len())?;
+        self.common.catalog_memory.admit("topic", topic_bytes(name))?;
         let id = self.common.counters.next_owner(&mut self.tables);
         self.add_topic(id, name, TopicSettings::default(), now.millis().max(0));
+        Ok(())
     }
 
     fn add_topic(&mut self, id: u64, name: &str, settings: TopicSettings, watermark: Millis) {
-        let mut line = Line::new(id, name.to_owned(), settings);
-        line.watermark = watermark;
-        save_topic(&mut self.tables, &line);
-        self.topics.insert(name.to_owned(), Topic::new(line));
+        let mut timeline = Timeline::new(id, name.to_owned(), settings);
+        timeline.watermark = watermark;
+        save_topic(&mut self.tables, &timeline);
+        self.topics.insert(name.to_owned(), Topic::new(timeline, &self.common));
     }
 }
 
 impl TopicOp<'_> {
-    pub fn put_settings(&mut self, settings: TopicSettings) -> Result<TopicInfo> {
-        self.topic.line.settings = settings;
-        save_topic(self.tables, &self.topic.line);
+    pub fn replace_settings(&mut self, settings: TopicSettings) {
+        self.topic.timeline.settings = settings;
+        save_topic(self.tables, &self.topic.timeline);
         self.common.wake(Wake::Upkeep { at: self.now.millis() });
-        self.info()
     }
 
     pub fn put_group(&mut self, name: &str, settings: GroupSettings) -> Outcome<GroupInfo> {
         match self.topic.groups.get_mut(name) {
             Some(group) => {
-                group.settings = GroupSettings { start: group.settings.start, ..settings };
-                save_group(self.tables, self.topic.line.id, group);
+                self.common
+                    .catalog_memory
+                    .admit("group", settings.size().saturating_sub(group.settings.size()))?;
+                group.replace_settings(settings);
+                group.save_settings(self.tables, self.topic.timeline.id);
             }
             None => self.create_group(name, settings)?,
         }
-        self.common.wake(Wake::Settings { topic: &self.topic.line.name, group: Some(name) });
+        self.common.wake(Wake::Settings { topic: &self.topic.timeline.name, group: Some(name) });
         self.in_group(name, |group| group.info())
     }
 
     pub fn delete_group(&mut self, name: &str) -> Outcome<()> {
-        let line = &self.topic.line;
+        let timeline = &self.topic.timeline;
         let group =
-            self.topic.groups.remove(name).ok_or_else(|| Error::no_group(&line.name, name))?;
-        let row = GroupRow { name: group.name, settings: None, paused: false };
-        write_row(self.tables, group_row(line.id, group.id), &row);
-        self.tables.remove(Group::progress_row(line.id, group.id));
-        self.topic.deleted_groups.insert(row.name, group.id);
-        self.common.wake(Wake::Settings { topic: &line.name, group: Some(name) });
+            self.topic.groups.remove(name).ok_or_else(|| Error::no_group(&timeline.name, name))?;
+        self.tables.remove(Group::settings_row(timeline.id, group.id));
+        self.tables.remove(Group::progress_row(timeline.id, group.id));
+        self.common.wake(Wake::Settings { topic: &timeline.name, group: Some(name) });
+        self.note_deleted_group(name);
         Ok(())
     }
 
-    pub(super) fn create_group(
-        &mut self,
-        name: &str,
-        settings: GroupSettings,
-    ) -> Result<(), Error> {
+    pub(super) fn create_group(&mut self, name: &str, settings: GroupSettings) -> Outcome<()> {
         self.common.quotas.admit_group(self.topic.groups.len())?;
-        let line = &self.topic.line;
-        if let Some(deleted) = self.topic.deleted_groups.remove(name) {
-            self.tables.remove(group_row(line.id, deleted));
-        }
+        self.common.catalog_memory.admit("group", Group::bytes(name, &settings))?;
+        self.forget_deleted_group(name)?;
+        let timeline = &self.topic.timeline;
         let id = self.common.counters.next_owner(self.tables);
-        let cursor = super::group::start_position(line, &self.common.counters, settings.start);
-        let mut group = Group::new(id, name.to_owned(), settings, cursor);
-        save_group(self.tables, line.id, &group);
-        group.save_progress(self.tables, line.id);
+        let cursor = super::group::start_position(timeline, &self.common.counters, settings.start);
+        let mut group = Group::new(id, name.to_owned(), settings, cursor, self.common);
+        group.save_settings(self.tables, timeline.id);
+        group.save_progress(self.tables, timeline.id);
         self.topic.groups.insert(name.to_owned(), group);
         Ok(())
     }
 
     /// Takes over the groups of a damaged store. One whose cursor is lost starts again.
-    pub(super) fn adopt_groups(&mut self, old: &Tables) -> Result<Vec<(String, Holder)>> {
-        let Topic { line, groups, .. } = &mut *self.topic;
-        for (id, row) in read_rows::<GroupRow>(old, Table::Groups, line.id)?.into_iter().rev() {
+    pub(super) fn adopt_groups(&mut self, old: &Tables) -> Result<Vec<(String, Owners)>> {
+        let Topic { timeline, groups, .. } = &mut *self.topic;
+        for (id, row) in read_rows::<GroupRow>(old, Table::Groups, timeline.id)?.into_iter().rev() {
             if groups.contains_key(&row.name) {
                 continue;
             }
-            write_row(self.tables, group_row(line.id, id), &row);
+            self.tables.put_json(Group::settings_row(timeline.id, id), &row);
             self.common.counters.skip_owner(id, self.tables);
             if let Some(settings) = row.settings {
-                let mut group = Group::new(id, row.name.clone(), settings, line.floor);
-                group.load_progress(old, line)?;
+                let mut group =
+                    Group::new(id, row.name.clone(), settings, timeline.floor, self.common);
+                group.load_progress(old, timeline)?;
                 group.forget_saved();
-                line.watermark = line.watermark.max(group.passed_at());
-                self.common.counters.skip_owner(group.holder().pass, self.tables);
+                timeline.watermark = timeline.watermark.max(group.cursor_time());
+                self.common.counters.skip_owner(group.owners().generation, self.tables);
                 groups.insert(row.name, group);
             }
         }
-        Ok(groups.values().map(|group| (group.name.clone(), group.holder())).collect())
+        Ok(groups.values().map(|group| (group.name.clone(), group.owners())).collect())
     }
 
     fn load(&mut self) -> Result<()> {
-        let line = &mut self.topic.line;
-        line.load(self.tables)?;
-        for (id, GroupRow { name, settings, paused }) in
-            read_rows(self.tables, Table::Groups, line.id)?
-        {
+        let Topic { timeline, groups, deleted_groups_from, .. } = &mut *self.topic;
+        timeline.load(self.tables, &self.common.counters)?;
+        self.tables.state().visit_all(Table::Groups.all(timeline.id), |row, json| {
+            let GroupRow { name, settings, paused } = parse_json(json)?;
             let Some(settings) = settings else {
-                self.topic.deleted_groups.insert(name, id);
-                continue;
+                deleted_groups_from.get_or_insert(row);
+                return Ok(());
             };
-            let mut group = Group::new(id, name.clone(), settings, line.floor);
+            let mut group = Group::new(row.1, name.clone(), settings, timeline.floor, self.common);
             group.paused = paused;
-            group.load_progress(self.tables, line)?;
-            self.topic.groups.insert(name, group);
-        }
+            group.load_progress(self.tables, timeline)?;
+            groups.insert(name, group);
+            Ok(())
+        })?;
         self.load_schedules()?;
-        self.each_group(|group| group.return_leases())?;
+        self.each_group(|group| group.note_restart())?;
         self.note_finished();
         Ok(())
     }
 }
 
-pub(super) fn save_group(tables: &mut Tables, topic: u64, group: &Group) {
-    let (name, settings) = (group.name.clone(), Some(group.settings.clone()));
-    write_row(
-        tables,
-        group_row(topic, group.id),
-        &GroupRow { name, settings, paused: group.paused },
-    );
+impl Topic {
+    fn new(timeline: Timeline, common: &Common) -> Self {
+        let memory = common.catalog_memory.take(topic_bytes(&timeline.name));
+        let (groups, deleted_groups_from, schedules, claims, written) = Default::default();
+        Self { timeline, groups, deleted_groups_from, schedules, claims, memory, written }
+    }
 }
 
-impl Topic {
-    fn new(line: Line) -> Self {
-        Self {
-            line,
-            groups: BTreeMap::new(),
-            deleted_groups: BTreeMap::new(),
-            schedules: BTreeMap::new(),
-        }
-    }
+fn topic_bytes(name: &str) -> usize {
+    TOPIC_BYTES + 2 * name.len()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -205,34 +217,13 @@ struct TopicRow {
     settings: TopicSettings,
 }
 
-#[derive(Serialize, Deserialize)]
-struct GroupRow {
-    name: String,
-    /// `None` once the group has been deleted.
-    settings: Option<GroupSettings>,
-    paused: bool,
-}
-
-fn save_topic(tables: &mut Tables, line: &Line) {
-    write_row(
-        tables,
-        topic_row(line.id),
-        &TopicRow { name: line.name.clone(), settings: line.settings },
-    );
+fn save_topic(tables: &mut Tables, timeline: &Timeline) {
+    let row = TopicRow { name: timeline.name.clone(), settings: timeline.settings };
+    tables.put_json(topic_row(timeline.id), &row);
 }
 
 fn topic_row(topic: u64) -> Key {
     Table::Topics.key(STORE, topic, 0, 0)
-}
-
-fn group_row(topic: u64, group: u64) -> Key {
-    Table::Groups.key(topic, group, 0, 0)
-}
-
-fn write_row(tables: &mut Tables, key: Key, row: &impl Serialize) {
-    tables.put(key, Effect::UPDATE, |out| {
-        serde_json::to_writer(out, row).expect("settings are plain data");
-    });
 }
 
 fn read_rows<T: DeserializeOwned>(
@@ -242,12 +233,8 @@ fn read_rows<T: DeserializeOwned>(
 ) -> Result<Vec<(u64, T)>> {
     let mut rows = Vec::new();
     tables.state().visit_all(table.all(owner), |key, json| {
-        rows.push((key.1, parse_row(json)?));
+        rows.push((key.1, parse_json(json)?));
         Ok(())
     })?;
     Ok(rows)
-}
-
-fn parse_row<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(|_| Fault::malformed())
 }

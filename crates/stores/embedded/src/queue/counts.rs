@@ -1,16 +1,21 @@
 //! A topic's counts and forecast, from the weights that runs keep: neither reads the backlog.
 
-use laterq_core::{Buckets, TopicInfo};
+use std::ops::Bound;
 
-use super::TopicOp;
+use laterq_core::{Buckets, GroupInfo, TopicInfo};
+
 use super::rows::{Position, Table};
+use super::{GroupOp, Topic, TopicOp};
 use crate::fault::Result;
 use crate::tree::{Key, Tree};
+
+/// Counting for one group reads a few blocks of each run.
+const GROUPS_PER_STEP: usize = 16;
 
 /// A forecast with the part in memory counted, and the part on disk left for outside the lock.
 pub(crate) struct Forecast {
     weights: Vec<i64>,
-    /// The buckets' bounds in the line, and among what waits aside.
+    /// The buckets' bounds in the timeline, and among the overtaken messages.
     bounds: [Vec<Key>; 2],
     uncounted: Tree,
 }
@@ -27,32 +32,48 @@ impl Forecast {
 }
 
 impl TopicOp<'_> {
-    pub fn info(&mut self) -> Result<TopicInfo> {
-        let mut groups = Vec::new();
-        self.each_group(|group| group.info().map(|info| groups.push(info)))?;
-        let line = &self.topic.line;
+    /// Adds the next few to `groups`, and returns the whole once those were the last.
+    pub fn describe(&mut self, groups: &mut Vec<GroupInfo>) -> Result<Option<TopicInfo>> {
+        let after =
+            groups.last().map_or(Bound::Unbounded, |last| Bound::Excluded(last.name.clone()));
+        let Topic { timeline, groups: stored, .. } = &mut *self.topic;
+        for (count, (_, group)) in stored.range_mut((after, Bound::Unbounded)).enumerate() {
+            if count == GROUPS_PER_STEP {
+                return Ok(None);
+            }
+            groups.push(GroupOp::run(self.tables, self.common, timeline, group, self.now, |it| {
+                it.info()
+            })?);
+        }
+        let timeline = &self.topic.timeline;
         let mut scheduled = 0;
         for (table, from) in self.scheduled_parts() {
             scheduled +=
-                self.tables.timeline().count(table.between(line.id, from..Position::END))?;
+                self.tables.messages().count(table.between(timeline.id, from..Position::END))?;
         }
-        Ok(TopicInfo { name: line.name.clone(), settings: line.settings, scheduled, groups })
+        let groups = std::mem::take(groups);
+        Ok(Some(TopicInfo {
+            name: timeline.name.clone(),
+            settings: timeline.settings,
+            scheduled,
+            groups,
+        }))
     }
 
     pub fn forecast(&self, buckets: Buckets) -> Result<Forecast> {
         let bounds = self.scheduled_parts().map(|(table, from)| {
             let times =
                 (0..=buckets.count as i64).map(|step| buckets.from + step * buckets.step_ms);
-            let bound = |at| table.at(self.topic.line.id, Position::first_at(at).max(from));
+            let bound = |at| table.at(self.topic.timeline.id, Position::first_at(at).max(from));
             times.map(bound).collect::<Vec<Key>>()
         });
-        let (active, uncounted) = self.tables.timeline().split();
+        let (active, uncounted) = self.tables.messages().split();
         let weight = |step| bounds.iter().map(|it| active.weight(it[step]..it[step + 1])).sum();
         Ok(Forecast { weights: (0..buckets.count).map(weight).collect(), bounds, uncounted })
     }
 
     fn scheduled_parts(&self) -> [(Table, Position); 2] {
-        let line = &self.topic.line;
-        [(Table::Line, line.scheduled_from()), (Table::Aside, line.aside_from)]
+        let timeline = &self.topic.timeline;
+        [(Table::Timeline, timeline.scheduled_from()), (Table::Overtaken, timeline.overtaken_from)]
     }
 }

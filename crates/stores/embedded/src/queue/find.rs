@@ -4,91 +4,125 @@ use std::ops::Range;
 
 use laterq_core::{MessageState, Traced};
 
-use super::TopicOp;
+use super::effort::{LOOKUP_COST, SCAN_COST};
 use super::record::{Forward, Head, Record};
 use super::retention::outlives;
-use super::rows::{Lane, Place, Position, id_row};
+use super::rows::{Area, Location, Position, id_row};
 use super::token;
+use super::{KEY_BYTES, KEY_ROWS, TopicOp};
 use crate::codec::Reader;
 use crate::fault::Result;
 
 impl TopicOp<'_> {
     pub fn trace(&mut self, id: &str) -> Result<Option<Traced>> {
-        let Some(Record { place, message, .. }) = self.find_id(id)? else { return Ok(None) };
+        let Some(record) = self.find_id(id)? else { return Ok(None) };
+        let Record { location, message, .. } =
+            self.tables.with_body(self.topic.timeline.id, record)?;
         let mut groups = Vec::new();
-        if place.lane != Lane::Cancelled {
-            self.each_group(|group| group.trace(place).map(|trace| groups.push(trace)))?;
+        if location.area != Area::Cancelled {
+            self.each_group(|group| group.trace(location).map(|trace| groups.push(trace)))?;
         }
-        Ok(Some(Traced { message, state: self.state_at(place), groups }))
+        Ok(Some(Traced { message, state: self.state_at(location), groups }))
     }
 
-    pub(super) fn state_at(&self, place: Place) -> MessageState {
-        match place.lane {
-            Lane::Cancelled => MessageState::Cancelled,
-            _ if self.topic.line.is_due(place) => MessageState::Due,
+    pub(super) fn state_at(&self, location: Location) -> MessageState {
+        match location.area {
+            Area::Cancelled => MessageState::Cancelled,
+            _ if self.topic.timeline.is_due(location) => MessageState::Due,
             _ => MessageState::Scheduled,
         }
     }
 
-    /// The whole message, or its cancelled record.
+    /// The message without a large body, or its cancelled record.
     pub(super) fn find_id(&self, id: &str) -> Result<Option<Record>> {
         let Some(id) = token::parse_id(id) else { return Ok(None) };
-        let line = &self.topic.line;
-        let forward = self.tables.get(id_row(line.id, id), |reader| {
-            let Forward { place, cancelled_at } = Forward::decode(reader)?;
+        let timeline = &self.topic.timeline;
+        let forward = self.tables.get(id_row(timeline.id, id), |reader| {
+            let Forward { location, cancelled_at } = Forward::decode(reader)?;
             let is_kept = cancelled_at
-                .is_some_and(|at| !outlives(at, line.settings.retention_ms, self.now.millis()));
-            Ok((place, is_kept.then(|| Record::decode_without_body(place, reader)).transpose()?))
+                .is_some_and(|at| !outlives(at, timeline.settings.retention_ms, self.now.millis()));
+            Ok((
+                location,
+                is_kept.then(|| Record::decode_without_body(location, reader)).transpose()?,
+            ))
         })?;
-        let (place, cancelled) = forward.unwrap_or((Lane::Line.at(id), None));
-        if place.lane == Lane::Cancelled || !self.is_retained(place)? {
+        let (location, cancelled) = forward.unwrap_or((Area::Timeline.at(id), None));
+        if location.area == Area::Cancelled || !self.is_retained(location)? {
             return Ok(cancelled);
         }
-        // An id can be made up to name a place that another message has moved to.
-        Ok(line.try_read(self.tables, place)?.filter(|record| record.id == id))
+        // An id can be made up to name a location that another message has moved to.
+        Ok(timeline.try_read(self.tables, location)?.filter(|record| record.id == id))
     }
 
-    /// The heads of the first scheduled messages with this key and exactly this tag, in line order.
+    /// The heads of the first scheduled messages with this key and exactly this tag, in timeline order.
+    /// `None` if the key has too many messages for one step to tell.
     pub(super) fn scheduled_twins(
         &self,
         key: &str,
         tag: Option<&str>,
         wanted: usize,
-    ) -> Result<Vec<Record>> {
-        let (line, mut twins) = (&self.topic.line, Vec::new());
-        for (lane, from) in [(Lane::Aside, line.aside_from), (Lane::Line, line.scheduled_from())] {
-            if twins.len() < wanted {
-                self.visit_key(key, lane.at(from)..lane.at(Position::END), |record| {
-                    if record.message.content.tag.as_deref() == tag {
-                        twins.push(record);
-                    }
-                    twins.len() < wanted
-                })?;
+    ) -> Result<Option<Vec<Record>>> {
+        let mut twins = Vec::new();
+        for locations in self.scheduled_locations() {
+            let rest = self.visit_key(key, locations, |head| {
+                if head.tag == tag && !self.topic.timeline.is_due(head.location) {
+                    twins.push(head.into_record());
+                }
+                twins.len() < wanted
+            })?;
+            if twins.len() == wanted {
+                break;
+            } else if rest.is_some() {
+                return Ok(None);
             }
         }
-        Ok(twins)
+        Ok(Some(twins))
     }
 
-    /// Shows `visitor` the heads of a key's retained messages, lane by lane, while it returns true.
+    /// In timeline order.
+    pub(super) fn scheduled_locations(&self) -> [Range<Location>; 2] {
+        let timeline = &self.topic.timeline;
+        [(Area::Overtaken, timeline.overtaken_from), (Area::Timeline, timeline.scheduled_from())]
+            .map(|(area, from)| area.at(from)..area.at(Position::END))
+    }
+
+    /// Whether a message with a key is still where an earlier step found it.
+    pub(super) fn is_still_at(&self, key: &str, location: Location) -> Result<bool> {
+        let row = location.key_row(self.topic.timeline.id, self.common.hashing.key(key));
+        Ok(self.tables.get(row, |_| Ok(()))?.is_some() && self.is_retained(location)?)
+    }
+
+    /// Shows `visitor` the heads of a key's retained messages, area by area, while it returns true and
+    /// as far as one step may. Returns where to go on.
     pub(super) fn visit_key(
         &self,
         key: &str,
-        places: Range<Place>,
-        mut visitor: impl FnMut(Record) -> bool,
-    ) -> Result<()> {
-        let (line, hash) = (&self.topic.line, self.common.hashing.key(key));
-        let rows = places.start.key_row(line.id, hash)..places.end.key_row(line.id, hash);
-        self.tables.index().visit(rows, usize::MAX, |row, value| {
-            let (place, reader) = (Place::of_key_row(row), &mut Reader(value));
-            let is_retained = match place.lane {
-                Lane::Cancelled => {
-                    !outlives(reader.int()?, line.settings.retention_ms, self.now.millis())
+        locations: Range<Location>,
+        mut visitor: impl FnMut(Head) -> bool,
+    ) -> Result<Option<Location>> {
+        let (timeline, hash) = (&self.topic.timeline, self.common.hashing.key(key));
+        let rows =
+            locations.start.key_row(timeline.id, hash)..locations.end.key_row(timeline.id, hash);
+        let (most_work, mut goes_on) = (self.tables.work() + KEY_BYTES, true);
+        self.tables.charge_read(LOOKUP_COST / 2);
+        // Deleted rows count too, and there are as many again after a reschedule.
+        let rest = self.tables.index().visit(rows, 2 * KEY_ROWS, |row, value| {
+            self.tables.charge_read(SCAN_COST);
+            let (location, reader) = (Location::of_key_row(row), &mut Reader(value));
+            let is_retained = match location.area {
+                Area::Cancelled => {
+                    !outlives(reader.int()?, timeline.settings.retention_ms, self.now.millis())
                 }
-                _ => self.is_retained(place)?,
+                _ => self.is_retained(location)?,
             };
-            let head = Head::decode(place, reader)?;
-            Ok(!is_retained || head.key != Some(key) || visitor(head.into_record()))
+            let head = Head::decode(location, reader)?;
+            goes_on = !is_retained || head.key != Some(key) || visitor(head);
+            Ok(goes_on && self.tables.work() < most_work)
         })?;
-        Ok(())
+        if rest.is_some() && goes_on {
+            // It may have passed nothing but deleted rows, which have not been paid for.
+            self.tables.charge_read(KEY_ROWS * SCAN_COST);
+        }
+        Ok(rest.map(Location::of_key_row))
     }
 }

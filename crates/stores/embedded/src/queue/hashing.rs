@@ -17,6 +17,11 @@ impl Hashing {
         self.0.hash(key.as_bytes()).h1
     }
 
+    /// Wide enough to stand for the name.
+    pub fn name(&self, name: &str) -> (u64, u64) {
+        self.0.hash(name.as_bytes()).as_u64()
+    }
+
     /// Of the key, tag and `dedup_id` together, and wide enough to stand for them.
     pub fn dedup(&self, message: &NewMessage) -> Option<(u64, u64)> {
         let (content, dedup_id) = (&message.content, message.dedup_id.as_deref()?);

@@ -1,94 +1,66 @@
-//! Publishing: the dedup window, `if_exists`, and the insert.
+//! Publishing a request's messages, one after the other.
 
-use laterq_core::{IfExists, Message, Millis, NewMessage, PublishOutcome, Published};
+use laterq_core::{IfExists, NewMessage, Published, Step};
 
-use super::TopicOp;
-use super::record::Record;
-use super::rows::{Position, Table};
-use super::token;
-use crate::codec::{Put, Reader};
+use super::batch::Batch;
+use super::publish_one::Answer;
+use super::{STEP_BYTES, TopicOp};
 use crate::fault::Result;
-use crate::tree::Effect;
 
-/// The answer that a `dedup_id` first got.
-pub(super) struct FirstAnswer {
-    created_at: Millis,
-    id: Position,
-    due_at: Millis,
+/// How far a publish has come. Most take one step.
+///
+/// Messages are freed, and ids are written out, after the lock. Either would make the processor wait
+/// for the cache misses of the message before.
+pub(crate) struct Publishing {
+    messages: Vec<NewMessage>,
+    answers: Vec<Answer>,
+    /// The next messages, which share a key that has too many others to look through in one step.
+    crowded: Option<Box<Batch>>,
 }
 
-impl FirstAnswer {
-    pub fn decode(reader: &mut Reader) -> Result<Self> {
-        Ok(Self { created_at: reader.int()?, id: Position::decode(reader)?, due_at: reader.int()? })
+impl Publishing {
+    pub fn new(messages: Vec<NewMessage>) -> Self {
+        Self { answers: Vec::with_capacity(messages.len()), messages, crowded: None }
     }
 
-    pub fn holds(&self, window_ms: i64, now: Millis) -> bool {
-        now < self.created_at.saturating_add(window_ms)
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.put_int(self.created_at);
-        self.id.encode(out);
-        out.put_int(self.due_at);
+    pub fn finish(self) -> Vec<Published> {
+        self.answers.into_iter().map(Answer::published).collect()
     }
 }
 
 impl TopicOp<'_> {
-    pub fn publish(&mut self, messages: Vec<NewMessage>) -> Result<Vec<Published>> {
-        let earliest = messages.iter().map(|message| message.due_at).min();
-        let mut answers = Vec::with_capacity(messages.len());
-        for message in messages {
-            answers.push(self.publish_once(message)?);
+    /// Stores the next messages, and says whether they were the last.
+    pub fn publish(&mut self, publishing: &mut Publishing) -> Result<bool> {
+        let Publishing { messages, answers, crowded } = publishing;
+        if let Some(batch) = crowded {
+            if self.prepare(batch)? {
+                answers.extend(self.apply(batch)?);
+                *crowded = None;
+            }
+            return Ok(answers.len() == messages.len());
         }
-        if let Some(at) = earliest {
-            self.wake_groups(at);
+        if let Some(earliest) = messages[answers.len()..].iter().map(|it| it.due_at).min() {
+            self.wake_groups(earliest);
         }
-        Ok(answers)
-    }
-
-    fn publish_once(&mut self, message: NewMessage) -> Result<Published> {
-        let Some(hash) = self.common.hashing.dedup(&message) else {
-            return Ok(self.store(message)?.1);
-        };
-        let line = &self.topic.line;
-        let row = Table::Dedup.key(line.id, hash.0, hash.1, 0);
-        let earlier = self.tables.get(row, FirstAnswer::decode)?;
-        let holds =
-            |first: &&FirstAnswer| first.holds(line.settings.dedup_window_ms, self.now.millis());
-        if let Some(first) = earlier.as_ref().filter(holds) {
-            let outcome = PublishOutcome::Duplicate;
-            return Ok(Published { id: token::id(first.id), due_at: first.due_at, outcome });
-        }
-
-        let created_at = message.created_at;
-        let (id, answer) = self.store(message)?;
-        let first = FirstAnswer { created_at, id, due_at: answer.due_at };
-        self.tables.put(row, Effect::put(earlier.is_some()), |out| first.encode(out));
-        self.topic.line.recorded_at = created_at;
-        Ok(answer)
-    }
-
-    fn store(&mut self, new: NewMessage) -> Result<(Position, Published)> {
-        let NewMessage { content, created_at, due_at, expires_after_ms, if_exists, .. } = new;
-        let answer = |Record { id, message, .. }, outcome| {
-            Ok((id, Published { id: message.id, due_at: message.due_at, outcome }))
-        };
-        let mut outcome = PublishOutcome::Created;
-        if let Some(key) = content.key.as_deref().filter(|_| if_exists != IfExists::Add) {
-            let wanted = if if_exists == IfExists::Keep { 1 } else { usize::MAX };
-            for twin in self.scheduled_twins(key, content.tag.as_deref(), wanted)? {
-                if if_exists == IfExists::Keep {
-                    return answer(twin, PublishOutcome::Kept);
-                }
-                self.remove(&twin);
-                outcome = PublishOutcome::Replaced;
+        while let rest @ [message, ..] = &messages[answers.len()..] {
+            let wanted = if message.if_exists == IfExists::Keep { 1 } else { usize::MAX };
+            let twins = match message.twin_key() {
+                None => Some(Vec::new()),
+                Some(key) if self.must_wait_for(key) => break,
+                Some(key) => self.scheduled_twins(key, message.content.tag.as_deref(), wanted)?,
+            };
+            let Some(twins) = twins else {
+                let count =
+                    rest.iter().take_while(|it| it.content.key == message.content.key).count();
+                let taken = messages[answers.len()..][..count].iter_mut().map(std::mem::take);
+                *crowded = Some(Box::new(Batch::new(vec![Step::Publish(taken.collect())])));
+                return Ok(false);
+            };
+            answers.push(self.publish_once(message, &twins)?.0);
+            if self.tables.read_cost() >= STEP_BYTES {
+                break;
             }
         }
-        let place = self.place_for(due_at, None);
-        let id = token::id(place.position);
-        let record =
-            Record::new(place, Message { id, content, created_at, due_at, expires_after_ms });
-        self.insert(&record);
-        answer(record, outcome)
+        Ok(answers.len() == messages.len())
     }
 }

@@ -1,19 +1,19 @@
 //! Making a consistent store out of rows of which any may be missing.
 //!
-//! Messages, settings and tickets are taken over. Indexes and queues are derived from them anew.
+//! Messages, settings and delivery records are taken over. Indexes and queues are derived anew.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use laterq_core::Now;
+use parking_lot::Mutex;
 
 use super::record::{Forward, Record};
-use super::rows::{Lane, Position, STORE, Table, has_row, id_row, tree_of};
+use super::rows::{Area, Position, STORE, Table, has_row, id_row, tree_of};
 use super::{Queues, STEP_BYTES, STEP_ROWS, TopicOp, clock_offset};
 use crate::codec::Reader;
 use crate::fault::Result;
-use crate::files;
-use crate::shared::Shared;
+
 use crate::tables::Tables;
 use crate::tree::{Effect, Key, Tree};
 
@@ -23,18 +23,25 @@ pub(crate) struct Rebuilt {
     pub messages: u64,
 }
 
-/// Fills the empty store `new`, whose threads are not running. With `adopts_orphans`, messages whose
-/// topic is unknown get one named after its number; in a sound store they are a deleted topic's.
-pub(crate) fn rebuild(old: &Tables, new: &Shared, adopts_orphans: bool) -> Result<Rebuilt> {
+/// Fills the empty store `new`, calling `flush` whenever its memtables are full. With
+/// `adopts_orphans`, messages whose topic is unknown get one named after its number; in a sound store
+/// they are a deleted topic's.
+pub(crate) fn rebuild(
+    old: &Tables,
+    new: &Mutex<Queues>,
+    flush: &dyn Fn() -> Result<()>,
+    now: Now,
+    adopts_orphans: bool,
+) -> Result<Rebuilt> {
     let mut rebuilt = Rebuilt::default();
-    let rebuilder = Rebuilder { old, new, now: new.clock.now() };
+    let rebuilder = Rebuilder { old, new, flush, now };
     let mut topics = BTreeSet::new();
     old.state().visit_all(Table::Topics.all(STORE), |row, _| {
         topics.insert(row.1);
         Ok(())
     })?;
     if adopts_orphans {
-        topics.extend(owners_in(old.timeline())?);
+        topics.extend(owners_in(old.messages())?);
     }
     let last_owner = owners_in(old.state())?.into_iter().chain(topics.last().copied()).max();
     rebuilder.step(|queues| {
@@ -57,27 +64,36 @@ pub(crate) fn rebuild(old: &Tables, new: &Shared, adopts_orphans: bool) -> Resul
 
 struct Rebuilder<'a> {
     old: &'a Tables,
-    new: &'a Shared,
+    new: &'a Mutex<Queues>,
+    flush: &'a dyn Fn() -> Result<()>,
     now: Now,
 }
 
 impl Rebuilder<'_> {
     fn fill_topic(&self, topic: &str, id: u64) -> Result<u64> {
         self.each_row(topic, Table::Ids.all(id), |op, _, reader| {
-            if let Forward { place, cancelled_at: Some(at) } = Forward::decode(reader)? {
-                let record = Record::decode_without_body(place, reader)?;
-                op.common.counters.skip_past(place.position.seq, op.tables);
+            if let Forward { location, cancelled_at: Some(at) } = Forward::decode(reader)? {
+                let record = Record::decode_without_body(location, reader)?;
+                op.common.counters.skip_past(location.position.seq, op.tables);
                 op.record_cancelled(&record, at);
             }
             Ok(())
         })?;
         let mut messages = 0;
-        for (table, lane) in [(Table::Line, Lane::Line), (Table::Aside, Lane::Aside)] {
+        for (table, area) in
+            [(Table::Timeline, Area::Timeline), (Table::Overtaken, Area::Overtaken)]
+        {
             self.each_row(topic, table.all(id), |op, row, reader| {
-                let record = Record::decode(lane.at(Position::of(row)), reader)?;
-                if self.is_current(op, &record)? {
-                    op.common.counters.skip_past(record.place.position.seq, op.tables);
-                    op.insert(&record);
+                // A merge has emptied it, so it had been deleted.
+                if reader.0.is_empty() {
+                    return Ok(());
+                }
+                let record = Record::decode(area.at(Position::of(row)), reader)?;
+                if let Some(record) = self.old.try_with_body(id, record)?
+                    && self.is_current(op, &record)?
+                {
+                    op.common.counters.skip_past(record.location.position.seq, op.tables);
+                    op.insert(&record.head(), &record.message.content);
                     messages += 1;
                 }
                 Ok(())
@@ -92,30 +108,43 @@ impl Rebuilder<'_> {
                 Ok(())
             })?;
         }
-        for (group, holder) in self.in_topic(topic, |op| op.adopt_groups(self.old))? {
-            for (table, owner) in holder.tables() {
+        // The hash key is new if the manifest was lost.
+        for table in [Table::Checkpoints, Table::DeletedGroups] {
+            self.each_row(topic, table.all(id), |op, _, reader| {
+                let row = op.named_row(table, Reader(reader.0).text()?);
+                op.tables.put(row, Effect::UPDATE, |out| out.extend_from_slice(reader.0));
+                Ok(())
+            })?;
+        }
+        for (group, owners) in self.in_topic(topic, |op| op.adopt_groups(self.old))? {
+            for (table, owner) in owners.tables() {
                 self.each_row(topic, table.all(owner), |op, row, reader| {
-                    // A message with a ticket is due, whatever is left of the watermark.
-                    let line = &mut op.topic.line;
-                    line.watermark = line.watermark.max(Position::of(row).ms);
-                    op.each_group(|it| it.adopt_ticket(&group, table, Position::of(row), reader))
+                    // A message with a delivery is due, whatever is left of the watermark.
+                    let timeline = &mut op.topic.timeline;
+                    timeline.watermark = timeline.watermark.max(Position::of(row).ms);
+                    op.each_group(|it| it.adopt_delivery(&group, table, Position::of(row), reader))
                 })?;
             }
+            // After the records that refer to them, or a merge would drop them.
+            self.each_row(topic, Table::Errors.all(owners.group), |op, row, reader| {
+                op.tables.put(row, Effect::INSERT, |out| out.extend_from_slice(reader.0));
+                Ok(())
+            })?;
         }
         Ok(messages)
     }
 
     /// A lost delete brings back a message that has been cancelled, or has moved on.
     fn is_current(&self, op: &TopicOp, record: &Record) -> Result<bool> {
-        let (topic, first_place) = (op.topic.line.id, Lane::Line.at(record.id));
+        let (topic, first_location) = (op.topic.timeline.id, Area::Timeline.at(record.id));
         let forward = self.old.get(id_row(topic, record.id), Forward::decode)?;
-        let has_moved_on = match forward.filter(|forward| forward.place != record.place) {
-            Some(forward) => op.topic.line.try_read(self.old, forward.place)?.is_some(),
+        let has_moved_on = match forward.filter(|forward| forward.location != record.location) {
+            Some(forward) => op.topic.timeline.try_read(self.old, forward.location)?.is_some(),
             None => false,
         };
         Ok(!has_moved_on
             && !has_row(op.tables.index(), id_row(topic, record.id))?
-            && !has_row(op.tables.timeline(), first_place.message_row(topic))?)
+            && !has_row(op.tables.messages(), first_location.message_row(topic))?)
     }
 
     fn each_row(
@@ -144,14 +173,13 @@ impl Rebuilder<'_> {
     }
 
     fn step<T>(&self, step: impl FnOnce(&mut Queues) -> Result<T>) -> Result<T> {
-        let mut queues = self.new.queues.lock();
+        let mut queues = self.new.lock();
         let reply = step(&mut queues)?;
         queues.tables.commit();
         let is_due = queues.tables.frozen() > 0;
         drop(queues);
         if is_due {
-            files::flush_all(self.new)?;
-            files::merge_due(self.new, false)?;
+            (self.flush)()?;
         }
         Ok(reply)
     }
@@ -161,7 +189,7 @@ fn owners_in(tree: &Tree) -> Result<Vec<u64>> {
     let (mut owners, mut from) = (Vec::new(), Key::ALL.start);
     while let Some(row) = tree.first(from..Key::ALL.end, usize::MAX)? {
         owners.push(Table::owner(row));
-        from = Table::Line.all(Table::owner(row) + 1).start;
+        from = Table::Timeline.all(Table::owner(row) + 1).start;
     }
     Ok(owners)
 }

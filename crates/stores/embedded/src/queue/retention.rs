@@ -1,4 +1,4 @@
-//! Retention: when the groups finished which part of the line, and the floor that follows them.
+//! Retention: when the groups finished which part of the timeline, and the floor that follows them.
 //!
 //! Raising the floor deletes nothing by itself. It hides messages, and lets a merge drop them.
 
@@ -6,7 +6,8 @@ use std::collections::VecDeque;
 
 use laterq_core::{Millis, Now};
 
-use super::rows::{Lane, Place, Position, Table};
+use super::effort::LOOKUP_COST;
+use super::rows::{Area, Location, Position, Table};
 use super::{Queues, TopicOp};
 use crate::codec::Put;
 use crate::fault::Result;
@@ -50,18 +51,22 @@ pub(super) fn outlives(since: Millis, retention_ms: i64, now: Millis) -> bool {
 }
 
 impl Queues {
-    /// Raises all floors, and says when something next outlives its time.
-    pub fn upkeep(&mut self, now: Now) -> Option<Millis> {
+    /// Raises all floors, with each retention halved so many times, and says when something next
+    /// outlives its time.
+    pub fn upkeep(&mut self, now: Now, halvings: u32) -> Option<Millis> {
         let mut next_at = None;
         self.each_topic(now, |op| {
-            op.raise_floor();
-            op.leave();
-            let line = &op.topic.line;
-            let retention_ms = line.settings.retention_ms;
+            op.raise_floor(halvings);
+            op.note_finished();
+            if op.tables.uncommitted_bytes() > 0 {
+                op.topic.timeline.save(op.tables);
+            }
+            let timeline = &op.topic.timeline;
+            let retention_ms = timeline.settings.retention_ms;
             let ends = [
-                line.marks.marks.front().map(|(at, _)| at.saturating_add(retention_ms)),
-                Some(line.recorded_at.saturating_add(retention_ms)),
-                Some(line.recorded_at.saturating_add(line.settings.dedup_window_ms)),
+                timeline.marks.marks.front().map(|(at, _)| at.saturating_add(retention_ms)),
+                Some(timeline.recorded_at.saturating_add(retention_ms)),
+                Some(timeline.recorded_at.saturating_add(timeline.settings.dedup_window_ms)),
             ];
             next_at =
                 ends.into_iter().flatten().filter(|end| *end > now.millis()).chain(next_at).min();
@@ -69,70 +74,71 @@ impl Queues {
         next_at
     }
 
-    /// Writes what is otherwise saved only now and then.
+    /// Writes what is otherwise saved only now and then, before the store stops.
     pub fn save_progress(&mut self) {
         for topic in self.topics.values_mut() {
-            topic.line.save(&mut self.tables);
-            topic.line.marks.save(&mut self.tables, topic.line.id);
+            topic.timeline.save_finally(&mut self.tables);
+            topic.timeline.marks.save(&mut self.tables, topic.timeline.id);
             for group in topic.groups.values_mut() {
-                group.save_progress(&mut self.tables, topic.line.id);
+                group.save_progress(&mut self.tables, topic.timeline.id);
             }
         }
     }
 }
 
 impl TopicOp<'_> {
-    /// Whether a message in the line or aside is still to be seen.
-    pub(super) fn is_retained(&self, place: Place) -> Result<bool> {
-        let line = &self.topic.line;
-        if place.lane != Lane::Line || place.position >= line.floor {
+    /// Whether a message that has not been cancelled is still to be seen.
+    pub(super) fn is_retained(&self, location: Location) -> Result<bool> {
+        let timeline = &self.topic.timeline;
+        if location.area != Area::Timeline || location.position >= timeline.floor {
             return Ok(true);
         }
-        let (state, retention_ms) = (self.tables.state(), line.settings.retention_ms);
+        let (state, retention_ms) = (self.tables.state(), timeline.settings.retention_ms);
         for group in self.topic.groups.values() {
-            if group.holder().holds(state, place.position, retention_ms, self.now.millis())? {
+            self.tables.charge_read(LOOKUP_COST);
+            if group.owners().holds(state, location.position, retention_ms, self.now.millis())? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    pub(super) fn raise_floor(&mut self) {
-        let line = &mut self.topic.line;
-        let (retention_ms, now) = (line.settings.retention_ms, self.now.millis());
-        let before = line.floor;
+    pub(super) fn raise_floor(&mut self, halvings: u32) {
+        let timeline = &mut self.topic.timeline;
+        let (retention_ms, now) = (timeline.settings.retention_ms >> halvings, self.now.millis());
+        let before = timeline.floor;
         while let Some((_, finished)) =
-            line.marks.marks.pop_front_if(|it| outlives(it.0, retention_ms, now))
+            timeline.marks.marks.pop_front_if(|it| outlives(it.0, retention_ms, now))
         {
-            line.floor = line.floor.max(finished);
+            timeline.floor = timeline.floor.max(finished);
         }
-        if line.floor != before {
-            line.save(self.tables);
+        if timeline.floor != before {
+            timeline.save(self.tables);
         }
     }
 
     /// Marks how far all groups have come, which a seek or a new group can also set back.
     pub(super) fn note_finished(&mut self) {
-        let (line, now) = (&mut self.topic.line, self.now.millis());
-        let due_until = line.due_until(&self.common.counters);
+        let (timeline, now) = (&mut self.topic.timeline, self.now.millis());
+        let due_until = timeline.due_until(&self.common.counters);
         let slowest = self.topic.groups.values_mut().map(|group| group.finished_until()).min();
-        let finished = slowest.unwrap_or(line.floor).min(due_until);
+        let finished = slowest.unwrap_or(timeline.floor).min(due_until);
 
-        let marks = &mut line.marks.marks;
+        let marks = &mut timeline.marks.marks;
         let mut must_save = false;
         // A mark from the future was made before the clock was put back.
         while marks.pop_back_if(|(at, position)| *position > finished || *at > now).is_some() {
             must_save = true;
         }
-        let has_moved = finished > marks.back().map_or(line.floor, |(_, position)| *position);
+        let has_moved = finished > marks.back().map_or(timeline.floor, |(_, position)| *position);
         if has_moved {
-            let slot_ms = (line.settings.retention_ms / MARKS_PER_RETENTION).max(1);
+            let slot_ms = (timeline.settings.retention_ms / MARKS_PER_RETENTION).max(1);
             must_save |= marks.pop_back_if(|(at, _)| *at / slot_ms == now / slot_ms).is_none();
             marks.push_back((now, finished));
         }
-        line.marks.is_saved &= !has_moved && !must_save;
+        timeline.marks.is_saved &= !has_moved && !must_save;
         if must_save {
-            line.marks.save(self.tables, line.id);
+            timeline.marks.save(self.tables, timeline.id);
         }
     }
 }

@@ -1,11 +1,13 @@
-//! The tables, and the keys of their rows. `docs/storage.md` lists them with their values.
+//! The tables, and the keys of their rows. `docs/internals/storage.md` lists them with their values.
 
 use std::ops::Range;
 
 use laterq_core::Millis;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::codec::{Put, Reader};
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::tables::Tables;
 use crate::tree::{Effect, Key, Tree, TreeKind};
 
@@ -14,22 +16,28 @@ use crate::tree::{Effect, Key, Tree, TreeKind};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Table {
     // Owned by a topic.
-    Line = 0x01,
-    Aside = 0x02,
+    Timeline = 0x01,
+    Overtaken = 0x02,
+    Bodies = 0x03,
     Keys = 0x11,
     Ids = 0x12,
     Dedup = 0x13,
     Progress = 0x21,
     Groups = 0x22,
     Schedules = 0x23,
+    Checkpoints = 0x2C,
+    DeletedGroups = 0x2D,
     // Owned by a group.
     Dead = 0x24,
-    // Owned by a group's pass, which a seek replaces.
+    Errors = 0x2F,
+    // Owned by a group's generation, which a seek replaces.
     Leased = 0x25,
     Pending = 0x26,
     Retries = 0x27,
     Locks = 0x28,
-    Blocked = 0x29,
+    Parked = 0x29,
+    // Owned by a group's leases, until a seek or a restart.
+    LeaseEnds = 0x2E,
     // Owned by `STORE`.
     Counters = 0x2A,
     Topics = 0x2B,
@@ -68,7 +76,7 @@ impl Table {
     }
 }
 
-/// A place in a topic's order: when a message joins the line, then a sequence number.
+/// What orders a topic's messages: when a message joins the timeline, then a sequence number.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Position {
     pub ms: Millis,
@@ -96,7 +104,7 @@ impl Position {
 
     /// Of a key made by [`Table::under`].
     pub fn under(key: Key) -> Self {
-        Self { ms: key.2 as Millis & ((1 << LANE_SHIFT) - 1), seq: key.3 }
+        Self { ms: key.2 as Millis & ((1 << AREA_SHIFT) - 1), seq: key.3 }
     }
 
     pub fn encode(self, out: &mut Vec<u8>) {
@@ -109,45 +117,54 @@ impl Position {
     }
 }
 
+/// Where a message is kept.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Lane {
+pub(super) enum Area {
     #[default]
-    Line = 0,
+    Timeline = 0,
     /// Due before the watermark but after the clock, which has been put back.
-    Aside = 1,
+    Overtaken = 1,
     /// Only in the index: the timeline keeps nothing of a cancelled message.
     Cancelled = 2,
 }
 
-impl Lane {
-    pub const ALL: [Self; 3] = [Self::Line, Self::Aside, Self::Cancelled];
+impl Area {
+    pub const ALL: [Self; 3] = [Self::Timeline, Self::Overtaken, Self::Cancelled];
 
-    pub fn at(self, position: Position) -> Place {
-        Place { lane: self, position }
+    pub fn at(self, position: Position) -> Location {
+        Location { area: self, position }
     }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Place {
-    pub lane: Lane,
+pub(super) struct Location {
+    pub area: Area,
     pub position: Position,
 }
 
-const LANE_SHIFT: u32 = 56;
+const AREA_SHIFT: u32 = 56;
 
-impl Place {
+impl Location {
     pub fn message_row(self, topic: u64) -> Key {
-        let table = if self.lane == Lane::Aside { Table::Aside } else { Table::Line };
+        let table = if self.area == Area::Overtaken { Table::Overtaken } else { Table::Timeline };
         table.at(topic, self.position)
     }
 
+    pub fn body_row(self, topic: u64) -> Key {
+        Table::Bodies.under(topic, self.area as u64, self.position)
+    }
+
+    pub fn of_body_row(key: Key) -> Self {
+        Area::ALL[key.1.min(2) as usize].at(Position::under(key))
+    }
+
     pub fn key_row(self, topic: u64, key_hash: u64) -> Key {
-        let lane_and_ms = (self.lane as u64) << LANE_SHIFT | self.position.ms as u64;
-        Table::Keys.key(topic, key_hash, lane_and_ms, self.position.seq)
+        let area_and_ms = (self.area as u64) << AREA_SHIFT | self.position.ms as u64;
+        Table::Keys.key(topic, key_hash, area_and_ms, self.position.seq)
     }
 
     pub fn of_key_row(key: Key) -> Self {
-        Lane::ALL[(key.2 >> LANE_SHIFT).min(2) as usize].at(Position::under(key))
+        Area::ALL[(key.2 >> AREA_SHIFT).min(2) as usize].at(Position::under(key))
     }
 }
 
@@ -165,13 +182,15 @@ impl Tables {
         self.put(key, Effect::DELETE, |_| {});
     }
 
-    pub(super) fn get<T>(
-        &self,
-        key: Key,
-        decode: impl FnOnce(&mut Reader) -> Result<T>,
-    ) -> Result<Option<T>> {
-        self.tree(tree_of(key)).get(key, |value| decode(&mut Reader(value)))
+    pub(super) fn put_json(&mut self, key: Key, row: &impl Serialize) {
+        self.put(key, Effect::UPDATE, |out| {
+            serde_json::to_writer(out, row).expect("settings are plain data")
+        });
     }
+}
+
+pub(super) fn parse_json<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    serde_json::from_slice(json).map_err(|_| Fault::malformed())
 }
 
 pub(super) fn has_row(tree: &Tree, key: Key) -> Result<bool> {

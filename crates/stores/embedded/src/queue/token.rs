@@ -2,7 +2,7 @@
 
 use data_encoding::BASE32_DNSSEC as BASE32;
 
-use super::rows::{Lane, Place, Position};
+use super::rows::{Area, Location, Position};
 
 const POSITION_BYTES: usize = 13;
 
@@ -23,21 +23,13 @@ pub(super) fn parse_receipt(receipt: &str) -> Option<(Position, u64)> {
     decode(receipt).map(|(position, nonce)| (position, u64::from_be_bytes(nonce)))
 }
 
-pub(super) fn cursor(place: Place) -> String {
-    encode(place.position, [place.lane as u8])
+pub(super) fn cursor(location: Location) -> String {
+    encode(location.position, [location.area as u8])
 }
 
-pub(super) fn parse_cursor(cursor: &str) -> Option<Place> {
-    let (position, [lane]) = decode(cursor)?;
-    Some(Lane::ALL.get(usize::from(lane))?.at(position))
-}
-
-pub(super) fn name_cursor(name: &str) -> String {
-    BASE32.encode(name.as_bytes())
-}
-
-pub(super) fn parse_name_cursor(cursor: &str) -> Option<String> {
-    String::from_utf8(BASE32.decode(cursor.as_bytes()).ok()?).ok()
+pub(super) fn parse_cursor(cursor: &str) -> Option<Location> {
+    let (position, [area]) = decode(cursor)?;
+    Some(Area::ALL.get(usize::from(area))?.at(position))
 }
 
 fn encode<const N: usize>(position: Position, extra: [u8; N]) -> String {

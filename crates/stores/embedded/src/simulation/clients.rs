@@ -208,7 +208,7 @@ async fn perform(store: Arc<dyn Store>, mut event: Event, swapped: Option<Vec<St
             *outcome = outcome_of(store.reschedule(TOPIC, selection, *due_at).await);
         }
         Event::Receive { group, outcome } => {
-            let request = Receive { max: fastrand::usize(1..8), lease_ms: None, create: false };
+            let request = Receive::up_to(fastrand::usize(1..8));
             *outcome =
                 outcome_of(store.receive(TOPIC, group, request).await.map(|it| it.deliveries));
         }

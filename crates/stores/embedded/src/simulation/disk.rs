@@ -31,6 +31,8 @@ pub(super) struct State {
     /// A planted bug: syncs of files with this extension do nothing.
     pub skips_syncs_of: Option<&'static str>,
     pub meanwhile: Option<Meanwhile>,
+    /// Is told the length of each read.
+    pub on_read: Option<Box<dyn Fn(usize) + Send>>,
     pub totals: Totals,
     /// Every file ever created.
     files: Vec<Versions>,
@@ -207,6 +209,7 @@ impl DiskFile for SimulatedFile {
         if offset as usize + len > image.size {
             return Err(Fault::io("read", &self.path, ErrorKind::UnexpectedEof.into()));
         }
+        state.on_read.iter().for_each(|on_read| on_read(len));
         Ok(image.read(offset as usize, len))
     }
 

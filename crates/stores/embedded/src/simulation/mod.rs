@@ -5,9 +5,11 @@
 //! the totals are shown.
 
 mod clients;
+mod crashes;
 mod disk;
 mod image;
 mod process;
+mod work;
 mod world;
 
 use std::collections::BTreeMap;
@@ -69,13 +71,13 @@ fn an_ignored_receipt_is_found_out() {
 }
 
 #[test]
-fn a_full_disk_refuses_publishing_but_drains_and_recovers_with_room() {
+fn a_full_disk_refuses_publishing_until_it_has_been_drained() {
     for seed in 1..=10 {
         let mut world = World::new(seed);
-        // The reserve is as large as a memtable, and must outweigh the zeros that a log writes ahead.
+        // The reserve is two memtables, and must outweigh the zeros that a log writes ahead.
         world.options.memtable_bytes = 1 << 20;
         let mut process = world.set_up();
-        world.disk.state().capacity = Some(fastrand::usize(2 << 20..4 << 20));
+        world.disk.state().capacity = Some(fastrand::usize(10 << 20..14 << 20));
 
         let mut stored = 0;
         loop {
@@ -109,6 +111,14 @@ fn a_full_disk_refuses_publishing_but_drains_and_recovers_with_room() {
             panic!("seed {seed}: a cancel failed on a full disk");
         };
         assert_eq!(report.changed as usize, stored / 2);
+        let is_resumed = (0..200).any(|_| {
+            process.rotate();
+            process.work_all();
+            let messages = vec![world.clients.lock().message(world.now())];
+            let published = process.call(Event::Publish { messages, outcome: Outcome::Unknown });
+            matches!(published, Event::Publish { outcome: Outcome::Succeeded(_), .. })
+        });
+        assert!(is_resumed, "seed {seed}: the disk stays full");
         world.finish(process).unwrap();
     }
 }

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 
 use super::clients::Clients;
 use super::disk::SimulatedDisk;
-use crate::fault::{OrPassing, Result};
-use crate::{EmbeddedStore, Options, files};
+use crate::fault::{OrTemporary, Result};
+use crate::{EmbeddedStore, Options, background};
 
 /// A call that takes more rounds of all background work than this would wait for ever.
 const MOST_ROUNDS: usize = 200;
@@ -79,13 +79,13 @@ impl Process {
         let was_dead = self.disk.state().is_dead;
         self.busy.lock().push(work);
         let outcome = match work {
-            Work::Log => shared.write_log().or_passing().map(drop),
-            Work::Flush => shared.flush_trouble.note(files::flush_all(shared)).map(|_| {
-                shared.files.reserve.refill();
+            Work::Log => shared.write_log().or_temporary().map(drop),
+            Work::Flush => shared.flush_fault.note(background::flush_all(shared)).map(|_| {
+                shared.review_space();
             }),
             Work::Merge => shared
-                .merge_trouble
-                .note(files::merge_due(shared, fastrand::u8(..3) == 0))
+                .merge_fault
+                .note(background::merge_due(shared, fastrand::u8(..3) == 0))
                 .map(drop),
         };
         shared.room.notify_waiters();
@@ -101,6 +101,20 @@ impl Process {
 
     pub fn work_all(&self) {
         [Work::Log, Work::Flush, Work::Merge].into_iter().for_each(|work| self.work(work));
+    }
+
+    pub fn has_unsynced_commits(&self) -> bool {
+        !self.embedded.shared.log.is_idle()
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.embedded.shared.queues.is_locked()
+    }
+
+    /// About how much has been written and not yet flushed.
+    pub fn written_bytes(&self) -> usize {
+        let tables = &self.embedded.shared.queues.lock().tables;
+        tables.frozen() * tables.memtable_bytes() + tables.active_bytes()
     }
 
     /// Freezes the memtables, as their age would.

@@ -12,6 +12,7 @@ use super::clients::{self, Clients, GROUPS, TICK_MS, TOPIC, YEAR_MS};
 use super::disk::SimulatedDisk;
 use super::process::{Process, Work};
 use crate::Options;
+use crate::queue::HORIZON_MS;
 
 const START: Millis = 1_800_000_000_000;
 
@@ -20,7 +21,7 @@ pub(super) struct World {
     pub clients: Arc<Mutex<Clients>>,
     pub history: History,
     pub options: Options,
-    clock: Arc<ManualClock>,
+    pub clock: Arc<ManualClock>,
     groups: &'static [&'static str],
     retention_ms: i64,
 }
@@ -35,6 +36,8 @@ impl World {
         let mut options = Options::new("simulated");
         options.clock = clock.clone();
         options.memtable_bytes = [300, 1_000, 2_000, 4_000, 16_000][fastrand::usize(..5)];
+        // With the least, only two leases fit in memory.
+        options.memory_bytes = [8 << 10, 1 << 30][fastrand::usize(..2)];
         let clients = Arc::new(Mutex::new(Clients::new(history.clone(), groups)));
         let retention_ms = [0, 3 * TICK_MS, 100 * YEAR_MS][fastrand::usize(..3)];
         let disk = SimulatedDisk::default();
@@ -55,7 +58,12 @@ impl World {
                 75..80 => process.work(Work::Merge),
                 80..88 => self.step_clock(fastrand::i64(0..4) * TICK_MS),
                 88 => self.step_clock([TICK_MS, 30 * 86_400_000][fastrand::usize(..2)]),
-                89 | 90 if steps_back => self.step_back(&process),
+                89 if steps_back => self.step_back(),
+                90 if steps_back => {
+                    process.serve();
+                    self.step_back();
+                    process = self.restart(process);
+                }
                 91 => process.rotate(),
                 92 | 93 => _ = process.wait_for(process.store.upkeep()),
                 94 if fastrand::bool() => self.clients.lock().abandon(1),
@@ -131,6 +139,7 @@ impl World {
         self.clients.lock().abandon(usize::MAX);
         let started = self.history.start();
         drop(process);
+        self.pass_horizon();
         self.revive();
         let process = self.boot();
         self.history.record(started, Event::Restart);
@@ -195,16 +204,17 @@ impl World {
         disk.capacity = disk.capacity.is_none().then(|| disk.used() + room);
     }
 
-    /// A hand-out is not synced and a look writes nothing, so after a crash only the clock says that
-    /// their messages were due. A write first makes the store's own record of the time durable.
-    fn step_back(&self, process: &Process) {
-        let written = process.wait_for(process.store.put_topic(TOPIC, self.topic_settings()));
-        if written.is_err() || process.has_stopped() {
-            return;
-        }
+    fn step_back(&self) {
+        self.pass_horizon();
         self.disk.state().totals.add("clock steps back", 1);
         let to_start = START - self.now();
         self.step_clock([-TICK_MS, -5 * TICK_MS, to_start][fastrand::usize(..3)]);
+    }
+
+    /// After a crash the store takes all up to its horizon for too late, and the checker goes by the
+    /// clock. A real start waits for the same reason.
+    fn pass_horizon(&self) {
+        self.step_clock(HORIZON_MS);
     }
 
     fn topic_settings(&self) -> TopicSettings {

@@ -40,7 +40,9 @@ impl Key {
     #[inline]
     pub fn encode(self, base: Key, out: &mut Vec<u8>) {
         let words = [self.0 ^ base.0, self.1 ^ base.1, self.2 ^ base.2, self.3 ^ base.3];
-        let lens = words.map(|word| 8 - word.leading_zeros() as u8 / 8);
+        // The compiler does not inline an array's `map` here.
+        let len = |index: usize| 8 - words[index].leading_zeros() as u8 / 8;
+        let lens = [len(0), len(1), len(2), len(3)];
         out.extend_from_slice(&[lens[0] | lens[1] << 4, lens[2] | lens[3] << 4]);
         // Storing a whole word and cutting it is much faster than copying `len` bytes.
         for (word, len) in words.into_iter().zip(lens) {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::memtable::{Entries, Memtable};
 use super::run::{Caching, Cursor, Run};
-use super::{Entry, Key};
+use super::{Effect, Entry, Key};
 use crate::fault::Result;
 
 /// Yields each key once, with its newest value and the combined effect of all its entries.
@@ -35,7 +35,7 @@ impl<'a> Merge<'a> {
         Ok(())
     }
 
-    pub fn next(&mut self) -> Result<Option<Entry<'_>>> {
+    pub fn next(&mut self) -> Result<Option<(Key, Effect)>> {
         let Some((key, newest)) = self.pop_head()? else { return Ok(None) };
         let mut oldest = None;
         while let Some(head) = self.heads.peek_mut().filter(|head| head.0.0 == key) {
@@ -49,10 +49,18 @@ impl<'a> Merge<'a> {
             }
         }
         self.lent = Some(newest);
-        Ok(self.sources[newest].entry().map(|entry| Entry {
-            effect: oldest.map_or(entry.effect, |oldest| oldest.then(entry.effect)),
-            ..entry
-        }))
+        let effect = self.sources[newest].entry().map(|entry| entry.effect);
+        Ok(effect.map(|effect| (key, oldest.map_or(effect, |oldest| oldest.then(effect)))))
+    }
+
+    /// The value of the key that was last given out.
+    #[inline]
+    pub fn value(&mut self) -> Result<&[u8]> {
+        let Some(source) = self.lent.map(|index| &mut self.sources[index]) else { return Ok(&[]) };
+        if let Source::Run(cursor) = source {
+            cursor.read_value()?;
+        }
+        Ok(source.entry().map_or(&[], |entry| entry.value))
     }
 
     /// Takes the lowest head, counting the lent source's next entry, in one pass over the heap.

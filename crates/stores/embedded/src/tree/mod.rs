@@ -20,11 +20,14 @@ pub(crate) use self::run::{Cache, Caching, Cursor, Label, Run, RunWriter};
 use crate::codec::{Reader, mix};
 use crate::fault::{Fault, Result};
 
+/// Reading this much of a value costs a visit as much as passing one more row.
+const BYTES_PER_ROW: usize = 4096;
+
 /// Rows are kept in three trees, because they are read and rewritten in three different ways.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum TreeKind {
     /// Whole messages in due order: large, and read in sequence.
-    Timeline = 0,
+    Messages = 0,
     /// Business keys, ids and dedup ids: small, and read at random.
     Index = 1,
     /// Settings, cursors and their exceptions: few, and often rewritten.
@@ -32,7 +35,7 @@ pub(crate) enum TreeKind {
 }
 
 impl TreeKind {
-    pub const ALL: [Self; 3] = [Self::Timeline, Self::Index, Self::State];
+    pub const ALL: [Self; 3] = [Self::Messages, Self::Index, Self::State];
 
     pub fn decode(reader: &mut Reader) -> Result<Self> {
         Self::ALL.get(usize::from(reader.byte()?)).copied().ok_or_else(Fault::malformed)
@@ -41,7 +44,7 @@ impl TreeKind {
     /// How many runs merge into one of the next tier. More means fewer rewrites and slower reads.
     pub fn fan_in(self) -> usize {
         match self {
-            Self::Timeline => 32,
+            Self::Messages => 32,
             Self::Index => 8,
             Self::State => 4,
         }
@@ -49,7 +52,7 @@ impl TreeKind {
 
     fn block_bytes(self) -> usize {
         match self {
-            Self::Timeline => 8 << 10,
+            Self::Messages => 8 << 10,
             Self::Index => 1 << 10,
             Self::State => 2 << 10,
         }
@@ -92,6 +95,14 @@ impl Tree {
         self.runs.sort_by_key(|run| run.label.last_log);
     }
 
+    /// Whether it has this many merges' worth of runs, and a merge would make them fewer.
+    pub fn is_behind(&self, merges: usize) -> bool {
+        let is_one_tier =
+            |runs: &[Arc<Run>]| runs.iter().all(|it| it.label.tier == runs[0].label.tier);
+        let fan_in = self.kind.fan_in();
+        self.runs.len() >= merges * fan_in && self.runs.windows(fan_in).any(is_one_tier)
+    }
+
     /// Lets `prefetched` answer for the runs. It must be taken away again before they can change.
     pub fn use_prefetched(&mut self, prefetched: Option<&Arc<Prefetched>>) {
         self.prefetched = prefetched.filter(|it| it.is_of(&self.runs)).cloned();
@@ -117,12 +128,18 @@ impl Tree {
         match self.memtables().chain(prefetched).find_map(|memtable| memtable.get(key)) {
             Some(entry) => row(entry),
             None if prefetched.is_some() => Ok(None),
-            None => Ok(newest_entry(&self.runs, key, row)?.transpose()?.flatten()),
+            None => {
+                let Some(mut cursor) = find_newest(&self.runs, key)? else { return Ok(None) };
+                cursor.read_value()?;
+                cursor.entry().map_or(Ok(None), row)
+            }
         }
     }
 
     /// Shows `visitor` the rows of `range` in order while it returns true, passing at most `budget`
-    /// keys, deleted ones included. Returns where to go on, or `None` if the range is exhausted.
+    /// keys, deleted ones included, and fewer if their values are large.
+    ///
+    /// Returns where to go on, or `None` if the range is exhausted.
     pub fn visit(
         &self,
         range: Range<Key>,
@@ -134,13 +151,17 @@ impl Tree {
         }
         let mut merge = self.merge(&range)?;
         let mut passed = 0;
-        while let Some(entry) = merge.next()?.filter(|entry| entry.key < range.end) {
-            if passed == budget {
-                return Ok(Some(entry.key));
+        while let Some((key, effect)) = merge.next()?.filter(|(key, _)| *key < range.end) {
+            if passed >= budget {
+                return Ok(Some(key));
             }
             passed += 1;
-            if entry.effect.after && !visitor(entry.key, entry.value)? {
-                return Ok(Some(entry.key.successor()));
+            if effect.after {
+                let value = merge.value()?;
+                passed += value.len() / BYTES_PER_ROW;
+                if !visitor(key, value)? {
+                    return Ok(Some(key.successor()));
+                }
             }
         }
         Ok(None)
@@ -157,12 +178,17 @@ impl Tree {
 
     /// The first row's key or, after `budget` deleted ones, a key that is no later than it.
     pub fn first(&self, range: Range<Key>, budget: usize) -> Result<Option<Key>> {
-        let mut first = None;
-        let rest = self.visit(range, budget, |key, _| {
-            first = Some(key);
-            Ok(false)
-        })?;
-        Ok(first.or(rest))
+        if range.is_empty() {
+            return Ok(None);
+        }
+        let (mut merge, mut passed) = (self.merge(&range)?, 0);
+        while let Some((key, effect)) = merge.next()?.filter(|(key, _)| *key < range.end) {
+            if effect.after || passed == budget {
+                return Ok(Some(key));
+            }
+            passed += 1;
+        }
+        Ok(None)
     }
 
     /// Counts rows by reading at most two blocks of each run.
@@ -211,12 +237,8 @@ impl Tree {
     }
 }
 
-/// Shows `read` the entry for `key` in the newest of `runs` that has one.
-pub(crate) fn newest_entry<T>(
-    runs: &[Arc<Run>],
-    key: Key,
-    read: impl FnOnce(Entry) -> T,
-) -> Result<Option<T>> {
+/// A cursor at the entry for `key` in the newest of `runs` that has one.
+pub(crate) fn find_newest(runs: &[Arc<Run>], key: Key) -> Result<Option<Cursor<'_>>> {
     let Some(probe) = runs.first().map(|run| run.label.kind.probe(key)) else {
         return Ok(None);
     };
@@ -224,8 +246,8 @@ pub(crate) fn newest_entry<T>(
         if run.may_hold(key, &probe)? {
             let mut cursor = Cursor::new(run, Caching::Keep);
             cursor.seek(key)?;
-            if let Some(entry) = cursor.entry().filter(|entry| entry.key == key) {
-                return Ok(Some(read(entry)));
+            if cursor.entry().is_some_and(|entry| entry.key == key) {
+                return Ok(Some(cursor));
             }
         }
     }

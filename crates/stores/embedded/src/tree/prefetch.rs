@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Caching, Cursor, Key, Memtable, Run, TreeKind};
 use crate::fault::Result;
 
-/// A prefix with more entries in one run is left to be read when it is needed.
+/// A prefix with more entries in one run, or a large one, is left to be read when it is needed.
 const MAX_ENTRIES: usize = 16;
 
 /// What some runs hold under some two-word prefixes.
@@ -34,7 +34,7 @@ impl Prefetched {
                 let mut count = 0;
                 while let Some(entry) = cursor.entry().filter(|it| it.key.shares_prefix(*start)) {
                     count += 1;
-                    if count > MAX_ENTRIES {
+                    if count > MAX_ENTRIES || cursor.lacks_value() {
                         crowded.push(*start);
                         break;
                     }

@@ -97,6 +97,41 @@ async fn a_dead_letter_and_a_long_snooze_pin_only_themselves() {
 }
 
 #[tokio::test]
+async fn long_errors_and_large_bodies_stay_as_long_as_their_messages() {
+    let (site, salvaged) = (Site::new(MEMTABLE_BYTES), Site::new(MEMTABLE_BYTES));
+    let (store, large) = (site.open(), BODY.repeat(500));
+    let nack =
+        |error: &str, dead| Settlement::Nack { error: Some(error.into()), delay_ms: Some(1), dead };
+    publish(&store, 0..4, HOUR, |_| message("K", &large, START, START + HOUR)).await;
+    store.reschedule("t", &by_keys(["K"]), START).await.unwrap();
+    for round in 0..6 {
+        assert_eq!(settle_all(&store, "g", &nack(&format!("{round}{large}"), false)).await, 4);
+        site.clock.advance(1);
+        store.settle_files().unwrap();
+    }
+
+    let reject = Settlement::Nack { error: None, delay_ms: None, dead: true };
+    assert_eq!(settle_all(&store, "g", &reject).await, 4);
+    store.steer_group("t", "g", Steer::Seek(Start::Now)).await.unwrap();
+    site.clock.advance(YEAR);
+    assert!(site.settled_bytes(&store) < 7 * large.len());
+    drop(store);
+
+    laterq_embedded::salvage(site.path(), salvaged.path()).unwrap();
+    for site in [site, salvaged] {
+        let store = site.open();
+        let page =
+            store.dead_letters("t", "g", &DeadFilter::default(), &PageRequest::first(9)).await;
+        let letters = page.unwrap().items.into_iter().map(|it| (it.message.content.body, it.error));
+        assert!(letters.eq(vec![(Body::text(&large), Some(format!("5{large}"))); 4]));
+        let all = DeadSelection::All(DeadFilter::default());
+        assert_eq!(store.resolve_dead("t", "g", &all, DeadAction::Discard).await, Ok(4));
+        site.clock.advance(YEAR);
+        assert!(site.settled_bytes(&store) < large.len());
+    }
+}
+
+#[tokio::test]
 async fn a_deleted_topic_gives_back_everything() {
     let site = Site::new(MEMTABLE_BYTES);
     let store = site.open();

@@ -9,7 +9,10 @@ use crate::support::*;
 async fn a_folder_in_format_1_opens_whole() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
     let site = Site::with_files(&files_in(&fixture));
-    shop::verify(&site, &site.open()).await.unwrap();
+    let store = site.open();
+    // The first release reads the manifest's stamp before all else, and refuses any other version.
+    assert_eq!(site.files()["MANIFEST"][8..12], 2u32.to_le_bytes());
+    shop::verify(&site, &store).await.unwrap();
 }
 
 #[tokio::test]

@@ -18,13 +18,14 @@ pub const YEAR: i64 = 365 * 24 * HOUR;
 pub struct Site {
     pub folder: TempDir,
     pub clock: Arc<ManualClock>,
+    pub memory_bytes: usize,
     memtable_bytes: usize,
 }
 
 impl Site {
     pub fn new(memtable_bytes: usize) -> Self {
         let clock = Arc::new(ManualClock::new(START));
-        Self { folder: TempDir::new().unwrap(), clock, memtable_bytes }
+        Self { folder: TempDir::new().unwrap(), clock, memory_bytes: 1 << 30, memtable_bytes }
     }
 
     pub fn with_files(files: &BTreeMap<String, Vec<u8>>) -> Self {
@@ -47,6 +48,7 @@ impl Site {
         let mut options = Options::new(self.path());
         options.clock = self.clock.clone();
         options.memtable_bytes = self.memtable_bytes;
+        options.memory_bytes = self.memory_bytes;
         EmbeddedStore::open(options)
     }
 
@@ -76,6 +78,30 @@ pub fn message(key: &str, body: &str, now: Millis, due_at: Millis) -> NewMessage
     NewMessage { content, created_at: now, due_at, ..NewMessage::default() }
 }
 
+/// Publishes `count` messages to the topic `t`, in batches.
+pub async fn publish_many(store: &dyn Store, count: usize, make: impl Fn(usize) -> NewMessage) {
+    for first in (0..count).step_by(1000) {
+        store
+            .publish("t", (first..count.min(first + 1000)).map(&make).collect(), true)
+            .await
+            .unwrap();
+    }
+}
+
+/// Receives all that is ready in the topic `t`, settles each delivery, and counts them.
+pub async fn settle_all(store: &dyn Store, group: &str, how: &Settlement) -> usize {
+    let mut count = 0;
+    loop {
+        let deliveries = receive(store, "t", group).await.unwrap();
+        if deliveries.is_empty() {
+            return count;
+        }
+        count += deliveries.len();
+        let receipts = deliveries.into_iter().map(|delivery| delivery.receipt).collect();
+        assert_eq!(store.settle("t", group, receipts, how).await.unwrap().stale, [""; 0]);
+    }
+}
+
 pub fn by_keys(keys: impl IntoIterator<Item = impl Into<String>>) -> Selection {
     Selection { by: SelectBy::Keys(keys.into_iter().map(Into::into).collect()), tag: None }
 }
@@ -83,8 +109,8 @@ pub fn by_keys(keys: impl IntoIterator<Item = impl Into<String>>) -> Selection {
 /// Up to 1,000 deliveries; none only if nothing is ready.
 pub async fn receive(store: &dyn Store, topic: &str, group: &str) -> Result<Vec<Delivery>> {
     loop {
-        let request = Receive { max: 1000, lease_ms: None, create: true };
-        let Received { deliveries, next_at } = store.receive(topic, group, request).await?;
+        let request = Receive { create: true, ..Receive::up_to(1000) };
+        let Received { deliveries, next_at, .. } = store.receive(topic, group, request).await?;
         if !deliveries.is_empty() || next_at.is_none_or(|at| at > store.now().millis()) {
             return Ok(deliveries);
         }

@@ -1,4 +1,4 @@
-//! Every kind of call at once, from several nodes and callers, on a few keys.
+//! Every kind of call at once, from several nodes and applications, on a few keys.
 
 use std::sync::Arc;
 
@@ -67,7 +67,8 @@ async fn random_call(node: &Node, app: &Client, rng: &mut Rng) -> Result<()> {
             store.publish(TOPIC, drafts.collect(), true).await.map(drop)
         }
         25..50 => {
-            let request = Receive { max: 5, lease_ms: Some(rng.i64(1..50)), create: true };
+            let request =
+                Receive { lease_ms: Some(rng.i64(1..50)), create: true, ..Receive::up_to(5) };
             let deliveries = store.receive(TOPIC, "workers", request).await?.deliveries;
             let nack = Settlement::Nack { error: None, delay_ms: Some(0), dead: rng.bool() };
             let receipts = deliveries.into_iter().map(|delivery| delivery.receipt).collect();

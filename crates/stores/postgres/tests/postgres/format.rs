@@ -37,6 +37,9 @@ async fn check_fixture(version: u32) {
     Node::open(&fresh.url().await).await;
     assert_eq!(routines(&schema), routines(&fresh.name));
 
+    let totals = format!("SELECT count FROM {schema}.totals");
+    assert_eq!(Postgres::sql(&DATABASE_URL, &totals).unwrap(), "1\n1");
+
     let topic = store.topic(TOPIC).await.unwrap();
     let GroupInfo { name, settings, counts, .. } = &topic.groups[0];
     let GroupCounts { ready, leased, retrying, dead, .. } = *counts;
@@ -62,7 +65,7 @@ async fn check_fixture(version: u32) {
     assert_eq!(node.drain_texts().await, ["behind its key"]);
 }
 
-/// Each routine's name and a digest of its code. They differ if a script changed with no migration.
+/// Each routine's name and a digest of its code. They differ if a migration has left one behind.
 fn routines(schema: &str) -> String {
     let sql = format!(
         "SELECT proname, md5(replace(prosrc, '{schema}', '')) FROM pg_proc

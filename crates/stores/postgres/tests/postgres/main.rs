@@ -1,13 +1,20 @@
 //! The PostgreSQL store against real servers.
 
-mod callers;
+mod applications;
+mod blocking;
 mod conformance;
 mod contention;
+mod crowds;
 mod faults;
 mod format;
 mod nodes;
 mod overtaking;
+mod restores;
 mod schema;
 mod servers;
+mod sessions;
+mod standbys;
+mod steps;
 mod support;
+mod tls;
 mod transfer;

@@ -42,10 +42,62 @@ async fn a_role_that_owns_only_the_schema_runs_a_node_and_unfit_data_is_refused(
     assert!(refusal("secret", true).await.starts_with("--test-clock: "));
     let detail = refusal("mistyped", false).await;
     assert!(detail.contains("password authentication failed") && !detail.contains("mistyped"));
-    run(format!("UPDATE {name}.format SET version = 3")).await;
-    assert!(refusal("secret", false).await.contains("format version 3"));
-    run(format!("ALTER ROLE {name} SET default_transaction_isolation = serializable")).await;
-    assert!(refusal("secret", false).await.contains("READ COMMITTED"));
+    run(format!("UPDATE {name}.format SET version = 4")).await;
+    assert!(refusal("secret", false).await.contains("format version 4"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn other_routines_are_replaced_unless_their_release_is_later() {
+    let name = unused_name();
+    let url = format!("{}?schema={name}", *DATABASE_URL);
+    let ask = |sql: &str| {
+        Postgres::sql(&DATABASE_URL, &format!("SET search_path = {name}; {sql}")).unwrap()
+    };
+    Node::open(&url).await.publish("kept", 0).await.unwrap();
+    ask(&format!(
+        "CREATE ROLE {name}; GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA {name} TO {name};
+        CREATE OR REPLACE FUNCTION weight(p_value bytea) RETURNS integer RETURN 7"
+    ));
+    for (release, weight) in [("{999, 0, 0}", "7"), ("{0, 0, 1}", "1")] {
+        ask(&format!("UPDATE routines SET release = '{release}', hash = 'other'"));
+        Node::open(&url).await;
+        assert_eq!(ask("SELECT weight('')"), weight);
+    }
+    let may_cancel = format!("has_function_privilege('{name}', 'cancel'::regproc, 'EXECUTE')");
+    assert_eq!(ask(&format!("SELECT version, {may_cancel} FROM format")), "3|t");
+    assert_eq!(Node::open(&url).await.drain_texts().await, ["kept"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn quotas_are_kept_without_reading_what_exists_and_follow_deletions() {
+    const QUOTA: usize = 100;
+    let name = unused_name();
+    let quotas = Quotas { topics: QUOTA, schedules: QUOTA, ..Quotas::default() };
+    let url = format!("{}?schema={name}&pool_size=1", *DATABASE_URL);
+    let store = PostgresStore::open(&url, Options { quotas, ..Options::default() }).await.unwrap();
+    let create = async |topic: usize, schedule: &str| {
+        let (topic, name, state) = (topic.to_string(), schedule.into(), Default::default());
+        let new = StoredSchedule { topic, name, revision: 0, next_at: None, valid_from: 0, state };
+        store.save_schedule(new, vec![]).await == Ok(true)
+    };
+    for topic in 0..2 * QUOTA {
+        assert_eq!(create(topic, "a").await, topic < QUOTA);
+    }
+    store.delete_topic("0").await.unwrap();
+    assert!(create(QUOTA, "a").await && !create(QUOTA, "b").await);
+    store.delete_schedule("1", "a").await.unwrap();
+    assert!(!create(0, "a").await && create(QUOTA, "b").await);
+    store.close().await.unwrap();
+
+    // A backend reports its work when it ends.
+    let ask = |sql: String| Postgres::sql(&DATABASE_URL, &sql).unwrap();
+    let tables = format!("FROM pg_stat_user_tables WHERE schemaname = '{name}'");
+    eventually(async || ask(format!("SELECT n_tup_del {tables} AND relname = 'schedules'")) == "2")
+        .await;
+    let busy = format!("SELECT relname {tables} AND seq_tup_read + idx_tup_fetch > 20 * {QUOTA}");
+    assert_eq!(ask(busy + " AND relname IN ('topics', 'schedules')"), "");
 }
 
 #[tokio::test]

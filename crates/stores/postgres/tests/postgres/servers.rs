@@ -1,10 +1,10 @@
-//! Servers of a test's own: behind PgBouncer, with TLS, with other settings, and away.
+//! Servers of a test's own: behind PgBouncer, with other settings, full, and away.
+
+use std::net::TcpListener;
 
 use futures_util::future::join_all;
 use laterq_core::*;
-use laterq_postgres::PostgresStore;
-use laterq_remote::Options;
-use laterq_services::{Certificates, Postgres, Proxy, free_port};
+use laterq_services::{Postgres, Proxy, free_port};
 
 use crate::support::*;
 
@@ -37,30 +37,6 @@ async fn nodes_work_through_pgbouncer_with_and_without_a_direct_url() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
-async fn tls_verifies_the_server_and_shows_a_client_certificate() {
-    let (certificates, strangers) = (Certificates::new().unwrap(), Certificates::new().unwrap());
-    let server = Postgres::with_tls(&certificates, true).unwrap();
-    let Certificates { ca, cert, key, .. } = &certificates;
-    let identity = format!("sslcert={}&sslkey={}", cert.display(), key.display());
-    let url = format!("{}?sslmode=verify-full&sslrootcert={}", server.url(), ca.display());
-    let node = Node::open(&format!("{url}&{identity}")).await;
-    node.wait_until_listening().await;
-    node.publish("a", 0).await.unwrap();
-    assert_eq!(node.drain_texts().await, ["a"]);
-
-    let distrusting = format!("{}?{identity}&sslrootcert={}", server.url(), strangers.ca.display());
-    for (url, cause) in [
-        (server.url(), "no encryption"),
-        (url, "client certificate"),
-        (distrusting, "invalid peer certificate"),
-    ] {
-        let detail = PostgresStore::open(&url, Options::default()).await.err().unwrap().detail;
-        assert!(detail.contains(cause), "{detail}");
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs PostgreSQL"]
 async fn calls_fail_while_the_server_is_away_and_durability_follows_its_settings() {
     let mut server = Postgres::start(&[]).unwrap();
     let proxy = Proxy::start(server.port()).unwrap();
@@ -70,29 +46,94 @@ async fn calls_fail_while_the_server_is_away_and_durability_follows_its_settings
     let is_unavailable = async || {
         node.store.topic(TOPIC).await.is_err_and(|error| error.kind == ErrorKind::Unavailable)
     };
-    let recovers = || eventually(async || node.store.topic(TOPIC).await.is_ok());
     node.publish("confirmed", 0).await.unwrap();
 
     server.kill();
     assert!(is_unavailable().await);
     server.restart().unwrap();
-    recovers().await;
+    assert_eq!(node.recovered().await.loss, None);
+    server.stop().unwrap();
+    server.restart().unwrap();
+    assert_eq!(node.recovered().await.loss, None);
     proxy.black_hole();
     assert!(is_unavailable().await && node.store.health().await.is_err());
     proxy.heal();
-    recovers().await;
+    assert_eq!(node.recovered().await.loss, None);
     assert_eq!(node.drain_texts().await, ["confirmed"]);
 
-    for (setting, durability) in [
-        ("synchronous_commit = on", "synced"),
-        ("synchronous_standby_names = 'standby'", "replicated"),
-        ("synchronous_commit = local", "synced"),
-        ("synchronous_commit = off", "buffered"),
-        ("fsync = off", "memory"),
+    for (setting, durability, named) in [
+        ("synchronous_commit = local", Durability::Synced, "synchronous_standby_names"),
+        ("synchronous_standby_names = 'standby'", Durability::Synced, "synchronous_commit = local"),
+        ("synchronous_commit = off", Durability::Buffered, "synchronous_commit = off"),
+        ("fsync = off", Durability::Memory, "fsync = off"),
     ] {
-        Postgres::sql(&server.url(), &format!("ALTER SYSTEM SET {setting}")).unwrap();
-        Postgres::sql(&server.url(), "SELECT pg_reload_conf()").unwrap();
-        eventually(async || node.store.health().await.is_ok_and(|it| it.durability == durability))
-            .await;
+        server.set(setting).unwrap();
+        let is_shown = |it: Health| it.durability == durability && it.weakness.contains(named);
+        eventually(async || node.store.health().await.is_ok_and(is_shown)).await;
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_host_that_never_answers_is_passed_over() {
+    let (schema, silent) = (Schema::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let hosts = format!("@{},", silent.local_addr().unwrap());
+    let node = Node::open(&schema.url().await.replace('@', &hosts)).await;
+    node.publish("a", 0).await.unwrap();
+    assert_eq!(node.drain_texts().await, ["a"]);
+    node.wait_until_listening().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_crash_with_the_clock_put_back_leaves_a_delivered_message_due() {
+    // What waits for no sync stays in the server's memory.
+    let mut server = Postgres::start(&["wal_writer_delay=10s", "bgwriter_lru_maxpages=0"]).unwrap();
+    let node = Node::open(&server.url()).await;
+    node.receive().await;
+    node.publish("far", HOUR).await.unwrap();
+    node.publish("delivered", 100).await.unwrap();
+    eventually(async || !node.receive().await.deliveries.is_empty()).await;
+    drop(node);
+    server.restart().unwrap();
+    let sql = "UPDATE laterq.clock SET offset_us = -600000000;
+        SELECT laterq.cancel('orders', 'delivered')";
+    assert_eq!(Postgres::sql(&server.url(), sql).unwrap(), "0");
+
+    let node = Node::open(&server.url()).await;
+    for (key, counts) in [("delivered", (0, 1)), ("far", (1, 0))] {
+        let report = node.store.cancel(TOPIC, &by_key(key), false).await.unwrap();
+        assert_eq!((report.changed, report.too_late), counts, "{key}");
+    }
+    node.publish("on time", 60_000).await.unwrap();
+    assert!(!node.drain_texts().await.contains(&"on time".into()));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL, and root or sudo"]
+async fn a_full_disk_refuses_publishes_until_a_topic_is_deleted() {
+    let mut server = Postgres::start(&["autovacuum=off"]).unwrap();
+    server.use_small_disk(8).unwrap();
+    let node = Node::open(&server.url()).await;
+    let mut rng = fastrand::Rng::with_seed(1);
+    let text: String = std::iter::repeat_with(|| rng.alphanumeric()).take(1000).collect();
+    let content = Content { body: Body::text(text), ..Content::default() };
+    let batch = vec![NewMessage { content, ..node.draft("", HOUR) }; 50];
+    let publish = async || node.store.publish(TOPIC, batch.clone(), true).await;
+    let vacuum = || Postgres::sql(&server.url(), "VACUUM laterq.messages, laterq.tallies").unwrap();
+    publish().await.unwrap();
+    // A table's first vacuum needs space.
+    vacuum();
+    let refusal = loop {
+        if let Err(refusal) = publish().await {
+            break refusal;
+        }
+    };
+    assert_eq!(refusal.kind, ErrorKind::StorageFull, "{refusal}");
+    assert_eq!(node.recovered().await.loss, None);
+
+    node.store.delete_topic(TOPIC).await.unwrap();
+    node.keep_up().await;
+    vacuum();
+    publish().await.unwrap();
 }

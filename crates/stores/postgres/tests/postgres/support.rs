@@ -17,14 +17,41 @@ pub const HOUR: i64 = 3_600_000;
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
-/// A database of this run's own, whose commits wait for no sync.
-pub static DATABASE_URL: LazyLock<String> = LazyLock::new(|| {
+/// A database of this run's own.
+pub static DATABASE_URL: LazyLock<String> = LazyLock::new(new_database);
+
+/// The URL of an empty one on the shared server.
+pub fn new_database() -> String {
     let server = shared_url("POSTGRES_URL").unwrap();
     let name = format!("store_tests_{}", fastrand::u32(..));
     Postgres::sql(&server, &format!("CREATE DATABASE {name}")).unwrap();
-    Postgres::sql(&server, &format!("ALTER DATABASE {name} SET synchronous_commit = off")).unwrap();
     format!("{}/{name}", server.rsplit_once('/').unwrap().0)
-});
+}
+
+/// Only sessions that start afterwards have it.
+pub fn set_for_database(url: &str, setting: &str) {
+    let name = url.rsplit_once('/').unwrap().1;
+    let sql = format!("SET transaction_read_only = off; ALTER DATABASE {name} SET {setting}");
+    Postgres::sql(url, &sql).unwrap();
+}
+
+/// Has the nodes open new sessions.
+pub fn end_sessions(url: &str) {
+    let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE datname = current_database() AND application_name = 'laterq'";
+    Postgres::sql(url, sql).unwrap();
+}
+
+/// The URL of `first`, with `second` as a further host.
+pub fn url_of_either(first: &Postgres, second: &Postgres) -> String {
+    let [first_port, second_port] = [first, second].map(Postgres::port);
+    let port = format!(":{first_port}/");
+    first.url().replace(&port, &format!(":{first_port},127.0.0.1:{second_port}/"))
+}
+
+pub fn by_key(key: &str) -> Selection {
+    Selection { by: SelectBy::Keys(vec![key.into()]), tag: None }
+}
 
 /// An empty store. Emptying a schema is much quicker than creating one, so they are reused.
 pub struct Schema {
@@ -42,7 +69,7 @@ impl Schema {
 
     pub async fn url(&self) -> String {
         let tables = "clock topics lines messages first_answers groups cursors deliveries ledgers \
-                      minutes tallies marks finishes schedules inbox";
+                      minutes tallies marks finishes schedules inbox checkpoints errors totals";
         let name = &self.name;
         let deletes = tables.split(' ').map(|table| format!("DELETE FROM {name}.{table};"));
         let sql = format!(
@@ -105,7 +132,7 @@ impl Node {
     }
 
     pub async fn receive(&self) -> Received {
-        let request = Receive { max: 1000, lease_ms: None, create: true };
+        let request = Receive { create: true, ..Receive::up_to(1000) };
         self.store.receive(TOPIC, "workers", request).await.unwrap()
     }
 
@@ -136,11 +163,23 @@ impl Node {
     pub async fn wait_until_listening(&self) {
         eventually(async || {
             let asked_at = self.store.now().millis();
-            let request = Receive { max: 1, lease_ms: None, create: true };
+            let request = Receive { create: true, ..Receive::up_to(1) };
             let next_at = self.store.receive("idle", "idle", request).await.unwrap().next_at;
             next_at.unwrap() > self.store.now().millis().max(asked_at + 4_000)
         })
         .await;
+    }
+
+    /// Waits until calls succeed, and gives the node's health then.
+    pub async fn recovered(&self) -> Health {
+        let page = PageRequest::first(1);
+        eventually(async || self.store.topics(&page).await.is_ok()).await;
+        self.store.health().await.unwrap()
+    }
+
+    pub async fn expect_outage(&self, cause: &str) {
+        eventually(async || self.store.health().await.is_err_and(|it| it.detail.contains(cause)))
+            .await;
     }
 
     pub fn forget_wakes(&self) {

@@ -4,16 +4,17 @@
 local catch_up = require('catch_up')
 local groups = require('group')
 local open = require('open')
-local place = require('place')
+local position = require('position')
 local ready = require('ready')
 local record = require('record')
 local serve = require('serve')
 local shard = require('shard')
 
 local function ready_since(at)
-  if place.time(at) <= shard.now then return place.time(at) end
-  -- The clock was put back, so the place lies ahead of it.
-  local message = record.load(place.serial(at))
+  if position.time(at) <= shard.now then return position.time(at) end
+  -- The clock was put back, so the position lies ahead of it.
+  local message = record.load(position.serial(at))
+  if not message then return shard.now end
   local due_at, created_at = struct.unpack('>i8i8', message.text, message.start)
   return math.max(due_at, created_at)
 end
@@ -22,7 +23,7 @@ local function count(group)
   local now, queues, first = shard.now, shard.queues, ready.ahead(group, 1)[1]
   local repeats = queues:size(open.queue(group, open.REPEAT))
   local ready_again = repeats > 0 and queues:size(open.queue(group, open.REPEAT, now)) or 0
-  local ahead = first and shard.line:size(group.cursor, shard.frontier()) or 0
+  local ahead = first and shard.timeline:size(group.cursor, shard.frontier()) or 0
   local oldest = math.min(
     now,
     first and ready_since(first) or now,
@@ -40,5 +41,5 @@ return serve(function(name)
     if not catch_up.group(group) then return nil, 'again' end
     counts[index] = count(group)
   end
-  return { shard.line:size(shard.frontier(), place.PAST_LAST), counts }
+  return { shard.timeline:size(shard.frontier(), position.PAST_LAST), counts }
 end)

@@ -1,5 +1,6 @@
--- Lists a group's dead letters in line order from a place on.
+-- Lists a group's dead letters in timeline order from a position on.
 
+local delivery = require('delivery')
 local open = require('open')
 local page = require('page')
 local serve_group = require('serve_group')
@@ -9,6 +10,8 @@ return serve_group(function(group, from, limit, room)
   local start, to = open.queue(group, open.DEAD)
   return page(shard.queues:range(start .. from, to, limit), limit, room, function(message)
     local held = open.peek(group, message.serial)
-    return { message.text, { held.reason, held.attempt, held.error or false, held.at } }
+    local error = open.error(group, message.serial, held)
+    local death = { delivery.dead_reason(held), held.attempt, error, held.at }
+    return { message.text, death }, error and #error
   end)
 end)

@@ -1,36 +1,37 @@
--- Makes a shard follow one version of its topic's definition: see `orders` in `definition.rs`.
+-- Makes a shard follow one version of its topic's definition: see `for_shards` in `definition.rs`.
 -- Without a definition the topic is deleted. An older version than the shard's changes nothing.
 --
 -- `cleared` is the version at which an earlier topic of this name was deleted.
 
 local catch_up = require('catch_up')
 local groups = require('group')
-local line = require('line')
-local place = require('place')
+local position = require('position')
 local shard = require('shard')
+local timeline = require('timeline')
 
 -- A deleted topic remembers its version this long, to turn away an older one that is under way.
+-- Upkeep ends that: a key with an expiry could be evicted.
 local TOMBSTONE_MS = 3600000
 
 local version, cleared, definition = unpack(ARGV, shard.FIRST_ARGUMENT)
 version, cleared = tonumber(version), tonumber(cleared)
 
 local function cursor_at(start)
-  local cursor = start == 'earliest' and place.FIRST
-    or start == 'now' and place.at(shard.meta.watermark) .. shard.next_serial() .. '\0'
-    or place.at(start.at)
-  shard.meta.latest_start = place.later(shard.meta.latest_start, cursor)
+  local cursor = start == 'earliest' and position.FIRST
+    or start == 'now' and position.at(shard.meta.watermark) .. shard.next_serial() .. '\0'
+    or position.at(start.at)
+  shard.meta.latest_start = position.later(shard.meta.latest_start, cursor)
   return cursor
 end
 
-local function follow(group, orders)
-  if group.seek ~= orders.seek then
+local function follow(group, wanted)
+  if group.seek ~= wanted.seek then
     shard.note_skipped(group.cursor)
-    group.furthest = place.later(group.furthest, group.cursor)
-    group.seek, group.cursor, group.is_clearing = orders.seek, cursor_at(orders.start), true
+    group.furthest = position.later(group.furthest, group.cursor)
+    group.seek, group.cursor, group.is_clearing = wanted.seek, cursor_at(wanted.start), true
   end
-  group.is_paused, group.is_changed, group.rules = orders.paused, true, nil
-  shard.state:set(group.rules_field, orders.rules)
+  group.is_paused, group.is_changed, group.rules = wanted.paused, true, nil
+  shard.state:set(group.rules_field, wanted.rules)
   groups.wake_by(group, shard.now)
 end
 
@@ -39,11 +40,11 @@ local function define(topic)
   local known, changed, meta = {}, {}, shard.meta
   local live = groups.load_all()
   for _, group in ipairs(live) do
-    local orders = topic.groups[group.name]
-    if orders and orders.born == group.born then
+    local wanted = topic.groups[group.name]
+    if wanted and wanted.born == group.born then
       known[group.name] = group
-      if orders.seek ~= group.seek or orders.paused ~= group.is_paused
-        or orders.rules ~= shard.state:get(group.rules_field) then
+      if wanted.seek ~= group.seek or wanted.paused ~= group.is_paused
+        or wanted.rules ~= shard.state:get(group.rules_field) then
         -- Leases that have ended did so under the old settings.
         if not catch_up.group(group) then return false end
         table.insert(changed, group)
@@ -51,13 +52,13 @@ local function define(topic)
     end
   end
   for _, group in ipairs(live) do
-    if not known[group.name] then groups.doom(group) end
+    if not known[group.name] then groups.mark_deleted(group) end
   end
-  if not next(known) and next(topic.groups) then shard.note_skipped(place.FIRST) end
-  for name, orders in pairs(topic.groups) do
+  if not next(known) and next(topic.groups) then shard.note_skipped(position.FIRST) end
+  for name, wanted in pairs(topic.groups) do
     if not known[name] then
-      local group = groups.create(name, orders.born, cursor_at(orders.start))
-      group.seek = orders.seek
+      local group = groups.create(name, wanted.born, cursor_at(wanted.start))
+      group.seek = wanted.seek
       table.insert(changed, group)
     end
   end
@@ -74,16 +75,20 @@ local meta = shard.read_meta()
 if meta and meta.version > version then return { 'ok', false } end
 local is_live = meta and meta.born and meta.born > cleared and definition
 if not is_live then
-  shard.erase()
+  -- If Redis has evicted the shard's figures, its groups start again on what messages are left.
+  if meta or not definition then shard.erase() else shard.erase_groups() end
   meta = {
     born = definition and version, version = version, watermark = 0, group_number = 0,
-    serial = meta and meta.serial or 0, latest_start = place.FIRST,
+    serial = meta and meta.serial or 0, latest_start = position.FIRST, cleared = cleared,
     -- Ticks are numbered along with versions, so those of the deleted topic are turned away.
     tick = definition and math.max(cleared, meta and meta.tick or 0) or version,
   }
 end
 shard.adopt(meta)
-local is_done = not definition or line.catch_up() and define(cjson.decode(definition))
+local is_done = not definition or timeline.catch_up() and define(cjson.decode(definition))
+if not definition then
+  meta.erase_at = shard.now + TOMBSTONE_MS
+  shard.need_upkeep(meta.erase_at)
+end
 shard.commit()
-if not definition then redis.call('PEXPIRE', shard.state.key, TOMBSTONE_MS) end
 return { is_done and 'ok' or 'again', false }

@@ -1,31 +1,29 @@
--- Leases what is ready: repeats first, then messages from the line.
+-- Leases what is ready: repeats first, then messages from the timeline.
 --
--- With `is_strict` it takes no message that would exceed `room` bytes; otherwise the last one may.
+-- It stops at the first message that would exceed `room` bytes, and gives that one's size.
 -- With `is_paced` the caller has seen to the rate.
 
 local delivery = require('delivery')
 local groups = require('group')
 local open = require('open')
-local place = require('place')
+local position = require('position')
 local ready = require('ready')
 local record = require('record')
 local serve_group = require('serve_group')
 local shard = require('shard')
 
 local STEP = 250
--- How soon a group that holds all the leases it may is asked again.
-local FULL_PAUSE_MS = 100
 
 local Batch = {}
 Batch.__index = Batch
 
 function Batch:is_full()
-  return #self.records >= self.max or self.bytes >= self.room or self.is_closed or shard.is_tired()
+  return #self.records >= self.max or self.unfit_bytes or shard.must_stop()
 end
 
 function Batch:fits(message)
-  self.is_closed = self.is_strict and self.bytes + message.size > self.room
-  return not self.is_closed
+  self.unfit_bytes = self.bytes + message.size > self.room and message.size
+  return not self.unfit_bytes
 end
 
 function Batch:add(message)
@@ -44,29 +42,37 @@ local function is_expired(message)
   return message.expires_ms and shard.now > message.due_at + message.expires_ms
 end
 
+-- Returns whether that made another message ready.
+local function expire(group, serial, held)
+  return delivery.make_dead(group, serial, held, rust.DeadReason.Expired, shard.now)
+end
+
 function Batch:take_repeats()
   local group = self.group
   while not self:is_full() do
-    local limit = math.min(self.max - #self.records, STEP)
+    local limit = math.min(self.max - #self.records, shard.step(STEP))
     local entries = open.list(group, open.REPEAT, limit, shard.now)
     if #entries == 0 then return end
     local serials = record.prefetch(entries)
     open.prefetch(group, serials)
     for _, serial in ipairs(serials) do
       local message, held = record.load(serial), open.load(group, serial)
-      if self:is_full() or not self:fits(message) then return end
-      if held.is_ageless or not is_expired(message) then
+      if self:is_full() then return end
+      if not message then
+        delivery.forget(group, serial, held)
+      elseif held.never_expires or not is_expired(message) then
+        if not self:fits(message) then return end
         table.insert(self.repeats, { held.at, held.next_attempt })
         self:lease(message, held)
-      elseif delivery.bury(group, serial, held, delivery.EXPIRED, shard.now) then
-        -- The heir of its key may stand before the other entries.
+      elseif expire(group, serial, held) then
+        -- The next message of its key may stand before the other entries.
         break
       end
     end
   end
 end
 
--- Whether the group takes the message up; it passes over the others.
+-- Whether the group takes the message up; it skips the others.
 function Batch:wants(message, is_replay)
   local group, serial = self.group, message.serial
   local held = is_replay and open.peek(group, serial)
@@ -81,14 +87,16 @@ end
 
 function Batch:take_up(message)
   local group, serial = self.group, message.serial
-  local expired = is_expired(message)
-  if not expired and not (self.is_ordered and message.key) then
+  local expired, needs_key = is_expired(message), self.is_ordered and message.key
+  local goes_out = not expired and not (needs_key and delivery.is_key_held(group, message.key))
+  if goes_out and not self:fits(message) then return end
+  if goes_out and not needs_key then
     table.insert(self.plain, serial)
     return self:add(message)
   end
   local held = open.new(message)
   if not delivery.ask_for_key(group, serial, held, message.key) then return end
-  if expired then return delivery.bury(group, serial, held, delivery.EXPIRED, shard.now) end
+  if expired then return expire(group, serial, held) end
   self:lease(message, held)
 end
 
@@ -96,8 +104,8 @@ end
 function Batch:take_plain(serials, texts)
   local records, plain, bytes, count = self.records, self.plain, self.bytes, 0
   for index = 1, math.min(#texts, self.max - #records) do
-    local size = record.size_if_plain(texts[index])
-    if not size or bytes + size >= self.room then break end
+    local size = texts[index] and record.size_if_plain(texts[index])
+    if not size or bytes + size > self.room then break end
     records[#records + 1], plain[#plain + 1] = texts[index], serials[index]
     bytes, count = bytes + size, index
   end
@@ -106,32 +114,40 @@ function Batch:take_plain(serials, texts)
   return count
 end
 
--- Gives how many of the places it has passed.
-function Batch:pass(places)
-  local group, serials = self.group, place.serials(places)
+-- Gives how many of the positions the cursor can advance over.
+function Batch:advance(positions)
+  local group, serials = self.group, position.serials(positions)
   local texts = shard.messages:fetch(serials)
   -- Only a replay can come to a message that is open already.
-  local is_replay = place.precedes(group.cursor, group.furthest)
+  local is_replay = position.precedes(group.cursor, group.furthest)
   if is_replay then open.prefetch(group, serials) end
-  local is_choosy = is_replay or self.tags or self.is_ordered
-  for index = 1 + (is_choosy and 0 or self:take_plain(serials, texts)), #serials do
-    local message = not self:is_full() and record.load(serials[index], texts[index])
-    if not message or not self:fits(message) then return index - 1 end
-    if self:wants(message, is_replay) then self:take_up(message) end
+  local reads_each = is_replay or self.tags or self.is_ordered
+  for index = 1 + (reads_each and 0 or self:take_plain(serials, texts)), #serials do
+    if self:is_full() then return index - 1 end
+    local message = record.load(serials[index], texts[index])
+    if not message then
+      shard.timeline:set(positions[index], false)
+      shard.spend(1)
+    elseif self:wants(message, is_replay) then
+      self:take_up(message)
+    end
+    if self.unfit_bytes then return index - 1 end
   end
   return #serials
 end
 
-function Batch:take_from_line()
-  local group, all_passed = self.group, 0
+function Batch:take_from_timeline()
+  local group, all_advanced = self.group, 0
   while not self:is_full() do
-    -- The more it has had to pass over, the further it looks ahead.
-    local limit = math.min(math.max(self.max, all_passed) - #self.records, STEP)
-    local places = ready.ahead(group, limit)
-    local passed = self:pass(places)
-    if passed > 0 then group.cursor, group.is_changed = place.after(places[passed]), true end
-    if #places < limit then break end
-    all_passed = all_passed + passed
+    -- The more it has had to skip, the further it looks ahead.
+    local limit = math.min(math.max(self.max, all_advanced) - #self.records, shard.step(STEP))
+    local positions = ready.ahead(group, limit)
+    local advanced = self:advance(positions)
+    if advanced > 0 then
+      group.cursor, group.is_changed = position.after(positions[advanced]), true
+    end
+    if #positions < limit then break end
+    all_advanced = all_advanced + advanced
   end
   open.lease_plain(group, self.plain, self.timer)
 end
@@ -142,15 +158,15 @@ local function as_set(list)
   return set
 end
 
-return serve_group(function(group, max, lease_ms, room, is_strict, is_paced, most_leases)
-  local function nothing(next_at)
-    return { '', 0, next_at, {}, {}, {} }
+return serve_group(function(group, max, lease_ms, room, lease, is_paced)
+  local function nothing(next_at, unfit_bytes)
+    return { unfit_bytes or false, 0, next_at, {}, {}, {} }
   end
   if group.is_paused then return nothing(false) end
   local rules = groups.rules(group)
   local has_rate = rules.rate and is_paced == '0'
-  max = math.min(max, most_leases - group.leased)
-  if max <= 0 then return nothing(shard.for_nodes(shard.now + FULL_PAUSE_MS)) end
+  max = math.min(max, rust.MAX_LEASES_PER_GROUP - group.leased)
+  if max <= 0 then return nothing(shard.for_nodes(shard.now + rust.FULL_GROUP_PAUSE_MS)) end
   if has_rate then
     local allowance, next_at = ready.allowance(group)
     if allowance == 0 then return nothing(next_at) end
@@ -158,14 +174,16 @@ return serve_group(function(group, max, lease_ms, room, is_strict, is_paced, mos
   end
 
   local batch = setmetatable({
-    group = group, max = max, room = tonumber(room), is_strict = is_strict == '1',
+    group = group, max = max, room = tonumber(room),
     tags = rules.tags and as_set(rules.tags), is_ordered = rules.ordered,
-    timer = open.start_timer(group, shard.after(tonumber(lease_ms) or rules.lease_ms)),
-    bytes = 0, is_closed = false, repeats = {}, records = {}, bodies = {}, plain = {},
+    timer = open.start_timer(group, shard.after(tonumber(lease_ms) or rules.lease_ms), lease),
+    bytes = 0, unfit_bytes = false, repeats = {}, records = {}, bodies = {}, plain = {},
   }, Batch)
   batch:take_repeats()
-  batch:take_from_line()
-  if #batch.records == 0 then return nothing(ready.next_at(group)) end
+  batch:take_from_timeline()
+  if #batch.records == 0 then return nothing(ready.next_at(group), batch.unfit_bytes) end
   if has_rate then ready.spend(group, #batch.records) end
-  return { batch.timer.id, batch.timer.until_at, false, batch.repeats, batch.records, batch.bodies }
+  return {
+    batch.unfit_bytes, batch.timer.until_at, false, batch.repeats, batch.records, batch.bodies,
+  }
 end)

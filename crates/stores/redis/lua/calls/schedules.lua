@@ -40,20 +40,25 @@ function calls.save(topic, id, expected, next_at, valid_from, state, most_schedu
   return 1
 end
 
--- These three give nothing without the topic.
+-- These two give nothing without the topic.
 
 function calls.get(topic, id)
   return redis.call('ZSCORE', catalog.topic_names, topic)
     and { redis.call('HGET', catalog.schedules, id) }
 end
 
-function calls.list(topic, after, limit)
+function calls.list(topic, after, limit, room)
   return redis.call('ZSCORE', catalog.topic_names, topic)
-    and catalog.page(catalog.schedules, catalog.schedule_names, topic .. ' ', after, limit)
+    and catalog.page(catalog.schedules, catalog.schedule_names, topic .. ' ', after, limit, room)
 end
 
-function calls.delete(topic, id)
-  return redis.call('ZSCORE', catalog.topic_names, topic) and catalog.remove_schedule(id)
+-- Gives the revision that was stored, or 0, and whether the topic exists. The schedule is deleted
+-- unless another revision is `expected`.
+function calls.delete(topic, id, expected)
+  local stored = redis.call('HGET', catalog.schedules, id)
+  local revision = stored and struct.unpack('>I7', stored) or 0
+  if expected == '' or revision == tonumber(expected) then catalog.remove_schedule(id) end
+  return { revision, redis.call('ZSCORE', catalog.topic_names, topic) and true }
 end
 
 -- Gives the schedules that need the engine, and the earliest next tick.
@@ -66,8 +71,9 @@ function calls.due(now, limit)
   for _, id in ipairs(invalid) do
     if not is_listed[id] and #ids < tonumber(limit) then table.insert(ids, id) end
   end
+  local items = catalog.fetch(catalog.schedules, ids, catalog.remove_schedule)
   local earliest = redis.call('ZRANGE', catalog.schedule_times, 0, 0, 'WITHSCORES')[2]
-  return { catalog.fetch(catalog.schedules, ids), tonumber(earliest) or false }
+  return { items, tonumber(earliest) or false }
 end
 
 function calls.read_outbox(shard, limit)

@@ -1,17 +1,17 @@
 -- Settles the receipts, each a message's serial and then that of its lease.
 --
--- Gives the positions of the stale ones, from 0.
+-- Gives how many it has come to, and the indexes of the stale ones among them, from 0.
 
 local delivery = require('delivery')
 local groups = require('group')
 local open = require('open')
-local place = require('place')
+local position = require('position')
 local serve_group = require('serve_group')
 local shard = require('shard')
 
 local function settlement(group, how, duration_ms, error)
-  if how == 'ack' then return delivery.finish end
-  if how == 'extend' then
+  if how == rust.SettleKind.Ack then return delivery.finish end
+  if how == rust.SettleKind.Extend then
     local timer = open.start_timer(group, shard.after(duration_ms or groups.rules(group).lease_ms))
     return function(_, serial, held)
       if held.stage ~= open.LEASED or timer.until_at < held.at then
@@ -21,12 +21,12 @@ local function settlement(group, how, duration_ms, error)
     end
   end
   return function(_, serial, held)
-    held.receipt, held.error = nil, error or held.error
-    if how == 'snooze' then
-      held.next_attempt = held.attempt
-      delivery.repeat_at(group, serial, held, shard.after(duration_ms))
-    elseif how == 'reject' then
-      delivery.bury(group, serial, held, delivery.REJECTED, shard.now)
+    held.receipt = nil
+    if error then open.set_error(group, serial, held, error) end
+    if how == rust.SettleKind.Snooze then
+      delivery.snooze(group, serial, held, duration_ms)
+    elseif how == rust.SettleKind.Reject then
+      delivery.make_dead(group, serial, held, rust.DeadReason.Rejected, shard.now)
     else
       delivery.fail(group, serial, held, duration_ms)
     end
@@ -34,21 +34,25 @@ local function settlement(group, how, duration_ms, error)
 end
 
 return serve_group(function(group, how, duration_ms, has_error, error, receipts)
-  local serials, leases, positions, stale, width = {}, {}, {}, {}, 2 * place.SERIAL_BYTES
-  for index = 1, #receipts / width do
+  local serials, leases, indexes, stale, width = {}, {}, {}, {}, 2 * position.SERIAL_BYTES
+  local count = #receipts / width
+  how = tonumber(how)
+  -- An ack reads no record.
+  if how ~= rust.SettleKind.Ack then count = math.min(count, shard.step(count)) end
+  for index = 1, count do
     serials[index], leases[index] = struct.unpack('c7c7', receipts, (index - 1) * width + 1)
   end
-  if how == 'ack' then
-    positions = open.finish_plain(group, serials, leases)
+  if how == rust.SettleKind.Ack then
+    indexes = open.finish_plain(group, serials, leases)
   else
-    for index = 1, #serials do positions[index] = index end
+    for index = 1, #serials do indexes[index] = index end
     shard.messages:prefetch(serials)
   end
-  if #positions == 0 then return stale end
+  if #indexes == 0 then return { count, stale } end
 
   open.prefetch(group, serials)
   local settle = settlement(group, how, tonumber(duration_ms), has_error == '1' and error)
-  for _, index in ipairs(positions) do
+  for _, index in ipairs(indexes) do
     local held = open.load(group, serials[index])
     if held and held.receipt == leases[index] then
       settle(group, serials[index], held)
@@ -56,5 +60,5 @@ return serve_group(function(group, how, duration_ms, has_error, error, receipts)
       table.insert(stale, index - 1)
     end
   end
-  return stale
+  return { count, stale }
 end)

@@ -6,7 +6,8 @@
 local catalog = require('catalog')
 
 local VERSIONS = '>I7I7'
-local SCHEDULES_PER_CALL = 500
+local NAMES_PER_CALL = 500
+local FIRST_DELETED_GROUP = 8
 
 local calls = {}
 
@@ -29,14 +30,28 @@ local function exists(name)
   return redis.call('ZSCORE', catalog.topic_names, name)
 end
 
--- Creates the store with these terms if there is none. Gives its terms and the time.
-function calls.greet(format, shards, test_clock)
+-- The first members of a set whose names begin with a topic's.
+local function some_of(set, topic)
+  return redis.call('ZRANGEBYLEX', set, '(' .. topic .. ' ', '(' .. topic .. ' \255', 'LIMIT', 0,
+    NAMES_PER_CALL)
+end
+
+-- Creates the store with these properties if there is none. Gives its properties and the time.
+function calls.open(format, shards, test_clock)
   if redis.call('HEXISTS', catalog.meta, 'format') == 0 then
     redis.call('HSET', catalog.meta, 'format', format, 'shards', shards, 'test_clock', test_clock,
       'offset_micros', 0)
   end
-  local terms = redis.call('HMGET', catalog.meta, 'format', 'shards', 'test_clock', 'offset_micros')
-  return { terms, redis.call('TIME') }
+  local found = redis.call('HMGET', catalog.meta, 'format', 'shards', 'test_clock', 'offset_micros')
+  return { found, redis.call('TIME') }
+end
+
+-- Shards and definitions take the new format as they are written.
+function calls.upgrade(format)
+  local stored = tonumber(redis.call('HGET', catalog.meta, 'format'))
+  if stored and stored < tonumber(format) then
+    redis.call('HSET', catalog.meta, 'format', format)
+  end
 end
 
 function calls.move_clock(step_micros)
@@ -45,15 +60,21 @@ function calls.move_clock(step_micros)
   return redis.call('HGET', catalog.meta, 'offset_micros')
 end
 
-function calls.get(name)
-  return redis.call('HGET', catalog.topics, name)
+-- Gives the entry, whether it is unsettled, and whether a group of this name was ever deleted.
+function calls.get(name, group)
+  return {
+    redis.call('HGET', catalog.topics, name),
+    redis.call('SISMEMBER', catalog.unsettled, name),
+    redis.call('ZSCORE', catalog.deleted_groups, name .. ' ' .. group) and true,
+  }
 end
 
-function calls.list(after, limit)
-  return catalog.page(catalog.topics, catalog.topic_names, '', after, limit)
+function calls.list(after, limit, room)
+  return catalog.page(catalog.topics, catalog.topic_names, '', after, limit, room)
 end
 
 -- Gives what it has stored, 0 if the version is not `expected`, or -1 if there are too many topics.
+-- After these arguments come the groups that it deletes.
 function calls.put(name, expected, definition, most_topics, look_again_at)
   local version, cleared = versions(name)
   if version ~= tonumber(expected) then return 0 end
@@ -61,16 +82,21 @@ function calls.put(name, expected, definition, most_topics, look_again_at)
     if redis.call('ZCARD', catalog.topic_names) >= tonumber(most_topics) then return -1 end
     redis.call('ZADD', catalog.topic_names, 0, name)
   end
+  for index = FIRST_DELETED_GROUP, #ARGV do
+    redis.call('ZADD', catalog.deleted_groups, 0, name .. ' ' .. ARGV[index])
+  end
   return store(name, catalog.reserve(1), cleared, definition, look_again_at)
 end
 
--- Gives what it has stored, 0 if it takes another call, or -1 if there is no such topic.
-function calls.delete(name, look_again_at)
-  if not exists(name) then return -1 end
-  local schedules = redis.call('ZRANGEBYLEX', catalog.schedule_names, '(' .. name .. ' ',
-    '(' .. name .. ' \255', 'LIMIT', 0, SCHEDULES_PER_CALL)
+-- Gives what it has stored, or 0 if the version is not `expected` or it takes another call.
+function calls.delete(name, expected, look_again_at)
+  if versions(name) ~= tonumber(expected) then return 0 end
+  local schedules = some_of(catalog.schedule_names, name)
   for _, id in ipairs(schedules) do catalog.remove_schedule(id) end
-  if #schedules == SCHEDULES_PER_CALL then return 0 end
+  if #schedules == NAMES_PER_CALL then return 0 end
+  local groups = some_of(catalog.deleted_groups, name)
+  if groups[1] then redis.call('ZREM', catalog.deleted_groups, unpack(groups)) end
+  if #groups == NAMES_PER_CALL then return 0 end
   redis.call('ZREM', catalog.topic_names, name)
   local version = catalog.reserve(1)
   return store(name, version, version, '', look_again_at)
@@ -88,7 +114,8 @@ end
 -- Gives some unsettled topics, and whether any tick waits in the outbox.
 function calls.leftovers(limit)
   local names = redis.call('SRANDMEMBER', catalog.unsettled, limit)
-  return { catalog.fetch(catalog.topics, names), redis.call('EXISTS', catalog.outbox) }
+  local function forget(name) redis.call('SREM', catalog.unsettled, name) end
+  return { catalog.fetch(catalog.topics, names, forget), redis.call('EXISTS', catalog.outbox) }
 end
 
 return catalog.serve(calls)

@@ -1,21 +1,24 @@
 -- One step of giving space back, after which the shard's agenda says when the next is needed.
+--
+-- Gives the names of the checkpoints whose last save is unfinished.
 
 local catch_up = require('catch_up')
 local groups = require('group')
-local line = require('line')
 local open = require('open')
-local place = require('place')
+local position = require('position')
 local record = require('record')
 local serve = require('serve')
 local shard = require('shard')
+local timeline = require('timeline')
 
 local STEP = 500
 -- How often to look while every group starts in the future, and so skips what falls due.
 local SKIPPING_PAUSE_MS = 60000
+local UNFINISHED_PAUSE_MS = 5000
 
 -- This and the next return false if there is more to do at once.
-local function clear(live, doomed)
-  for _, group in ipairs(doomed) do
+local function clear(live, deleted)
+  for _, group in ipairs(deleted) do
     if not catch_up.clear(group, true) then return false end
     groups.erase(group)
   end
@@ -28,11 +31,12 @@ end
 local function note_skipped(slowest)
   local meta, frontier = shard.meta, shard.frontier()
   if not meta.skipped_from then return true end
-  local places = shard.line:range(meta.skipped_from, place.earlier(slowest, frontier), STEP)
-  for _, at in ipairs(places) do shard.note_finished(place.serial(at)) end
-  if #places > 0 then meta.skipped_from = place.after(places[#places]) end
-  if #places == STEP then return false end
-  if place.precedes(frontier, slowest) then
+  local to = position.earlier(slowest, frontier)
+  local positions = shard.timeline:range(meta.skipped_from, to, STEP)
+  for _, at in ipairs(positions) do shard.note_finished(position.serial(at)) end
+  if #positions > 0 then meta.skipped_from = position.after(positions[#positions]) end
+  if #positions == STEP then return false end
+  if position.precedes(frontier, slowest) then
     shard.need_upkeep(shard.now + SKIPPING_PAUSE_MS)
   else
     meta.skipped_from = nil
@@ -49,7 +53,7 @@ end
 
 -- A message that a group still needs only loses its note: finishing it makes another.
 local function remove_outlived(live, slowest)
-  local limit = math.ceil(STEP / math.max(#live / 8, 1))
+  local limit = shard.step(math.ceil(STEP / math.max(#live / 8, 1)))
   local serials = shard.finished:up_to(shard.now - shard.meta.retention_ms, limit)
   local outlived, keys = {}, {}
   shard.messages:prefetch(serials)
@@ -58,13 +62,13 @@ local function remove_outlived(live, slowest)
     local message = record.load(serial)
     shard.finished:set(serial, false)
     if message and (message.is_cancelled
-      or place.precedes(message.place, slowest) and not is_held(live, serial)) then
+      or position.precedes(message.position, slowest) and not is_held(live, serial)) then
       table.insert(outlived, message)
       if message.key then table.insert(keys, message.key) end
     end
   end
   shard.keys:prefetch(keys)
-  for _, message in ipairs(outlived) do line.remove(message) end
+  for _, message in ipairs(outlived) do timeline.remove(message) end
 end
 
 local function forget_dedup_ids()
@@ -79,13 +83,23 @@ local function plan(times, kept_ms)
   if earliest then shard.need_upkeep(earliest + kept_ms) end
 end
 
-local reply = serve(function()
-  local live, doomed = groups.load_all()
-  -- Without a group nothing has been passed.
-  local slowest = live[1] and live[1].cursor or place.FIRST
-  for _, group in ipairs(live) do slowest = place.earlier(slowest, group.cursor) end
+local function forget_deleted_topic()
+  local meta = shard.read_meta()
+  if not meta or not meta.erase_at then return shard.leave_agenda() end
+  shard.adopt(meta)
+  if shard.now >= meta.erase_at then return shard.erase() end
   shard.forget_upkeep()
-  if clear(live, doomed) and note_skipped(slowest) then
+  shard.need_upkeep(meta.erase_at)
+  shard.commit()
+end
+
+local reply = serve(function()
+  local live, deleted = groups.load_all()
+  -- Without a group nothing is finished.
+  local slowest = live[1] and live[1].cursor or position.FIRST
+  for _, group in ipairs(live) do slowest = position.earlier(slowest, group.cursor) end
+  shard.forget_upkeep()
+  if clear(live, deleted) and note_skipped(slowest) then
     remove_outlived(live, slowest)
   else
     shard.need_upkeep(shard.now)
@@ -93,6 +107,12 @@ local reply = serve(function()
   forget_dedup_ids()
   plan(shard.finished, shard.meta.retention_ms)
   plan(shard.dedup_times, shard.meta.dedup_window_ms)
+  local is_empty = shard.timeline:size(position.FIRST, position.PAST_LAST) == 0
+  if is_empty and not shard.finished:earliest() then shard.meta.widest = nil end
+  local unfinished = {}
+  for name in pairs(shard.meta.unfinished or {}) do table.insert(unfinished, name) end
+  if unfinished[1] then shard.need_upkeep(shard.now + UNFINISHED_PAUSE_MS) end
+  return unfinished
 end)
-if reply[1] == 'missing' then shard.leave_agenda() end
+if reply[1] == 'missing' then forget_deleted_topic() end
 return reply

@@ -11,6 +11,7 @@ local catalog = {
   schedule_validity = KEYS[8],
   outbox = KEYS[9],
   ticks = KEYS[10],
+  deleted_groups = KEYS[11],
 }
 
 -- A page takes no further item once it holds this much.
@@ -26,28 +27,33 @@ function catalog.reserve(count)
   return first
 end
 
-function catalog.wake(line)
-  redis.call('PUBLISH', ARGV[1], line)
+function catalog.wake(text)
+  redis.call('PUBLISH', ARGV[1], text)
 end
 
--- Gives pairs of a name and its value in `hash`, as many as fit a page.
-function catalog.fetch(hash, names)
+-- Gives pairs of a name and its value in `hash`, as many as fit a page and any `room`, and whether
+-- that leaves some out. `forget` is called for a name whose value Redis has evicted.
+function catalog.fetch(hash, names, forget, room)
   local items, bytes = {}, 0
-  for index, name in ipairs(names) do
-    if bytes >= PAGE_BYTES then break end
+  room = math.min(tonumber(room) or PAGE_BYTES, PAGE_BYTES)
+  for _, name in ipairs(names) do
+    if items[1] and bytes >= room then return items, true end
     local value = redis.call('HGET', hash, name)
-    items[index], bytes = { name, value }, bytes + #value
+    if value then items[#items + 1], bytes = { name, value }, bytes + #value else forget(name) end
   end
-  return items
+  return items, false
 end
 
 -- Gives the pairs after `after` whose names begin with `prefix`, and whether there are more.
-function catalog.page(hash, names, prefix, after, limit)
+function catalog.page(hash, names, prefix, after, limit, room)
   local listed =
     redis.call('ZRANGEBYLEX', names, '(' .. prefix .. after, '(' .. prefix .. '\255', 'LIMIT', 0,
       limit + 1)
-  local items = catalog.fetch(hash, { unpack(listed, 1, math.min(#listed, limit)) })
-  return { items, #items < #listed }
+  local has_more = #listed > tonumber(limit)
+  listed[limit + 1] = nil
+  local function forget(name) redis.call('ZREM', names, name) end
+  local items, is_cut = catalog.fetch(hash, listed, forget, room)
+  return { items, has_more or is_cut }
 end
 
 function catalog.remove_schedule(id)

@@ -3,11 +3,9 @@
 local delivery = require('delivery')
 local groups = require('group')
 local open = require('open')
-local place = require('place')
+local position = require('position')
 local shard = require('shard')
 
-local CLOCK_SLACK_MS = 60000
-local LEASE_ENDED = 'the lease ended'
 local STEP = 100
 
 local catch_up = {}
@@ -17,7 +15,7 @@ local function drain(group, from, to, visit)
   repeat
     local entries = shard.queues:range(from, to, STEP)
     for _, entry in ipairs(entries) do
-      if shard.is_tired() then return false end
+      if shard.must_stop() then return false end
       open.visit(group, entry, visit)
     end
   until #entries < STEP
@@ -40,9 +38,9 @@ local function rewind(group)
   repeat
     local entries = shard.queues:range(group.rewind_from, to, STEP)
     for _, entry in ipairs(entries) do
-      if shard.is_tired() then return end
+      if shard.must_stop() then return end
       open.visit(group, entry, restart)
-      group.rewind_from = place.after(entry)
+      group.rewind_from = position.after(entry)
     end
   until #entries < STEP
   group.rewind_from = false
@@ -69,7 +67,7 @@ end
 function catch_up.group(group)
   local now = shard.now
   if group.is_clearing and not catch_up.clear(group, false) then return false end
-  if now + CLOCK_SLACK_MS < group.latest then
+  if now + rust.CLOCK_SLACK_MS < group.latest then
     group.latest, group.rewind_from = now, open.queue(group, open.LEASED)
   end
   group.latest = math.max(group.latest, now)
@@ -81,7 +79,7 @@ function catch_up.group(group)
   if group.leased == 0 then return true end
   local from, to = open.queue(group, open.LEASED, now)
   return drain(group, from, to, function(serial, held)
-    held.error = LEASE_ENDED
+    open.set_error(group, serial, held, rust.LEASE_ENDED)
     delivery.fail(group, serial, held, nil, held.at)
   end)
 end

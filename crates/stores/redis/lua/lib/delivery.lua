@@ -2,10 +2,10 @@
 
 local groups = require('group')
 local open = require('open')
-local place = require('place')
+local position = require('position')
 local shard = require('shard')
 
-local delivery = { ATTEMPTS = 1, REJECTED = 2, EXPIRED = 3 }
+local delivery = {}
 
 function delivery.holder_field(group, key)
   return 'k' .. group.prefix .. key
@@ -16,16 +16,24 @@ function delivery.repeat_at(group, serial, held, at)
   groups.wake_by(group, at)
 end
 
+function delivery.snooze(group, serial, held, delay_ms)
+  held.receipt, held.next_attempt = nil, held.attempt
+  delivery.repeat_at(group, serial, held, shard.after(delay_ms))
+end
+
+function delivery.is_key_held(group, key)
+  return shard.state:get(delivery.holder_field(group, key))
+end
+
 -- Takes the key for a message, or queues the message behind it. Returns whether it may go out.
 function delivery.ask_for_key(group, serial, held, key)
   if not key or not groups.rules(group).ordered then return true end
-  local field = delivery.holder_field(group, key)
   held.key = key
-  if shard.state:get(field) then
+  if delivery.is_key_held(group, key) then
     open.enter(group, serial, held, open.BEHIND_KEY)
     return false
   end
-  shard.state:set(field, '')
+  shard.state:set(delivery.holder_field(group, key), '')
   held.holds_key = true
   return true
 end
@@ -34,32 +42,38 @@ end
 local function release_key(group, held)
   if not held.holds_key then return false end
   held.holds_key = nil
-  local from = group.prefix .. open.BEHIND_KEY .. place.of_key(held.key)
-  local entry = group.behind > 0 and shard.queues:range(from, from .. place.PAST_LAST, 1)[1]
+  local from = group.prefix .. open.BEHIND_KEY .. position.of_key(held.key)
+  local entry = group.behind > 0 and shard.queues:range(from, from .. position.PAST_LAST, 1)[1]
   if not entry then
     shard.state:set(delivery.holder_field(group, held.key), false)
     return false
   end
-  open.visit(group, entry, function(serial, heir)
-    heir.holds_key = true
-    delivery.repeat_at(group, serial, heir, math.min(place.time(heir.place), shard.now))
+  open.visit(group, entry, function(serial, successor)
+    successor.holds_key = true
+    local at = math.min(position.time(successor.position), shard.now)
+    delivery.repeat_at(group, serial, successor, at)
   end)
   return true
 end
 
 -- Returns whether that made another message ready.
-function delivery.bury(group, serial, held, reason, at)
-  local has_heir = release_key(group, held)
-  held.receipt, held.reason = nil, reason
+function delivery.make_dead(group, serial, held, reason, at)
+  local has_successor = release_key(group, held)
+  held.receipt, held.reason = nil, reason + 1
   open.enter(group, serial, held, open.DEAD, at)
-  return has_heir
+  return has_successor
+end
+
+-- Stored reasons count from 1.
+function delivery.dead_reason(held)
+  return held.reason - 1
 end
 
 -- `ended_at` is the end of the lease, if that is what failed.
 function delivery.fail(group, serial, held, asked_ms, ended_at)
   local rules = groups.rules(group)
   if held.attempt >= rules.max_attempts then
-    return delivery.bury(group, serial, held, delivery.ATTEMPTS, ended_at or shard.now)
+    return delivery.make_dead(group, serial, held, rust.DeadReason.Attempts, ended_at or shard.now)
   end
   local backoff_ms = rules.backoff_ms[math.min(held.attempt, #rules.backoff_ms)] or 0
   local delay_ms = asked_ms or backoff_ms + math.floor(backoff_ms * rules.jitter * math.random())
@@ -73,7 +87,7 @@ function delivery.forget(group, serial, held)
 end
 
 function delivery.finish(group, serial, held)
-  if not groups.has_passed(group, held.place) then
+  if not groups.is_before_cursor(group, held.position) then
     release_key(group, held)
     held.receipt = nil
     open.enter(group, serial, held, open.DONE)

@@ -1,6 +1,6 @@
--- A group on one shard: a cursor, before which every place has been passed, and what is open.
+-- A group on one shard: a cursor, before which it has taken up every message, and what is open.
 
-local place = require('place')
+local position = require('position')
 local shard = require('shard')
 
 local group = {}
@@ -13,7 +13,7 @@ local FIELDS = {
 }
 
 -- Begins the name of a deleted group until upkeep has cleared it. No other name can.
-group.DOOMED = '~'
+group.DELETED = '~'
 
 local function track(name, self)
   self.name, self.prefix = name, struct.pack('>I4', self.number)
@@ -35,27 +35,28 @@ end
 
 -- Gives the live groups, and the deleted ones.
 function group.load_all()
-  local live, doomed, stored = {}, {}, redis.call('HGETALL', shard.groups.key)
+  local live, deleted, stored = {}, {}, redis.call('HGETALL', shard.groups.key)
   for index = 1, #stored, 2 do
     local name = stored[index]
-    table.insert(name:sub(1, 1) == group.DOOMED and doomed or live, decode(name, stored[index + 1]))
+    local list = name:sub(1, 1) == group.DELETED and deleted or live
+    table.insert(list, decode(name, stored[index + 1]))
   end
-  return live, doomed
+  return live, deleted
 end
 
 function group.create(name, born, cursor)
   local meta = shard.meta
   meta.group_number = meta.group_number + 1
   return track(name, {
-    number = meta.group_number, born = born, cursor = cursor, furthest = place.FIRST,
+    number = meta.group_number, born = born, cursor = cursor, furthest = position.FIRST,
     leased = 0, behind = 0, latest = shard.now, is_changed = true,
     tokens = 1, filled_at = shard.now + shard.micros / 1000,
   })
 end
 
-function group.doom(self)
+function group.mark_deleted(self)
   shard.groups:set(self.name, false)
-  self.name, self.is_clearing, self.is_changed = group.DOOMED .. self.number, true, true
+  self.name, self.is_clearing, self.is_changed = group.DELETED .. self.number, true, true
   shard.note_skipped(self.cursor)
 end
 
@@ -71,8 +72,8 @@ function group.rules(self)
   return self.rules
 end
 
-function group.has_passed(self, at)
-  return place.precedes(at, self.cursor)
+function group.is_before_cursor(self, at)
+  return position.precedes(at, self.cursor)
 end
 
 function group.wake_by(self, at)

@@ -3,7 +3,7 @@
 -- Messages that were leased by one call share one timer, and on a first attempt one stored value,
 -- so that the usual receive and ack touch no sorted set for each message.
 
-local place = require('place')
+local position = require('position')
 local record = require('record')
 local shard = require('shard')
 
@@ -12,38 +12,45 @@ local open = {
   BEHIND_KEY = 'b', DEAD = 'd', DONE = 'f', LEASED = 'l', REPEAT = 'r',
 }
 
+-- A longer error has a field of its own, so that leasing the message does not copy it.
+local INLINE_ERROR_BYTES = 256
+
 local state, queues = shard.state, shard.queues
 local timers = {}
 local last_stored, last_decoded
 
 local function encode(self)
   return cmsgpack.pack(self.stage, self.at, self.since, self.attempt, self.next_attempt,
-    self.receipt, self.timer, self.place, self.key, self.holds_key, self.is_ageless, self.reason,
-    self.error)
+    self.receipt, self.timer, self.position, self.key, self.holds_key, self.never_expires,
+    self.reason, self.error, self.has_error_apart)
 end
 
 local function decode(stored)
   local self = {}
   self.stage, self.at, self.since, self.attempt, self.next_attempt, self.receipt, self.timer,
-    self.place, self.key, self.holds_key, self.is_ageless, self.reason, self.error =
-    cmsgpack.unpack(stored)
+    self.position, self.key, self.holds_key, self.never_expires, self.reason, self.error,
+    self.has_error_apart = cmsgpack.unpack(stored)
   return self
 end
 
 local function queue_entry(group, self)
   local stage = self.stage
-  local sort_by = stage == open.REPEAT and place.at(self.at)
-    or stage == open.BEHIND_KEY and place.of_key(self.key) or ''
-  return group.prefix .. stage .. sort_by .. self.place
+  local sort_by = stage == open.REPEAT and position.at(self.at)
+    or stage == open.BEHIND_KEY and position.of_key(self.key) or ''
+  return group.prefix .. stage .. sort_by .. self.position
 end
 
 local function timer_entry(group, until_at, id)
-  return group.prefix .. open.LEASED .. place.at(until_at) .. id
+  return group.prefix .. open.LEASED .. position.at(until_at) .. id
 end
 
 local function decode_shared(stored)
   if stored ~= last_stored then last_stored, last_decoded = stored, decode(stored) end
   return last_decoded
+end
+
+local function error_field(group, serial)
+  return 'e' .. group.prefix .. serial
 end
 
 local function fields_of(group, serials)
@@ -72,17 +79,17 @@ end
 
 -- `serials` are joined in one string.
 local function join(group, timer, serials)
-  local count, pending = #serials / place.SERIAL_BYTES, state:changes()
+  local count, pending = #serials / position.SERIAL_BYTES, state:changes()
   table.insert(timer.serials, serials)
   pending[timer.counter] = (pending[timer.counter] or 0) + count
   group.leased, group.is_changed = group.leased + count, true
 end
 
 function open.new(message)
-  return { place = message.place, attempt = 0, next_attempt = 1 }
+  return { position = message.position, attempt = 0, next_attempt = 1 }
 end
 
--- The result may be shared with other messages, and lack its `place`: it must not be changed.
+-- The result may be shared with other messages, and lack its `position`: it must not be changed.
 function open.peek(group, serial)
   local stored = state:get(group.open_prefix .. serial)
   return stored and decode_shared(stored)
@@ -92,9 +99,25 @@ function open.load(group, serial)
   local stored = state:get(group.open_prefix .. serial)
   if not stored then return nil end
   local self = decode(stored)
-  self.place = self.place or record.load(serial).place
-  shard.spend(1)
+  if not self.position then
+    local message = record.load(serial)
+    self.position = message and message.position or position.at(0) .. serial
+  end
+  shard.spend(1 + #stored / 4096)
   return self
+end
+
+function open.error(group, serial, self)
+  return self.error or self.has_error_apart and state:get(error_field(group, serial)) or false
+end
+
+-- Call this before the message enters its next stage, which stores it.
+function open.set_error(group, serial, self, text)
+  local is_long = #text > INLINE_ERROR_BYTES
+  if is_long or self.has_error_apart then
+    state:set(error_field(group, serial), is_long and text)
+  end
+  self.error, self.has_error_apart = not is_long and text or nil, is_long or nil
 end
 
 function open.prefetch(group, serials)
@@ -113,10 +136,12 @@ end
 function open.remove(group, serial, self)
   leave(group, self, 1)
   state:set(group.open_prefix .. serial, false)
+  if self.has_error_apart then state:set(error_field(group, serial), false) end
 end
 
-function open.start_timer(group, until_at)
-  local id = shard.next_serial()
+-- `id` is given by a node that may have to take the leases back without having seen them.
+function open.start_timer(group, until_at, id)
+  id = id or shard.next_serial()
   local timer = { group = group, id = id, counter = 'n' .. id, until_at = until_at, serials = {} }
   timers[#timers + 1] = timer
   return timer
@@ -145,14 +170,14 @@ function open.lease_plain(group, serials, timer)
 end
 
 -- Finishes the messages that are still as `lease_plain` left them with these leases. Gives the
--- positions of the others.
+-- indexes of the others.
 function open.finish_plain(group, serials, leases)
   local fields, finished, others, counts = fields_of(group, serials), {}, {}, {}
   local values, pending = state:fetch(fields), state:changes()
   for index = 1, #fields do
     local field = fields[index]
     local self = values[index] and pending[field] == nil and decode_shared(values[index])
-    if self and not self.place and self.receipt == leases[index] then
+    if self and not self.position and self.receipt == leases[index] then
       pending[field], finished[#finished + 1] = false, serials[index]
       counts[self] = (counts[self] or 0) + 1
     else
@@ -167,7 +192,7 @@ end
 -- The bounds of the entries of one stage, or of those among them whose time has come by `time`.
 function open.queue(group, stage, time)
   local start = group.prefix .. stage
-  return start, start .. (time and place.at(time + 1) or place.PAST_LAST)
+  return start, start .. (time and position.at(time + 1) or position.PAST_LAST)
 end
 
 function open.list(group, stage, limit, time)
@@ -178,31 +203,39 @@ end
 -- The time of the first entry of `LEASED` or `REPEAT`.
 function open.first_time(group, stage)
   local entry = open.list(group, stage, 1)[1]
-  return entry and place.time(entry, #group.prefix + #stage)
+  return entry and position.time(entry, #group.prefix + #stage)
 end
 
--- Calls `visit(serial, open)` for each message that a queue entry stands for.
-function open.visit(group, entry, visit)
-  local last = place.serial(entry)
-  if entry:sub(#group.prefix + 1, #group.prefix + 1) ~= open.LEASED then
-    return visit(last, open.load(group, last))
-  end
-  local listed, serials, held = state:get('l' .. last), {}, {}
-  for start = 1, #listed, place.SERIAL_BYTES do
-    serials[#serials + 1] = listed:sub(start, start + place.SERIAL_BYTES - 1)
+-- Calls `visit(serial, open)` for each message that is leased under a timer.
+function open.visit_timer(group, id, visit)
+  local listed, serials, held, unlocated = state:get('l' .. id) or '', {}, {}, {}
+  for start = 1, #listed, position.SERIAL_BYTES do
+    serials[#serials + 1] = listed:sub(start, start + position.SERIAL_BYTES - 1)
   end
   shard.spend(#serials / 4)
   open.prefetch(group, serials)
   for _, serial in ipairs(serials) do
     local self = open.peek(group, serial)
-    if self and self.timer == last then held[#held + 1] = serial end
+    if self and self.timer == id then
+      held[#held + 1] = serial
+      if not self.position then unlocated[#unlocated + 1] = serial end
+    end
   end
-  shard.messages:prefetch(held)
+  shard.messages:prefetch(unlocated)
   for _, serial in ipairs(held) do
     -- One call may have extended the same lease twice, and so listed it twice.
     local self = open.load(group, serial)
-    if self and self.timer == last then visit(serial, self) end
+    if self and self.timer == id then visit(serial, self) end
   end
+end
+
+-- Calls `visit(serial, open)` for each message that a queue entry stands for.
+function open.visit(group, entry, visit)
+  local last = position.serial(entry)
+  if entry:sub(#group.prefix + 1, #group.prefix + 1) == open.LEASED then
+    return open.visit_timer(group, last, visit)
+  end
+  return visit(last, open.load(group, last))
 end
 
 table.insert(shard.savers, function()

@@ -1,7 +1,7 @@
 -- Runs a call on a shard. Its reply is a status, then the answer: see `try_call` in `shard.rs`.
 
-local line = require('line')
 local shard = require('shard')
+local timeline = require('timeline')
 
 -- `answer` gives its reply, or nothing and a status.
 return function(answer)
@@ -11,7 +11,7 @@ return function(answer)
   end
   shard.adopt(meta)
   local reply, status = nil, 'again'
-  if line.catch_up() then reply, status = answer(unpack(ARGV, shard.FIRST_ARGUMENT, 12)) end
+  if timeline.catch_up() then reply, status = answer(unpack(ARGV, shard.FIRST_ARGUMENT, 12)) end
   shard.commit()
   return { status or 'ok', reply or false }
 end

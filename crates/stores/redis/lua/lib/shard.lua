@@ -1,13 +1,15 @@
 -- One shard of one topic: its keys, its time, and what a call leaves behind.
 
 local buffer = require('buffer')
-local place = require('place')
+local position = require('position')
 
 -- About the number of messages that one script may touch.
 local WORK_LIMIT = 2500
 -- A node's reading of the store's clock is used if it is this close to this server's own.
 local CLOCK_TOLERANCE_MS = 1000
 local UPKEEP_STEP_MS = 1000
+-- The most bytes of records that one step reads.
+local STEP_BYTES = 8 * 2 ^ 20
 local META = 'm'
 
 local topic, channel = ARGV[1], ARGV[2]
@@ -23,7 +25,7 @@ local shard = {
   state = buffer.hash(KEYS[2]),
   groups = buffer.hash(KEYS[3]),
   queues = buffer.sorted(KEYS[4]),
-  line = buffer.sorted(KEYS[5]),
+  timeline = buffer.sorted(KEYS[5]),
   messages = buffer.hash(KEYS[6]),
   keys = buffer.hash(KEYS[7]),
   crowds = buffer.sorted(KEYS[8]),
@@ -58,11 +60,22 @@ end
 -- Gives nothing if the topic was never here. That of a deleted topic has no `born`.
 function shard.read_meta()
   local stored = shard.state:get(META)
-  return stored and cmsgpack.unpack(stored)
+  if not stored then return nil end
+  local first, second = cmsgpack.unpack(stored)
+  return second or first
 end
 
-function shard.is_tired()
+function shard.must_stop()
   return shard.work >= WORK_LIMIT
+end
+
+-- How many messages to read at once: `most`, or fewer if some have long extras.
+function shard.step(most)
+  return math.max(1, math.min(most, math.floor(STEP_BYTES / (shard.meta.widest or 1))))
+end
+
+function shard.note_width(record_bytes)
+  if record_bytes > (shard.meta.widest or 0) then shard.meta.widest = record_bytes end
 end
 
 function shard.spend(work)
@@ -88,14 +101,14 @@ function shard.next_serial(hint)
   return struct.pack('>I7', meta.serial)
 end
 
--- Every place before this is due, and no other.
+-- Every position before this is due, and no other.
 function shard.frontier()
-  return place.aside(shard.meta.watermark)
+  return position.frontier_at(shard.meta.watermark)
 end
 
 function shard.is_due(at)
-  local time, watermark = place.time(at), shard.meta.watermark
-  return time < watermark or time == watermark and not place.is_aside(at)
+  local time, watermark = position.time(at), shard.meta.watermark
+  return time < watermark or time == watermark and not position.is_overtaken(at)
 end
 
 function shard.wake(at, group)
@@ -126,10 +139,10 @@ function shard.note_all_finished(serials)
   shard.has_finished = shard.has_finished or #serials > 0
 end
 
--- Has upkeep note what a group left behind from `from` on without passing each message.
+-- Has upkeep note what a group left behind from `from` on without reading each message.
 function shard.note_skipped(from)
   local meta = shard.meta
-  meta.skipped_from = meta.skipped_from and place.earlier(meta.skipped_from, from) or from
+  meta.skipped_from = meta.skipped_from and position.earlier(meta.skipped_from, from) or from
   shard.need_upkeep(shard.now)
 end
 
@@ -137,8 +150,12 @@ function shard.leave_agenda()
   redis.call('ZREM', KEYS[1], topic)
 end
 
+function shard.erase_groups()
+  redis.call('UNLINK', shard.groups.key, shard.queues.key)
+end
+
 function shard.erase()
-  redis.call('UNLINK', unpack(KEYS, 2))
+  redis.call('UNLINK', unpack(KEYS, 2, #KEYS - 1))
   shard.leave_agenda()
 end
 
@@ -153,10 +170,10 @@ function shard.commit()
   elseif shard.replans then
     shard.leave_agenda()
   end
-  -- A call that only looks writes nothing, and so waits for no sync. A change always writes, or
-  -- else WAIT would pass on a repeat whose first try no replica has.
+  -- A call that only looks writes nothing, and so waits for no sync.
   if shard.must_save or shard.replans or buffer.has_written then
-    redis.call('HSET', KEYS[2], META, cmsgpack.pack(meta))
+    -- The format comes first, where it makes a script of format 1 fail before it can do harm.
+    redis.call('HSET', KEYS[2], META, cmsgpack.pack(rust.FORMAT, meta))
   end
   if #wakes > 0 then redis.call('PUBLISH', channel, table.concat(wakes, '\n')) end
 end

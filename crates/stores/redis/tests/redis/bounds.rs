@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 use laterq_core::*;
+use laterq_services::redis::Server;
 use laterq_testkit::all_pages;
 
 use crate::support::*;
@@ -28,6 +29,11 @@ async fn a_key_with_very_many_messages_is_kept_moved_replaced_and_cancelled() {
 
     let moved = store.reschedule(TOPIC, &selection, store.now().after(3 * DAY_MS)).await.unwrap();
     assert_eq!((moved.changed, moved.messages.len()), (MANY as u64 + 2, REPORTED_MESSAGES));
+    // Some have the new time already, and the others move ahead of those yet to be met.
+    let later = store.now().after(4 * DAY_MS);
+    let ids = SelectBy::Ids(vec![rare[0].id.clone()]);
+    store.reschedule(TOPIC, &Selection { by: ids, tag: None }, later).await.unwrap();
+    assert_eq!(store.reschedule(TOPIC, &selection, later).await.unwrap().changed, MANY as u64 + 2);
     let replaced = publish(vec![hot(DAY_MS, "common", IfExists::Replace)]).await;
     assert_eq!(replaced[0].outcome, PublishOutcome::Replaced);
     assert_eq!(store.topic(TOPIC).await.unwrap().scheduled, 3);
@@ -35,6 +41,74 @@ async fn a_key_with_very_many_messages_is_kept_moved_replaced_and_cancelled() {
     publish(vec![hot(DAY_MS, "common", IfExists::Add); MANY]).await;
     assert_eq!(store.cancel(TOPIC, &selection, false).await.unwrap().changed, MANY as u64 + 3);
     assert_eq!(store.topic(TOPIC).await.unwrap().scheduled, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_keep_does_not_read_the_other_tags_of_a_crowded_key() {
+    let server = Server::start("").unwrap();
+    let store = open_on(&server, "").await;
+    let publish = async |tags: std::ops::Range<usize>, if_exists| {
+        let tagged = |tag: usize| {
+            let mut message = NewMessage { if_exists, ..draft(&store, "", Some("hot"), DAY_MS) };
+            message.content.tag = Some(tag.to_string());
+            message
+        };
+        store.publish(TOPIC, tags.map(tagged).collect(), true).await.unwrap()
+    };
+    publish(0..MANY, IfExists::Add).await;
+    let answers = publish(MANY - 20..MANY + 20, IfExists::Keep).await;
+    assert_eq!(answers.iter().filter(|answer| answer.is_new()).count(), 20);
+    assert!(server.figure("cmdstat_hget").unwrap() < MANY as u64);
+
+    // The list by tag follows later changes.
+    let added = publish(2 * MANY..2 * MANY + 1, IfExists::Add).await;
+    assert_eq!(publish(2 * MANY..2 * MANY + 1, IfExists::Keep).await[0].id, added[0].id);
+    let first = Selection { tag: Some("0".into()), ..by_key("hot") };
+    assert_eq!(store.cancel(TOPIC, &first, false).await.unwrap().changed, 1);
+    assert!(publish(0..1, IfExists::Keep).await[0].is_new());
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn long_errors_are_written_once_and_long_headers_are_moved_in_steps() {
+    let server = Server::start("").unwrap();
+    let (store, long) = (open_on(&server, "").await, "x".repeat(30_000));
+    publish_numbered(&store, 30, 0).await;
+    let nack = Settlement::Nack { error: Some(long.clone()), delay_ms: Some(0), dead: false };
+    settle_all(&store, &receive_all(&store).await, &nack).await;
+    let before = server.figure("aof_current_size").unwrap();
+    let again = receive_all(&store).await;
+    assert!(server.figure("aof_current_size").unwrap() - before < long.len() as u64);
+    let traced = store.message(TOPIC, &again[0].message.id).await.unwrap();
+    assert_eq!(traced.groups[0].error.as_ref(), Some(&long));
+
+    let mut wide = draft(&store, "", Some("wide"), DAY_MS);
+    wide.content.headers = vec![("long".into(), long)];
+    store.publish(TOPIC, vec![wide; 600], false).await.unwrap();
+    server.command("CONFIG RESETSTAT").unwrap();
+    let moved = store.reschedule(TOPIC, &by_key("wide"), store.now().after(2 * DAY_MS)).await;
+    assert_eq!(moved.unwrap().changed, 600);
+    // Each step writes the timeline once.
+    assert!(server.figure("cmdstat_zadd").unwrap() >= 6);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn the_names_of_deleted_groups_do_not_grow_what_a_node_reads() {
+    let server = Server::start("").unwrap();
+    let store = open_on(&server, "").await;
+    let mut sizes = Vec::new();
+    for name in ["a", "b", GROUP] {
+        store.put_group(TOPIC, name, GroupSettings::default()).await.unwrap();
+        store.delete_group(TOPIC, name).await.unwrap();
+        sizes.push(server.command("HSTRLEN laterq:{catalog}:topics orders").unwrap());
+    }
+    assert_eq!(sizes[0], sizes[2]);
+    let creating = Receive { create: true, ..Receive::up_to(1) };
+    assert_eq!(store.receive(TOPIC, "a", creating).await.unwrap_err().kind, ErrorKind::NotFound);
+    store.delete_topic(TOPIC).await.unwrap();
+    store.receive(TOPIC, "a", creating).await.unwrap();
 }
 
 #[tokio::test]
@@ -52,7 +126,7 @@ async fn very_many_leases_start_again_end_and_are_dropped() {
     receive_all(&store).await;
     store.move_clock(ClockMove::Set(store.now().millis() - DAY_MS)).await.unwrap();
     assert_eq!(counts().await, [0, many, 0]);
-    // The line has passed their time, so these wait aside.
+    // The timeline is past their time, so these are overtaken.
     publish_numbered(&store, MANY, HOUR_MS).await;
     advance(&store, 2 * HOUR_MS).await;
     assert_eq!(counts().await, [many, 0, many]);
@@ -85,7 +159,8 @@ async fn whatever_became_of_the_messages_their_space_comes_back() {
     let keys = SelectBy::Keys((0..1_000).map(|key| key.to_string()).collect());
     store.cancel(TOPIC, &Selection { by: keys, tag: None }, false).await.unwrap();
     let deliveries = receive_all(&store).await;
-    let nack = |dead| Settlement::Nack { error: None, delay_ms: Some(DAY_MS), dead };
+    let nack =
+        |dead| Settlement::Nack { error: Some("e".repeat(300)), delay_ms: Some(DAY_MS), dead };
     for (part, how) in deliveries.chunks(250).zip([Settlement::Ack, nack(true), nack(false)]) {
         settle_all(&store, part, &how).await;
     }
@@ -94,13 +169,15 @@ async fn whatever_became_of_the_messages_their_space_comes_back() {
         .await
         .unwrap();
     store.delete_group(TOPIC, GROUP).await.unwrap();
+    store.put_topic("deleted", TopicSettings::default()).await.unwrap();
+    store.delete_topic("deleted").await.unwrap();
     for _ in 0..2 {
         finish_upkeep(&store).await;
         advance(&store, 2 * HOUR_MS).await;
     }
 
     let mut left = data.keys().await;
-    left.retain(|key| !key.contains("{catalog}"));
+    left.retain(|key| !key.contains("{catalog}") && !key.ends_with(":changes"));
     left.sort();
     let mut sizes = Vec::new();
     for key in &left {

@@ -3,9 +3,14 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use futures_util::future::join_all;
+use laterq_client::{Client, Message};
 use laterq_faults::Fleet;
 use laterq_services::Proxy;
 use laterq_services::redis::{Cluster, Sentinels, Server};
+use tokio::runtime::Runtime;
+
+use crate::support::{client, eventually};
 
 #[test]
 #[ignore = "needs Redis and the laterq binary"]
@@ -26,6 +31,41 @@ fn promises_hold_through_node_kills_a_restart_of_redis_and_a_partition() {
     // What the first node has sent is now too old for its reading of the clock to count.
     sleep(Duration::from_secs(1));
     proxies.iter().for_each(Proxy::heal);
+    fleet.check();
+}
+
+#[test]
+#[ignore = "needs Redis and the laterq binary"]
+fn promises_hold_through_settings_that_change_and_a_replica_that_is_away() {
+    let mut primary = Server::start("").unwrap();
+    let mut replica = primary.replica("").unwrap();
+    let url = format!("{}?wait_replicas=1&timeout=2s", primary.url());
+    let mut fleet = Fleet::start(&[&url; 3]);
+    let (runtime, clients) = (Runtime::new().unwrap(), [0, 1, 2].map(|at| client(fleet.node(at))));
+    let until_publishes =
+        |cause| runtime.block_on(join_all(clients.iter().map(|it| answers(it, cause))));
+
+    for (server, setting, weak, sound) in [
+        (&primary, "maxmemory-policy", "allkeys-lru", "noeviction"),
+        (&primary, "appendfsync", "no", "always"),
+        (&replica, "appendfsync", "everysec", "always"),
+    ] {
+        server.command(&format!("CONFIG SET {setting} {weak}")).unwrap();
+        until_publishes(Some(setting));
+        server.command(&format!("CONFIG SET {setting} {sound}")).unwrap();
+        until_publishes(None);
+    }
+
+    replica.pause();
+    until_publishes(Some("replicas"));
+    replica.kill();
+    until_publishes(Some("has 0 of the 1 replicas"));
+    primary.restart().unwrap();
+    replica.restart().unwrap();
+    until_publishes(None);
+    for index in 0..clients.len() {
+        assert!(!fleet.node(index).log().contains("has lost confirmed data"));
+    }
     fleet.check();
 }
 
@@ -59,7 +99,7 @@ fn promises_hold_through_slot_migrations_and_a_cluster_failover() {
     let mut fleet = Fleet::start(&[&url; 3]);
 
     // The first shard, the last, and the catalog, which ends up on the primary that fails.
-    let catalog = laterq_redis_link::slot("{catalog}");
+    let catalog = laterq_redis_conn::slot("{catalog}");
     let catalog_at = usize::from(catalog) / 5_462;
     let failing = (catalog_at + 1) % 3;
     for (slot, from, to) in [(1_365, 0, 1), (15_018, 2, 0), (catalog, catalog_at, failing)] {
@@ -74,4 +114,15 @@ fn promises_hold_through_slot_migrations_and_a_cluster_failover() {
         cluster.servers[failing + 3].wait_for("INFO replication", "state=online").unwrap();
     });
     fleet.check();
+}
+
+/// Waits until a node refuses a publish with this `cause`, or without one confirms it.
+async fn answers(client: &Client, cause: Option<&str>) {
+    let topic = client.topic("unchecked");
+    let is_so = async || match (topic.send(Message::text("").delay("1d")).await, cause) {
+        (Err(refusal), Some(cause)) => refusal.to_string().contains(cause).then_some(()),
+        (Ok(_), None) => Some(()),
+        _ => None,
+    };
+    eventually(cause.unwrap_or("publishes work"), is_so).await;
 }

@@ -25,7 +25,12 @@ async fn format_1_opens() {
     let store =
         RedisStore::open_with_clock(&url, Default::default(), Some(clock.clone())).await.unwrap();
 
+    // A node that is refused for its `min_durability` has come no further than this.
+    store.health().await.unwrap();
+    let format = || server.command("HGET laterq:{catalog}:meta format").unwrap();
+    assert_eq!(format(), "1");
     let topic = store.topic(TOPIC).await.unwrap();
+    assert_eq!(format(), "2");
     let GroupCounts { ready, leased, retrying, dead, .. } = topic.groups[0].counts;
     assert_eq!([topic.scheduled, ready, leased, retrying, dead], [2, 1, 1, 1, 1]);
     assert!(store.schedule(TOPIC, "yearly").await.unwrap().next_at.is_some());
@@ -45,4 +50,12 @@ async fn format_1_opens() {
     assert_eq!(texts(&deliveries), ["retrying", "leased", "scheduled", &"long".repeat(2_000)]);
     settle_all(&store, &deliveries, &Settlement::Ack).await;
     assert_eq!(texts(&receive_all(&store).await), ["behind its key"]);
+
+    let settings = GroupSettings { max_attempts: 3, ..topic.groups[0].settings.clone() };
+    let as_read = Expected::Exactly(topic.groups[0].settings.clone());
+    store.put_group_if(TOPIC, GROUP, &as_read, settings).await.unwrap();
+    let steps = vec![Step::Publish(vec![draft(&store, "new", None, 0)])];
+    store.save_checkpoint(TOPIC, "bridge", Checkpoint::default(), steps).await.unwrap();
+    assert_eq!(texts(&receive_all(&store).await), ["new"]);
+    assert_eq!(store.health().await.unwrap().loss, None);
 }

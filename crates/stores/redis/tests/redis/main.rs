@@ -1,11 +1,15 @@
 //! The store against real servers.
 
 mod bounds;
+mod checkpoints;
 mod conformance;
+mod durability;
 mod faults;
 mod format;
+mod losses;
 mod nodes;
 mod outages;
 mod servers;
+mod stalls;
 mod support;
 mod transfer;

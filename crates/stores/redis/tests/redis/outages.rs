@@ -1,7 +1,7 @@
 //! A server that is away, full or forgetful.
 
 use laterq_client::{Message, Receive, Selection, TopicSettings};
-use laterq_core::{DAY_MS, ErrorKind, Store, Wake};
+use laterq_core::{Checkpoint, DAY_MS, ErrorKind, HOUR_MS, Settlement, Step, Store, Wake};
 use laterq_services::redis::Server;
 use laterq_services::{Laterq, Proxy};
 
@@ -85,34 +85,58 @@ async fn forgotten_scripts_a_dropped_subscription_and_lost_data_do_not_stop_a_no
     let [after] = receive_all(&store).await.try_into().unwrap();
     assert_ne!(after.message.id, before.message.id);
     let format = async || server.command("HGET laterq:{catalog}:meta format").ok();
-    eventually("the format is stored again", async || format().await.filter(|it| it == "1")).await;
+    eventually("the format is stored again", async || format().await.filter(|it| it == "2")).await;
 }
 
 #[tokio::test]
 #[ignore = "needs Redis"]
-async fn with_wait_replicas_nothing_is_confirmed_that_the_replica_lacks() {
-    let primary = Server::start("").unwrap();
-    let replica = Server::start(&format!("replicaof 127.0.0.1 {}", primary.port())).unwrap();
-    primary.wait_for("INFO replication", "state=online").unwrap();
-    let store =
-        open(&format!("{}?wait_replicas=1&timeout=2s", primary.url()), false).await.unwrap();
-    assert_eq!(store.health().await.unwrap().durability, "replicated");
-    let publish = async |dedup_id: &str| {
-        let mut message = draft(&store, dedup_id, None, 0);
-        message.dedup_id = Some(dedup_id.into());
-        store.publish(TOPIC, vec![message], true).await
+async fn cancels_acks_and_deletes_each_lead_out_of_a_full_redis() {
+    let server = Server::start("maxmemory-policy volatile-lru").unwrap();
+    let store = open(&format!("{}?timeout=2m", server.url()), true).await.unwrap();
+    let most_bytes = server.figure("used_memory").unwrap() + (6 << 20);
+    server.command(&format!("CONFIG SET maxmemory {most_bytes}")).unwrap();
+    let send = async |delay_ms| {
+        let message = draft(&store, &"x".repeat(1_000), Some("K"), delay_ms);
+        store.publish(TOPIC, vec![message; 100], true).await
     };
-    eventually("a publish is confirmed", async || publish("first").await.ok()).await;
-
-    replica.pause();
-    // The repeat finds its message stored, and is no more confirmed than the first try.
-    for _ in 0..2 {
-        assert_eq!(publish("second").await.unwrap_err().kind, ErrorKind::Unavailable);
+    for way in ["cancel", "ack", "delete"] {
+        let refusal = loop {
+            if let Err(refusal) = send(if way == "ack" { 0 } else { DAY_MS }).await {
+                break refusal;
+            }
+        };
+        assert_eq!(refusal.kind, ErrorKind::StorageFull);
+        match way {
+            "cancel" => {
+                let steps = vec![Step::Cancel(by_key("K"))];
+                store.save_checkpoint(TOPIC, "bridge", Checkpoint::default(), steps).await.unwrap();
+            }
+            "ack" => {
+                settle_all(&store, &receive_all(&store).await, &Settlement::Ack).await;
+                advance(&store, 2 * HOUR_MS).await;
+                finish_upkeep(&store).await;
+            }
+            _ => store.delete_topic(TOPIC).await.unwrap(),
+        }
+        // No key has an expiry, not even of a deleted topic, so this policy can evict none.
+        assert!(server.command("INFO keyspace").unwrap().contains("expires=0"));
+        eventually(&format!("a {way} makes room"), async || send(DAY_MS).await.ok()).await;
     }
-    replica.resume();
-    eventually("the repeat is confirmed", async || publish("second").await.ok()).await;
-    drop(primary);
-    replica.command("REPLICAOF NO ONE").unwrap();
-    let promoted = open(&replica.url(), false).await.unwrap();
-    assert_eq!(texts(&receive_all(&promoted).await), ["first", "second"]);
+    assert_eq!(server.figure("evicted_keys").unwrap(), 0);
+    assert_eq!(store.health().await.unwrap().danger, None);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_redis_that_takes_no_writes_is_not_healthy_and_the_cause_is_named() {
+    let (server, other) = (Server::start("").unwrap(), Server::start("").unwrap());
+    let store = open_on(&server, "").await;
+    for (command, cause) in [
+        ("CONFIG SET min-replicas-to-write 1".to_owned(), "NOREPLICAS"),
+        (format!("REPLICAOF 127.0.0.1 {}", other.port()), "read-only replica"),
+    ] {
+        server.command(&command).unwrap();
+        let named = async || store.health().await.unwrap_err().detail.contains(cause).then_some(());
+        eventually(cause, named).await;
+    }
 }

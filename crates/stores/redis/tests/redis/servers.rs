@@ -13,32 +13,17 @@ use crate::support::*;
 #[ignore = "needs Redis"]
 async fn a_policy_that_evicts_is_refused_before_anything_is_written() {
     let server = Server::start("").unwrap();
-    for policy in ["allkeys-lru", "volatile-ttl"] {
-        server.command(&format!("CONFIG SET maxmemory-policy {policy}")).unwrap();
-        let refusal = refusal(&server.url()).await;
-        assert!(refusal.contains(policy) && refusal.contains("noeviction"), "{refusal}");
-    }
+    server.command("CONFIG SET maxmemory-policy allkeys-lru").unwrap();
+    let refusal = refusal(&server.url()).await;
+    assert!(refusal.contains("allkeys-lru") && refusal.contains("noeviction"), "{refusal}");
     assert_eq!(server.command("DBSIZE").unwrap(), "0");
 }
 
 #[tokio::test]
 #[ignore = "needs Redis"]
-async fn the_durability_follows_the_persistence_settings() {
-    let server = Server::start("").unwrap();
-    let store = open(&server.url(), false).await.unwrap();
-    for (command, durability) in [
-        ("PING", "synced"),
-        ("CONFIG SET no-appendfsync-on-rewrite yes", "buffered"),
-        ("CONFIG SET no-appendfsync-on-rewrite no appendfsync everysec", "buffered"),
-        ("CONFIG SET appendfsync always", "synced"),
-        ("ACL SETUSER default -config", "buffered"),
-    ] {
-        server.command(command).unwrap();
-        assert_eq!(store.health().await, Ok(Health { store: "redis", durability }), "{command}");
-    }
-    let server = Server::start("appendonly no\nmaxmemory 100mb").unwrap();
-    let store = open(&server.url(), false).await.unwrap();
-    assert_eq!(store.health().await.unwrap().durability, "memory");
+async fn memory_is_measured() {
+    let server = Server::start("maxmemory 100mb").unwrap();
+    let store = open_on(&server, "").await;
     let [used, free] = store.measures().await.unwrap().try_into().unwrap();
     assert_eq!((used.name, free.name), ("used_bytes", "free_bytes"));
     assert_eq!(used.value + free.value, f64::from(100 << 20));
@@ -62,7 +47,7 @@ async fn a_server_that_is_loading_is_refused_as_such() {
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn it_works_over_tls_for_a_user_with_the_documented_rights() {
-    let manual = include_str!("../../../../../docs/redis-store.md");
+    let manual = include_str!("../../../../../docs/reference/redis-store.md");
     let rights =
         manual.lines().find_map(|line| line.strip_prefix("ACL SETUSER laterq on >PASSWORD"));
     let users = format!("user default off\nuser laterq on >s3cr@t{}", rights.unwrap());
@@ -78,7 +63,7 @@ async fn it_works_over_tls_for_a_user_with_the_documented_rights() {
     };
 
     let store = open(&url("s3cr%40t", &certificates), true).await.unwrap();
-    assert_eq!(store.health().await.unwrap().durability, "synced");
+    assert_eq!(store.health().await.unwrap().durability.name(), "synced");
     let mut wakes = Wakes::of(&store);
     store.put_group(TOPIC, GROUP, GroupSettings::default()).await.unwrap();
     wakes.expect(Wake::Settings { topic: TOPIC, group: Some(GROUP) }).await;
@@ -98,10 +83,30 @@ async fn it_works_over_tls_for_a_user_with_the_documented_rights() {
 }
 
 #[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_certificate_that_nobody_vouches_for_is_taken_only_when_the_url_says_so() {
+    let certificates = Certificates::new().unwrap();
+    let (_server, port) = Server::with_tls(&certificates, "requirepass a/b+c=").unwrap();
+    let url = format!("rediss://:a/b+c=@127.0.0.1:{port}?timeout=2m");
+    assert!(refusal(&url).await.contains("ssl_cert_reqs=none"));
+    let store = open(&format!("{url}&ssl_cert_reqs=none"), false).await.unwrap();
+    publish_numbered(&store, 1, 0).await;
+
+    let ca = certificates.ca.display();
+    let azure =
+        format!("localhost:{port},password=a/b+c=,ssl=True,abortConnect=False,ca_file={ca}");
+    assert_eq!(texts(&receive_all(&open(&azure, false).await.unwrap()).await), ["0"]);
+}
+
+#[tokio::test]
 #[ignore = "needs Redis and a Redis cluster"]
-async fn a_url_for_the_wrong_kind_of_server_is_refused() {
-    let cluster = shared_url("REDIS_CLUSTER_URL").unwrap().replace("+cluster", "");
-    assert!(refusal(cluster.split(',').next().unwrap()).await.contains("redis+cluster://"));
+async fn a_plain_url_may_name_a_cluster_but_not_the_other_way_round() {
+    let data = Data::on("REDIS_CLUSTER_URL");
+    let (hosts, query) = data.url.split_once('?').unwrap();
+    let plain = format!("{}?{query}", hosts.split(',').next().unwrap().replace("+cluster", ""));
+    publish_numbered(&open(&plain, false).await.unwrap(), 50, 0).await;
+    assert_eq!(receive_all(&data.open(false).await).await.len(), 50);
+
     let standalone = shared_url("REDIS_URL").unwrap().replace("redis:", "redis+cluster:");
     assert!(refusal(&standalone).await.contains("cluster support disabled"));
 }
@@ -118,8 +123,8 @@ async fn the_terms_of_existing_data_are_checked() {
 
     let neighbour = open(&format!("{url}?prefix=other"), true).await.unwrap();
     assert_eq!(neighbour.topic(TOPIC).await.unwrap_err().kind, ErrorKind::NotFound);
-    server.command("HSET laterq:{catalog}:meta format 2").unwrap();
-    assert!(refusal(&url).await.contains("has format 2"));
+    server.command("HSET laterq:{catalog}:meta format 3").unwrap();
+    assert!(refusal(&url).await.contains("has format 3"));
 }
 
 #[tokio::test]

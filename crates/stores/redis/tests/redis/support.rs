@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use laterq_client::Client;
 use laterq_core::*;
 use laterq_redis::RedisStore;
-use laterq_redis_link::{Address, Link};
+use laterq_redis_conn::{Address, Link};
 use laterq_remote::Options;
+use laterq_services::redis::Server;
 use laterq_services::{Laterq, shared_url};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
@@ -38,7 +39,9 @@ impl Data {
     }
 
     pub fn link(&self) -> Link {
-        Link::new(Address::parse(&self.url, &["prefix", "shards"]).unwrap()).unwrap()
+        let mut url = laterq_redis_conn::read_url("store", &self.url).unwrap();
+        _ = (url.take("prefix"), url.take("shards"));
+        Link::new(Address::new(url).unwrap()).unwrap()
     }
 
     pub async fn keys(&self) -> Vec<String> {
@@ -73,6 +76,15 @@ pub async fn open(url: &str, test_clock: bool) -> Result<RedisStore> {
     RedisStore::open(url, Options { test_clock, ..Options::default() }).await
 }
 
+/// On a server of the test's own. `options` each begin with `&`.
+pub async fn open_on(server: &Server, options: &str) -> RedisStore {
+    open(&format!("{}?timeout=2m{options}", server.url()), false).await.unwrap()
+}
+
+pub fn by_key(key: &str) -> Selection {
+    Selection { by: SelectBy::Keys(vec![key.into()]), tag: None }
+}
+
 /// A client that does not retry.
 pub fn client(node: &Laterq) -> Client {
     Client::builder(node.url()).retry_for(Duration::ZERO).build().unwrap()
@@ -94,9 +106,10 @@ pub async fn publish_numbered(store: &RedisStore, count: usize, delay_ms: i64) {
 
 /// Leases all that is ready.
 pub async fn receive_all(store: &RedisStore) -> Vec<Delivery> {
-    let (request, mut all) = (Receive { max: 1_000, lease_ms: None, create: true }, Vec::new());
+    let (request, mut all) = (Receive { create: true, ..Receive::up_to(1_000) }, Vec::new());
     loop {
-        let Received { deliveries, next_at } = store.receive(TOPIC, GROUP, request).await.unwrap();
+        let Received { deliveries, next_at, .. } =
+            store.receive(TOPIC, GROUP, request).await.unwrap();
         if deliveries.is_empty() && next_at.is_none_or(|at| at > store.now().millis()) {
             return all;
         }

@@ -98,6 +98,6 @@ fn no_input_panics_or_takes_unbounded_memory() {
     assert_eq!(read(sample, 9).unwrap().len(), 4);
     fuzz(20_000, |mutator| {
         let stream = mutator.bytes(sample);
-        _ = read(&stream, mutator.rng.usize(1..200));
+        _ = read(&stream, 1 + mutator.below(199));
     });
 }

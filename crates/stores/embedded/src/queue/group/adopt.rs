@@ -1,25 +1,25 @@
-//! Taking over the tickets of a damaged store.
+//! Taking over the deliveries of a damaged store.
 
 use super::GroupOp;
-use super::ticket::{Ticket, Wait};
+use super::delivery::{DeliveryRecord, Wait};
 use crate::codec::Reader;
 use crate::fault::Result;
-use crate::queue::rows::{Lane, Position, Table};
+use crate::queue::rows::{Area, Position, Table};
 use crate::tree::Effect;
 
 impl GroupOp<'_> {
-    /// Keeps the first ticket for each message that exists, if this is the group `name`.
-    pub(in crate::queue) fn adopt_ticket(
+    /// Keeps the first delivery for each message that exists, if this is the group `name`.
+    pub(in crate::queue) fn adopt_delivery(
         &mut self,
         name: &str,
         table: Table,
         position: Position,
         reader: &mut Reader,
     ) -> Result<()> {
-        if self.group.name != name || self.has_ticket(position)? {
+        if self.group.name != name || self.has_delivery(position)? {
             return Ok(());
         }
-        let Some(record) = self.line.try_read(self.tables, Lane::Line.at(position))? else {
+        let Some(record) = self.timeline.try_read(self.tables, Area::Timeline.at(position))? else {
             return Ok(());
         };
         // A cursor from before the damage may not have come this far.
@@ -30,17 +30,17 @@ impl GroupOp<'_> {
             self.tables.put(row, Effect::INSERT, |out| out.extend_from_slice(reader.0));
             return Ok(());
         }
-        let wait = (table == Table::Pending).then(|| Wait::decode(reader)).transpose()?;
-        let mut ticket = Ticket { key_hash: None, nonce: None, ..Ticket::decode(reader)? };
-        ticket.repeats_attempt |= table == Table::Leased;
+        let (wait, delivery) = DeliveryRecord::decode_in(table, reader)?;
+        let mut delivery = DeliveryRecord { key_hash: None, nonce: None, ..delivery };
+        delivery.repeats_attempt |= table == Table::Leased;
         let at = match wait {
             Some(done @ Wait::Done { .. }) => {
-                self.defer(position, ticket, done);
+                self.defer(position, delivery, done);
                 return Ok(());
             }
             Some(Wait::Retry { at }) => at,
-            Some(Wait::Blocked) | None => self.now.millis(),
+            Some(Wait::Parked) | None => self.now.millis(),
         };
-        self.requeue(&record.message, position, ticket, at)
+        self.requeue(&record.message, position, delivery, at)
     }
 }

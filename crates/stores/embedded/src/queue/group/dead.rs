@@ -1,22 +1,21 @@
-//! Dead letters. Their rows repeat the message's head, so that filters need not read the line.
+//! Dead letters. Their rows repeat the message's head, so that filters need not read the timeline.
 
-use laterq_core::{DeadAction, DeadFilter, DeadLetter, DeadReason, DeadSelection, Millis};
+use laterq_core::{Code, DeadAction, DeadFilter, DeadLetter, DeadReason, DeadSelection, Millis};
 
 use super::GroupOp;
-use super::ticket::{Ticket, Wait};
+use super::delivery::{DeliveryRecord, Wait};
 use crate::codec::{Put, Reader};
 use crate::fault::{Fault, Result};
 use crate::queue::record::{Head, Record};
-use crate::queue::rows::{Lane, Position, Table};
+use crate::queue::rows::{Area, Position, Table};
 use crate::queue::{Outcome, Pager, STEP_ROWS, TopicOp};
 use crate::tree::Effect;
-
-const REASONS: [DeadReason; 3] = [DeadReason::Attempts, DeadReason::Rejected, DeadReason::Expired];
 
 /// How far a redrive or a discard has come.
 #[derive(Default)]
 pub(crate) struct Resolving {
     pub done: u64,
+    ids_done: usize,
     from: Position,
 }
 
@@ -29,128 +28,137 @@ impl TopicOp<'_> {
         action: DeadAction,
         resolving: &mut Resolving,
     ) -> Outcome<bool> {
-        let (positions, rest) = match selection {
-            DeadSelection::Ids(ids) => {
-                let mut positions = Vec::new();
-                for id in ids {
-                    let place = self.find_id(id)?.map(|record| record.place);
-                    positions
-                        .extend(place.filter(|it| it.lane == Lane::Line).map(|it| it.position));
-                }
-                (positions, None)
+        let ids = match selection {
+            DeadSelection::Ids(ids) => ids,
+            DeadSelection::All(filter) => {
+                return self.in_group(group, |it| it.resolve_all(filter, action, resolving));
             }
-            DeadSelection::All(filter) => self.in_group(group, |group| {
-                let mut positions = Vec::new();
-                let rest =
-                    group.visit_dead(resolving.from, STEP_ROWS / 4, |position, letter| {
-                        positions.extend(filter.selects(&letter, action).then_some(position));
-                        Ok(true)
-                    })?;
-                Ok((positions, rest))
-            })?,
         };
-        self.in_group(group, |group| {
-            for position in positions {
-                resolving.done += u64::from(group.resolve(position, action)?);
+        // A group that is missing is reported also if no id leads to it.
+        self.in_group(group, |_| Ok(()))?;
+        for id in &ids[resolving.ids_done..] {
+            if let Some(Record { location, .. }) =
+                self.find_id(id)?.filter(|it| it.location.area == Area::Timeline)
+            {
+                resolving.done +=
+                    u64::from(self.in_group(group, |it| it.resolve(location.position, action))?);
             }
-            resolving.from = rest.unwrap_or(Position::END);
-            Ok(rest.is_none())
-        })
+            resolving.ids_done += 1;
+            if self.tables.is_spent() {
+                break;
+            }
+        }
+        Ok(resolving.ids_done == ids.len())
     }
 }
 
 impl GroupOp<'_> {
     /// Takes one step towards a page, and says whether it is ready.
     pub fn list_dead(&self, filter: &DeadFilter, pager: &mut Pager<DeadLetter>) -> Result<bool> {
-        let rest = self.visit_dead(pager.start().position, STEP_ROWS, |position, letter| {
+        let rows = Table::Dead.between(self.group.id, pager.start().position..Position::END);
+        let rest = self.tables.state().visit(rows, STEP_ROWS, |row, value| {
+            let position = Position::of(row);
+            let DeadRow { letter, delivery } = DeadRow::decode(position, &mut Reader(value))?;
             if !filter.matches(&letter) {
                 return Ok(true);
             }
-            let Record { place, message, .. } =
-                self.line.read(self.tables, Lane::Line.at(position))?;
-            Ok(pager.offer(place, message.content.size(), DeadLetter { message, ..letter }))
+            let Record { location, message, .. } =
+                self.timeline.read(self.tables, Area::Timeline.at(position))?;
+            let letter = DeadLetter { message, error: self.read_error(delivery.error)?, ..letter };
+            Ok(pager.offer(location, letter.size(), letter))
         })?;
-        Ok(pager.end_step(rest.map(|position| Lane::Line.at(position))))
+        Ok(pager.end_step(rest.map(|row| Area::Timeline.at(Position::of(row)))))
     }
 
-    pub(super) fn bury(
+    pub(super) fn make_dead(
         &mut self,
         record: &Record,
-        mut ticket: Ticket,
+        mut delivery: DeliveryRecord,
         reason: DeadReason,
         died_at: Millis,
     ) -> Result<()> {
-        self.end_turn(&mut ticket)?;
+        // An expired message would not go out after a crash either, so the next need not wait.
+        match reason {
+            DeadReason::Expired => self.start_next_turn(&mut delivery)?,
+            _ => self.end_turn(&mut delivery)?,
+        }
         self.tables.put(
-            Table::Dead.at(self.group.id, record.place.position),
+            Table::Dead.at(self.group.id, record.location.position),
             Effect::INSERT,
             |out| {
-                out.push(REASONS.iter().take_while(|listed| **listed != reason).count() as u8);
+                out.push(reason.number());
                 out.put_int(died_at);
-                Ticket { nonce: None, ..ticket }.encode(out);
-                record.encode_head(out);
+                DeliveryRecord { nonce: None, ..delivery }.encode(out);
+                record.head().encode(out);
             },
         );
         Ok(())
     }
 
-    pub(super) fn dead(&self, position: Position) -> Result<Option<Grave>> {
-        self.tables
-            .get(Table::Dead.at(self.group.id, position), |reader| Grave::decode(position, reader))
+    pub(super) fn dead(&self, position: Position) -> Result<Option<DeadRow>> {
+        self.tables.get(Table::Dead.at(self.group.id, position), |reader| {
+            DeadRow::decode(position, reader)
+        })
     }
 
-    pub(super) fn take_dead(&mut self, position: Position) -> Result<Option<Grave>> {
-        let grave = self.dead(position)?;
-        if grave.is_some() {
+    pub(super) fn take_dead(&mut self, position: Position) -> Result<Option<DeadRow>> {
+        let dead = self.dead(position)?;
+        if dead.is_some() {
             self.tables.remove(Table::Dead.at(self.group.id, position));
         }
-        Ok(grave)
+        Ok(dead)
+    }
+
+    fn resolve_all(
+        &mut self,
+        filter: &DeadFilter,
+        action: DeadAction,
+        resolving: &mut Resolving,
+    ) -> Result<bool> {
+        let rows = Table::Dead.between(self.group.id, resolving.from..Position::END);
+        let rest = self.each_row(rows, |op, row, reader| {
+            let position = Position::of(row);
+            if filter.selects(&DeadRow::decode(position, reader)?.letter, action) {
+                resolving.done += u64::from(op.resolve(position, action)?);
+            }
+            Ok(())
+        })?;
+        resolving.from = rest.map_or(Position::END, Position::of);
+        Ok(rest.is_none())
     }
 
     fn resolve(&mut self, position: Position, action: DeadAction) -> Result<bool> {
-        let Some(Grave { letter, never_expires }) = self.take_dead(position)? else {
+        let Some(DeadRow { letter, delivery }) = self.take_dead(position)? else {
             return Ok(false);
         };
-        let ticket = Ticket { error: letter.error, ..Ticket::default() };
+        let DeliveryRecord { error, never_expires, .. } = delivery;
+        let delivery = DeliveryRecord { error, ..DeliveryRecord::default() };
         let DeadAction::Redrive { spread_ms } = action else {
-            let ticket = Ticket { attempt: letter.attempt, ..ticket };
-            self.defer(position, ticket, Wait::Done { at: self.now.millis() });
+            let delivery = DeliveryRecord { attempt: letter.attempt, ..delivery };
+            self.defer(position, delivery, Wait::Done { at: self.now.millis() });
             return Ok(true);
         };
         let never_expires = never_expires || letter.reason == DeadReason::Expired;
         let at = self.now.after(fastrand::i64(0..=spread_ms.max(0)));
-        self.requeue(&letter.message, position, Ticket { never_expires, ..ticket }, at)?;
+        self.requeue(&letter.message, position, DeliveryRecord { never_expires, ..delivery }, at)?;
         Ok(true)
     }
-
-    /// Shows `visitor` dead letters without their bodies, and returns where it stopped.
-    fn visit_dead(
-        &self,
-        from: Position,
-        budget: usize,
-        mut visitor: impl FnMut(Position, DeadLetter) -> Result<bool>,
-    ) -> Result<Option<Position>> {
-        let rows = Table::Dead.between(self.group.id, from..Position::END);
-        let rest = self.tables.state().visit(rows, budget, |row, value| {
-            let position = Position::of(row);
-            visitor(position, Grave::decode(position, &mut Reader(value))?.letter)
-        })?;
-        Ok(rest.map(Position::of))
-    }
 }
 
-pub(super) struct Grave {
-    /// With only the head of its message.
-    pub letter: DeadLetter,
-    never_expires: bool,
+pub(super) struct DeadRow {
+    /// Without its error, and with only the head of its message.
+    letter: DeadLetter,
+    pub delivery: DeliveryRecord,
 }
 
-impl Grave {
+impl DeadRow {
     fn decode(position: Position, reader: &mut Reader) -> Result<Self> {
-        let reason = *REASONS.get(usize::from(reader.byte()?)).ok_or_else(Fault::malformed)?;
-        let (died_at, ticket) = (reader.int()?, Ticket::decode(reader)?);
-        let Ticket { attempt, error, never_expires, .. } = ticket;
-        let message = Head::decode(Lane::Line.at(position), reader)?.into_record().message;
-        Ok(Self { letter: DeadLetter { message, reason, attempt, error, died_at }, never_expires })
+        let reason = DeadReason::from_number(reader.byte()?).ok_or_else(Fault::malformed)?;
+        let (died_at, delivery) = (reader.int()?, DeliveryRecord::decode(reader)?);
+
+        let message = Head::decode(Area::Timeline.at(position), reader)?.into_record().message;
+        let letter =
+            DeadLetter { message, reason, attempt: delivery.attempt, error: None, died_at };
+        Ok(Self { letter, delivery })
     }
 }

@@ -1,11 +1,11 @@
-//! Pending tickets, and the queue of retries by time. Both are on disk, so any number may wait.
+//! Pending deliveries, and the queue of retries by time. Both are on disk, so any number may wait.
 
 use std::ops::Range;
 
 use laterq_core::Millis;
 
 use super::GroupOp;
-use super::ticket::{Ticket, Wait};
+use super::delivery::{DeliveryRecord, Wait};
 use crate::codec::Reader;
 use crate::fault::Result;
 use crate::queue::STEP_ROWS;
@@ -15,13 +15,17 @@ use crate::tree::{Effect, Key};
 pub(super) const NO_RETRY: (Millis, Position) = (Millis::MAX, Position::START);
 
 impl GroupOp<'_> {
-    pub(super) fn defer(&mut self, position: Position, ticket: Ticket, wait: Wait) {
-        let ticket = Ticket { is_deferred: true, since: self.now.millis(), ..ticket };
-        self.tables.put(Table::Pending.at(self.group.pass, position), Effect::INSERT, |out| {
-            wait.encode(out);
-            ticket.encode(out);
-        });
-        if let Some(row) = self.queue_row(position, &ticket, wait) {
+    pub(super) fn defer(&mut self, position: Position, delivery: DeliveryRecord, wait: Wait) {
+        let delivery = DeliveryRecord { is_deferred: true, since: self.now.millis(), ..delivery };
+        self.tables.put(
+            Table::Pending.at(self.group.generation, position),
+            Effect::INSERT,
+            |out| {
+                wait.encode(out);
+                delivery.encode(out);
+            },
+        );
+        if let Some(row) = self.queue_row(position, &delivery, wait) {
             self.tables.put(row, Effect::INSERT, |_| {});
         }
         if let Wait::Retry { at } = wait {
@@ -30,31 +34,36 @@ impl GroupOp<'_> {
         }
     }
 
-    pub(super) fn pending(&self, position: Position) -> Result<Option<(Wait, Ticket)>> {
-        self.tables.get(Table::Pending.at(self.group.pass, position), decode)
+    pub(super) fn pending(&self, position: Position) -> Result<Option<(Wait, DeliveryRecord)>> {
+        self.tables.get(Table::Pending.at(self.group.generation, position), decode)
     }
 
     /// Removes what [`GroupOp::pending`] found.
-    pub(super) fn undefer(&mut self, position: Position, ticket: &Ticket, wait: Wait) {
-        self.tables.remove(Table::Pending.at(self.group.pass, position));
-        if let Some(row) = self.queue_row(position, ticket, wait) {
+    pub(super) fn undefer(&mut self, position: Position, delivery: &DeliveryRecord, wait: Wait) {
+        self.tables.remove(Table::Pending.at(self.group.generation, position));
+        if let Some(row) = self.queue_row(position, delivery, wait) {
             self.tables.remove(row);
         }
     }
 
-    pub(super) fn take_pending(&mut self, position: Position) -> Result<Option<(Wait, Ticket)>> {
+    pub(super) fn take_pending(
+        &mut self,
+        position: Position,
+    ) -> Result<Option<(Wait, DeliveryRecord)>> {
         let pending = self.pending(position)?;
-        if let Some((wait, ticket)) = &pending {
-            self.undefer(position, ticket, *wait);
+        if let Some((wait, delivery)) = &pending {
+            self.undefer(position, delivery, *wait);
         }
         Ok(pending)
     }
 
     /// The rows of the retries from the first up to the time `until`, exclusive.
     pub(super) fn retries_before(&self, until: Millis) -> Range<Key> {
-        let (at, position) = self.group.retries_from;
-        let row = |at: Millis, position| Table::Retries.under(self.group.pass, at as u64, position);
-        row(at, position)..row(until, Position::START)
+        self.retry_row(self.group.retries_from)..self.retry_row((until, Position::START))
+    }
+
+    pub(super) fn retry_row(&self, (at, position): (Millis, Position)) -> Key {
+        Table::Retries.under(self.group.generation, at as u64, position)
     }
 
     /// The time of the first retry, or an earlier one if many deleted rows lie before it.
@@ -64,11 +73,11 @@ impl GroupOp<'_> {
         Ok(first.map(|row| retry_of(row).0))
     }
 
-    fn queue_row(&self, position: Position, ticket: &Ticket, wait: Wait) -> Option<Key> {
+    fn queue_row(&self, position: Position, delivery: &DeliveryRecord, wait: Wait) -> Option<Key> {
         match wait {
-            Wait::Retry { at } => Some(Table::Retries.under(self.group.pass, at as u64, position)),
-            Wait::Blocked => {
-                Some(Table::Blocked.under(self.group.pass, ticket.key_hash?, position))
+            Wait::Retry { at } => Some(self.retry_row((at, position))),
+            Wait::Parked => {
+                Some(Table::Parked.under(self.group.generation, delivery.key_hash?, position))
             }
             Wait::Done { .. } => None,
         }
@@ -79,6 +88,6 @@ pub(super) fn retry_of(row: Key) -> (Millis, Position) {
     (row.1 as Millis, Position::under(row))
 }
 
-fn decode(reader: &mut Reader) -> Result<(Wait, Ticket)> {
-    Ok((Wait::decode(reader)?, Ticket::decode(reader)?))
+fn decode(reader: &mut Reader) -> Result<(Wait, DeliveryRecord)> {
+    Ok((Wait::decode(reader)?, DeliveryRecord::decode(reader)?))
 }

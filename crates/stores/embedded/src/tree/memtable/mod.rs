@@ -29,7 +29,7 @@ pub(crate) struct Memtable {
 
 #[derive(Clone)]
 enum Rows {
-    Timeline(Leaves),
+    Messages(Leaves),
     Index(Hashed),
     State(Sorted),
 }
@@ -37,7 +37,7 @@ enum Rows {
 impl Memtable {
     pub fn new(kind: TreeKind, expected_rows: usize) -> Self {
         Self::of(match kind {
-            TreeKind::Timeline => Rows::Timeline(Leaves::new()),
+            TreeKind::Messages => Rows::Messages(Leaves::new()),
             TreeKind::Index => Rows::Index(Hashed::new(expected_rows)),
             TreeKind::State => Rows::State(Sorted::default()),
         })
@@ -45,7 +45,7 @@ impl Memtable {
 
     pub fn emptied(&self) -> Self {
         Self::of(match &self.rows {
-            Rows::Timeline(_) => Rows::Timeline(Leaves::new()),
+            Rows::Messages(_) => Rows::Messages(Leaves::new()),
             Rows::Index(rows) => Rows::Index(rows.emptied()),
             Rows::State(_) => Rows::State(Sorted::default()),
         })
@@ -54,7 +54,7 @@ impl Memtable {
     pub fn apply(&mut self, entry: Entry) {
         let slot = self.values.store(entry);
         match &mut self.rows {
-            Rows::Timeline(rows) => rows.push(entry.key, slot),
+            Rows::Messages(rows) => rows.push(entry.key, slot),
             Rows::Index(rows) => rows.push(entry.key, slot),
             Rows::State(rows) => rows.push(entry.key, slot),
         }
@@ -66,7 +66,7 @@ impl Memtable {
 
     pub fn get(&self, key: Key) -> Option<Entry<'_>> {
         let slot = match &self.rows {
-            Rows::Timeline(rows) => rows.get(key),
+            Rows::Messages(rows) => rows.get(key),
             Rows::Index(rows) => rows.get(key),
             Rows::State(rows) => rows.get(key),
         };
@@ -76,7 +76,7 @@ impl Memtable {
     /// In key order. Some may have no effect.
     pub fn entries(&self, range: Range<Key>) -> Entries<'_> {
         let rows = match &self.rows {
-            Rows::Timeline(rows) => RowsInOrder::Leaves(rows.range(range)),
+            Rows::Messages(rows) => RowsInOrder::Leaves(rows.range(range)),
             Rows::Index(rows) => rows.range(range),
             Rows::State(rows) => RowsInOrder::Sorted(rows.range(range)),
         };
@@ -100,7 +100,7 @@ impl Memtable {
 
     pub fn weight(&self, range: Range<Key>) -> i64 {
         match &self.rows {
-            Rows::Timeline(rows) => rows.weight(range),
+            Rows::Messages(rows) => rows.weight(range),
             _ => self.entries(range).rows.map(|(_, slot)| slot.effect.weight()).sum(),
         }
     }

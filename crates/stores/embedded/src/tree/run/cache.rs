@@ -7,9 +7,6 @@ use quick_cache::Weighter;
 
 use super::{Block, Partition};
 
-const PINNED_BYTES: u64 = 32 << 20;
-const PARTITION_BYTES: u64 = 24 << 20;
-const BLOCK_BYTES: u64 = 8 << 20;
 /// What an item costs beside its contents.
 const OVERHEAD_BYTES: u64 = 128;
 
@@ -20,27 +17,29 @@ pub(crate) struct Cache {
     /// Partitions of the index that their runs hold themselves. Every look-up asks each run's
     /// filter, and going through a shared map for that would cost more than the filter.
     pinned_bytes: AtomicU64,
+    most_pinned_bytes: u64,
 }
 
 impl Cache {
+    pub fn new(bytes: usize) -> Self {
+        let eighth = bytes as u64 / 8;
+        Self {
+            partitions: quick_cache::sync::Cache::with_weighter(2048, 3 * eighth, BySize),
+            blocks: quick_cache::sync::Cache::with_weighter(1024, eighth, BySize),
+            pinned_bytes: AtomicU64::new(0),
+            most_pinned_bytes: 4 * eighth,
+        }
+    }
+
     /// Whether the budget has room for this partition, which then counts against it.
     pub(super) fn pin(&self, partition: &Partition) -> bool {
-        let add = |bytes| Some(bytes + partition.bytes()).filter(|sum| *sum <= PINNED_BYTES);
+        let add =
+            |bytes| Some(bytes + partition.bytes()).filter(|sum| *sum <= self.most_pinned_bytes);
         self.pinned_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
     }
 
     pub(super) fn unpin(&self, partition: &Partition) {
         self.pinned_bytes.fetch_sub(partition.bytes(), Ordering::Relaxed);
-    }
-}
-
-impl Default for Cache {
-    fn default() -> Self {
-        Self {
-            partitions: quick_cache::sync::Cache::with_weighter(2048, PARTITION_BYTES, BySize),
-            blocks: quick_cache::sync::Cache::with_weighter(1024, BLOCK_BYTES, BySize),
-            pinned_bytes: AtomicU64::new(0),
-        }
     }
 }
 

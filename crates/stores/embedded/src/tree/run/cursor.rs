@@ -1,4 +1,7 @@
 //! Reading a run forwards.
+//!
+//! A large value has a block of its own, whose handle tells its key and effect. That block is read
+//! only on demand, so that a cursor in each of many runs takes little memory and time.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,23 +24,23 @@ pub(crate) struct Cursor<'a> {
     run: &'a Run,
     caching: Caching,
     /// `None` before the first seek and after the last entry.
-    place: Option<Place>,
+    current: Option<Current>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(run: &'a Run, caching: Caching) -> Self {
-        Self { run, caching, place: None }
+        Self { run, caching, current: None }
     }
 
     /// Moves to the first entry from `start` on. Successive seeks must not go backwards.
     pub fn seek(&mut self, start: Key) -> Result<()> {
-        if self.place.as_ref().is_none_or(|place| place.handle().last < start) {
+        if self.current.as_ref().is_none_or(|current| current.handle().last < start) {
             let partition = Handle::find(&self.run.partitions, start);
             let span = self.run.span(partition).unwrap_or_default();
             self.enter(partition, |blocks| Handle::find_near(blocks, start, span.clone()))?;
         }
-        match &mut self.place {
-            Some(place) if place.key < start => place.step_to(start),
+        match &mut self.current {
+            Some(current) if current.key < start => current.step_to(start),
             _ => Ok(()),
         }
     }
@@ -48,37 +51,53 @@ impl<'a> Cursor<'a> {
             handles.partition_point(|it| it.offset + it.len <= byte).min(handles.len() - 1)
         };
         self.enter(find(&self.run.partitions), find)?;
-        if let Some(place) = &mut self.place {
-            while !place.ends_block() && place.handle().offset + (place.value.end as u64) <= byte {
-                place.step()?;
+        if let Some(current) = &mut self.current {
+            while !current.ends_block()
+                && current.handle().offset + (current.value.end as u64) <= byte
+            {
+                current.step()?;
             }
         }
         Ok(())
     }
 
+    /// Whether the value of [`Cursor::entry`] is left out until [`Cursor::read_value`].
+    #[inline]
+    pub fn lacks_value(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| current.block.is_none())
+    }
+
+    #[inline]
+    pub fn read_value(&mut self) -> Result<()> {
+        match &mut self.current {
+            Some(current) if current.block.is_none() => current.read_block(self.run, self.caching),
+            _ => Ok(()),
+        }
+    }
+
     #[inline]
     pub fn entry(&self) -> Option<Entry<'_>> {
-        let place = self.place.as_ref()?;
+        let current = self.current.as_ref()?;
         Some(Entry {
-            key: place.key,
-            effect: place.effect,
-            value: &place.block[place.value.clone()],
+            key: current.key,
+            effect: current.effect,
+            value: &current.bytes()[current.value.clone()],
         })
     }
 
     /// The weight of the entries before the current one.
     pub fn weight_before(&self) -> i64 {
-        self.place.as_ref().map_or(self.run.weight, |place| place.weight_before)
+        self.current.as_ref().map_or(self.run.weight, |current| current.weight_before)
     }
 
     #[inline]
     pub fn advance(&mut self) -> Result<()> {
-        let Some(place) = &mut self.place else { return Ok(()) };
-        if !place.ends_block() {
-            return place.step();
+        let Some(current) = &mut self.current else { return Ok(()) };
+        if !current.ends_block() {
+            return current.step();
         }
-        let (partition, next_block) = (place.partition_index, place.block_index + 1);
-        if next_block < place.partition.blocks.len() {
+        let (partition, next_block) = (current.partition_index, current.block_index + 1);
+        if next_block < current.partition.blocks.len() {
             self.enter(partition, |_| next_block)
         } else {
             self.enter(partition + 1, |_| 0)
@@ -86,7 +105,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn enter(&mut self, partition_index: usize, choose: impl Fn(&[Handle]) -> usize) -> Result<()> {
-        let left = self.place.take();
+        let left = self.current.take();
         if partition_index >= self.run.partitions.len() {
             return Ok(());
         }
@@ -96,26 +115,38 @@ impl<'a> Cursor<'a> {
         };
         let block_index = choose(&partition.blocks);
         let handle = partition.blocks[block_index];
-        let mut place = Place {
-            block: self.run.block(&handle, self.caching)?,
+        let mut current = Current {
+            block: None,
             partition,
             partition_index,
             block_index,
-            key: Key::default(),
+            key: handle.last,
             effect: Effect::default(),
-            value: HEADER_BYTES..HEADER_BYTES,
+            value: 0..0,
             weight_before: handle.weight_before,
         };
-        place.step()?;
-        self.place = Some(place);
+        // A block of several entries is hardly more than twice the usual size.
+        if handle.len as usize > 3 * self.run.label.kind.block_bytes() {
+            let next = current
+                .partition
+                .blocks
+                .get(block_index + 1)
+                .or(self.run.partitions.get(partition_index + 1));
+            let weight_after = next.map_or(self.run.weight, |next| next.weight_before);
+            current.effect = Effect::put(weight_after == handle.weight_before);
+        } else {
+            current.read_block(self.run, self.caching)?;
+        }
+        self.current = Some(current);
         Ok(())
     }
 }
 
-struct Place {
+struct Current {
     partition: Arc<Partition>,
     partition_index: usize,
-    block: Block,
+    /// `None` until it has been read.
+    block: Option<Block>,
     block_index: usize,
     key: Key,
     effect: Effect,
@@ -123,13 +154,25 @@ struct Place {
     weight_before: i64,
 }
 
-impl Place {
+impl Current {
     fn handle(&self) -> &Handle {
         &self.partition.blocks[self.block_index]
     }
 
+    fn read_block(&mut self, run: &Run, caching: Caching) -> Result<()> {
+        self.block = Some(run.block(self.handle(), caching)?);
+        (self.key, self.effect) = Default::default();
+        self.value = HEADER_BYTES..HEADER_BYTES;
+        self.step()
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        self.block.as_ref().map_or(&[], |block| block)
+    }
+
     fn ends_block(&self) -> bool {
-        self.value.end == self.block.len()
+        self.value.end == self.bytes().len()
     }
 
     #[inline]
@@ -140,13 +183,14 @@ impl Place {
     /// Steps at least once, and on to the first key from `start` on, which the block must have.
     #[inline]
     fn step_to(&mut self, start: Key) -> Result<()> {
-        let mut reader = Reader(&self.block[self.value.end..]);
+        let block = self.block.as_ref().map_or(&[][..], |block| block);
+        let mut reader = Reader(&block[self.value.end..]);
         let (mut entry, mut weight) = (Entry::decode(self.key, &mut reader)?, self.effect.weight());
         while entry.key < start {
             weight += entry.effect.weight();
             entry = Entry::decode(entry.key, &mut reader)?;
         }
-        let end = self.block.len() - reader.0.len();
+        let end = block.len() - reader.0.len();
         self.weight_before += weight;
         (self.key, self.effect, self.value) =
             (entry.key, entry.effect, end - entry.value.len()..end);

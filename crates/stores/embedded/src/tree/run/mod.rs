@@ -112,6 +112,11 @@ impl Run {
         Ok(answers)
     }
 
+    /// The rows that it creates, less those that it deletes.
+    pub fn weight(&self) -> i64 {
+        self.weight
+    }
+
     pub fn starts_before(&self, end: Key) -> bool {
         self.first < end
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::section::{self, SectionKind};
-use super::{Label, Run, RunWriter};
+use super::{Cache, Label, Run, RunWriter};
 use crate::codec::Reader;
 use crate::disk::Disk;
 use crate::fault::Result;
@@ -11,7 +11,7 @@ use crate::tree::{Entry, Key};
 
 impl Run {
     pub fn verify(disk: &dyn Disk, number: u64) -> Result<()> {
-        let run = Self::open(disk, number, Arc::default())?;
+        let run = Self::open(disk, number, Arc::new(Cache::new(0)))?;
         section::walk(&*run.file, |_, _| Ok(()))?.map_or(Ok(()), Err)
     }
 

@@ -8,6 +8,9 @@ use crate::fault::Result;
 use crate::tree::{Entry, Key, bloom};
 
 const BLOCKS_PER_PARTITION: usize = 256;
+/// A look-up needs one filter of every run in the cache. With tiny entries, such as deletes, those
+/// of full partitions would not fit.
+const KEYS_PER_PARTITION: usize = 16 << 10;
 /// The disk gets a run in pieces of this size, two at a time, so that the log's syncs slip in
 /// between them. Behind megabytes, every request would stall.
 const WRITE_BYTES: usize = 256 << 10;
@@ -101,7 +104,7 @@ impl RunWriter {
         let handle = self.end_section(SectionKind::Block, self.weight);
         self.blocks.push(handle);
         self.weight += std::mem::take(&mut self.block_weight);
-        if self.blocks.len() == BLOCKS_PER_PARTITION {
+        if self.blocks.len() == BLOCKS_PER_PARTITION || self.hashes.len() >= KEYS_PER_PARTITION {
             self.end_partition();
         }
         if self.section_start >= WRITE_BYTES {

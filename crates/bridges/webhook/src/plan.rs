@@ -1,0 +1,39 @@
+//! What a group's relay is built from.
+
+use laterq_core::{Delivery, GroupInfo, GroupSettings, Webhook};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct GroupName {
+    pub topic: String,
+    pub group: String,
+}
+
+/// The settings that a relay needs. The store applies the others by itself.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Plan {
+    pub webhook: Webhook,
+    pub lease_ms: i64,
+    /// The backoff and its jitter alone.
+    retries: GroupSettings,
+}
+
+impl Plan {
+    /// The group's own wait after this attempt.
+    pub fn backoff_ms(&self, delivery: &Delivery) -> i64 {
+        self.retries.retry_delay_ms(delivery.attempt, None, fastrand::f64()).unwrap_or(0)
+    }
+}
+
+/// For those of a topic's groups that have a webhook.
+pub(crate) fn plans(
+    topic: &str,
+    groups: Vec<GroupInfo>,
+) -> impl Iterator<Item = (GroupName, Plan)> {
+    groups.into_iter().filter_map(|GroupInfo { name, settings, .. }| {
+        let GroupSettings { webhook, lease_ms, backoff_ms, jitter, .. } = settings;
+        let retries =
+            GroupSettings { backoff_ms, jitter, max_attempts: u32::MAX, ..Default::default() };
+        let plan = Plan { webhook: webhook?, lease_ms, retries };
+        Some((GroupName { topic: topic.to_owned(), group: name }, plan))
+    })
+}

@@ -1,0 +1,20 @@
+//! Recurring schedules: when they tick, and the loop that publishes a message for each tick.
+//!
+//! A schedule's definition and progress are one value in the store, which is replaced together with
+//! publishing its ticks, and only if nobody else has replaced it meanwhile. That gives one message
+//! per tick whatever crashes, and however many nodes run the loop.
+
+mod cron;
+mod declare;
+mod definition;
+mod encoding;
+mod firing;
+mod sent;
+mod state;
+#[cfg(test)]
+mod tests;
+mod ticks;
+mod zone_rules;
+
+pub use cron::from_activemq;
+pub use definition::{Definition, Dialect, Missed, Rule, Schedule};

@@ -1,0 +1,23 @@
+//! What becomes of a request.
+
+use futures_util::future::BoxFuture;
+use laterq_engine::Charge;
+
+use crate::produce::Sending;
+use crate::refusal::Result;
+use crate::wire::Reply;
+
+/// How a request that was not refused at once gets its reply.
+pub(crate) enum Answer {
+    Now(Reply),
+    Later(BoxFuture<'static, Result<(Reply, Option<Charge>)>>),
+    Published(Sending),
+    /// Success, and a request to take up the queues of this group.
+    Rebalance(String),
+}
+
+impl Answer {
+    pub fn later(work: impl Future<Output = Result<Reply>> + Send + 'static) -> Self {
+        Self::Later(Box::pin(async { Ok((work.await?, None)) }))
+    }
+}

@@ -1,0 +1,70 @@
+//! Accepting connections up to the bound, and letting them finish at shutdown.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use laterq_engine::SettingsChange;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::connection::converse;
+use crate::consume::Registry;
+use crate::port::{Node, Port};
+
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+impl Port {
+    /// Serves until `shutdown` resolves, then answers what is in flight and gives back all leases.
+    pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) {
+        let mut shutdown = pin!(shutdown);
+        let capacity = *self.engine.capacity();
+        let stranger_bytes = (capacity.request_bytes / 4).min(capacity.work_bytes / 8);
+        let node = Arc::new(Node {
+            stranger_budget: self.engine.budget().part(stranger_bytes, 1),
+            registry: Arc::new(Registry::new(self.engine.clone())),
+            port: self,
+            stopping: CancellationToken::new(),
+        });
+        let mut connections = JoinSet::new();
+        let mut changes = node.port.engine.settings_changes();
+        loop {
+            tokio::select! {
+                // Connections that have ended are not counted.
+                biased;
+                () = &mut shutdown => break,
+                Some(_) = connections.join_next() => {}
+                change = changes.recv() => {
+                    node.registry.note_change(change.unwrap_or(SettingsChange::Everything));
+                }
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, peer)) => {
+                        let charge = node.port.engine.charge_connection(node.port.tls.is_some());
+                        match charge.filter(|_| connections.len() < capacity.connections) {
+                            Some(charge) => _ = connections.spawn(converse(stream, node.clone(), charge)),
+                            None if node.registry.log.admits("accept", ()) => tracing::warn!(
+                                %peer,
+                                "refused a RocketMQ connection; raise max_connections and max_memory"
+                            ),
+                            None => {}
+                        }
+                    }
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a RocketMQ connection");
+                        tokio::time::sleep(ACCEPT_RETRY).await;
+                    }
+                },
+            }
+        }
+        drop(listener);
+        node.stopping.cancel();
+        let finished = async { while connections.join_next().await.is_some() {} };
+        if tokio::time::timeout(SHUTDOWN_GRACE, finished).await.is_err() {
+            let left = connections.len();
+            tracing::warn!(connections = left, "closing RocketMQ connections that did not finish");
+            connections.shutdown().await;
+        }
+    }
+}

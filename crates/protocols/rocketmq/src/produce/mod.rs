@@ -1,0 +1,159 @@
+//! What producers send.
+
+mod message;
+mod publisher;
+
+use std::net::SocketAddr;
+
+use data_encoding::BASE64URL;
+use laterq_core::Published;
+use laterq_engine::{Caller, Charge, CheckedMessage, Engine, Priority, Role, Topic};
+
+pub(crate) use message::{Birth, to_message};
+pub(crate) use publisher::Publisher;
+
+use crate::names;
+use crate::outgoing::Responder;
+use crate::refusal::{Refusal, Result};
+use crate::unserved::no_transactions;
+use crate::wire::{self, Entry, Reply, Request, code, decompress, properties};
+
+/// The fields that matter here, as [`code::SEND_SHORT`] and [`code::SEND`] name them.
+const FIELD_NAMES: [(&str, &str); 9] = [
+    ("a", "producerGroup"),
+    ("b", "topic"),
+    ("e", "queueId"),
+    ("f", "sysFlag"),
+    ("g", "bornTimestamp"),
+    ("h", "flag"),
+    ("i", "properties"),
+    ("l", "maxReconsumeTimes"),
+    ("m", "batch"),
+];
+const TRANSACTION_BITS: i32 = 0xc;
+/// About what a message takes in memory beside its bytes.
+const MESSAGE_OVERHEAD_BYTES: usize = 512;
+/// The same for each of its properties.
+const PROPERTY_OVERHEAD_BYTES: usize = 32;
+/// A message's part of the reply.
+const ID_BYTES: usize = 64;
+
+pub(crate) fn is_send(code: i32) -> bool {
+    matches!(code, code::SEND | code::SEND_SHORT | code::SEND_BATCH)
+}
+
+pub(crate) fn spell_out_fields(request: &mut Request) {
+    for (short, long) in FIELD_NAMES {
+        if let Some(value) = request.fields.remove(short) {
+            request.fields.insert(long.to_owned(), value);
+        }
+    }
+}
+
+/// A send that has been checked.
+pub(crate) struct Sending {
+    topic: Topic<'static>,
+    messages: Vec<CheckedMessage>,
+    queue: i32,
+    /// The topic as the client spells it, if this is one message that is not yet due.
+    recallable_from: Option<String>,
+    charge: Charge,
+}
+
+impl Sending {
+    /// One invalid message refuses a whole batch.
+    pub fn new(
+        engine: &Engine,
+        caller: &Caller,
+        request: &Request,
+        born_host: SocketAddr,
+        as_read: Charge,
+    ) -> Result<Self> {
+        let (limits, now) = (engine.limits(), engine.now());
+        let spelled = request.text("topic")?;
+        let topic = engine.topic(caller, names::topic(spelled)?)?;
+        // Before anything is unpacked, and because several callers' sends are stored in one call.
+        topic.require(Role::Publish)?;
+        let sys_flag = request.optional_number("sysFlag")?.unwrap_or(0);
+        if sys_flag & TRANSACTION_BITS != 0 {
+            return Err(no_transactions());
+        }
+        // The C++ client writes a boolean as a number.
+        let is_batch = request.head.code == code::SEND_BATCH
+            || matches!(request.optional_text("batch"), Some("true" | "1"));
+        let limit = if is_batch { limits.request_bytes } else { limits.body_bytes };
+        let mut charge = as_read;
+        // A charge is as large as it was opened for, so each size gets a new one.
+        let mut make_room = |bytes: usize| {
+            charge.correct_to(0);
+            let larger = engine.request_budget().take(bytes, Priority::Ordinary);
+            larger.map(|larger| charge = larger).ok_or_else(Refusal::no_room_for_request)
+        };
+        let packed_bytes = request.body.len();
+        let body = decompress(request.body.clone(), sys_flag, limit, |room| {
+            make_room(packed_bytes + room)
+        })?;
+        let entries = if is_batch {
+            let sizes = wire::entries(body.clone()).map(|entry| entry.map(|it| size_of_entry(&it)));
+            make_room(sizes.sum::<Result<_>>()?)?;
+            wire::entries(body).collect::<Result<_>>()?
+        } else {
+            let entry = Entry {
+                flag: request.optional_number("flag")?.unwrap_or(0),
+                body,
+                properties: request.optional_text("properties").unwrap_or_default().to_owned(),
+            };
+            make_room(size_of_entry(&entry))?;
+            vec![entry]
+        };
+
+        let born_at = request.optional_number("bornTimestamp")?.unwrap_or(now.millis());
+        let birth = Birth { at: born_at, host: born_host };
+        let mut messages = Vec::with_capacity(entries.len());
+        for (index, entry) in entries.into_iter().enumerate() {
+            messages.push(to_message(entry, birth, limits, now).map_err(
+                |refusal| match is_batch {
+                    true => Refusal { detail: format!("[{index}].{}", refusal.detail), ..refusal },
+                    false => refusal,
+                },
+            )?);
+        }
+        let is_recallable = matches!(&messages[..], [only] if only.due_at > now.millis());
+        Ok(Self {
+            topic,
+            messages,
+            queue: request.optional_number("queueId")?.unwrap_or(0),
+            recallable_from: is_recallable.then(|| spelled.to_owned()),
+            charge,
+        })
+    }
+
+    /// What is left of its charge is for the ids in the reply.
+    fn answer(mut self, broker: &str, published: &[Published], responder: Responder) {
+        let reply = self.reply(broker, published);
+        self.charge.correct_to(published.len() * ID_BYTES);
+        responder.send_charged(Ok(reply), Some(self.charge));
+    }
+
+    fn reply(&self, broker: &str, published: &[Published]) -> Reply {
+        let ids: Vec<_> = published.iter().map(|message| message.id.as_str()).collect();
+        let reply = Reply::ok()
+            .with("msgId", ids.join(","))
+            .with("queueId", self.queue)
+            .with("queueOffset", 0)
+            .with(properties::TRACE_ON, false);
+        let (Some(topic), [Published { id, due_at, .. }]) = (&self.recallable_from, published)
+        else {
+            return reply;
+        };
+        // Clients read the broker's name from it.
+        let handle = format!("v1 {topic} {broker} {due_at} {id}");
+        reply.with("recallHandle", BASE64URL.encode(handle.as_bytes()))
+    }
+}
+
+fn size_of_entry(Entry { body, properties: text, .. }: &Entry) -> usize {
+    let overhead =
+        MESSAGE_OVERHEAD_BYTES + properties::parse(text).count() * PROPERTY_OVERHEAD_BYTES;
+    body.len() + text.len() + overhead
+}

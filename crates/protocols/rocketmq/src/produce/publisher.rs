@@ -1,0 +1,83 @@
+//! Storing a connection's sends in their order, many to a call.
+
+use std::collections::HashMap;
+
+use futures_util::future::join_all;
+use laterq_core::{Error, Limits, Published};
+use laterq_engine::{CheckedMessage, Engine, Topic};
+use tokio::sync::mpsc;
+
+use super::Sending;
+use crate::outgoing::{MAX_IN_FLIGHT, Responder};
+
+type Waiting = (Sending, Responder);
+
+/// Its queue is bounded by the permits that the responders hold.
+pub(crate) struct Publisher(mpsc::UnboundedSender<Waiting>);
+
+impl Publisher {
+    /// The future does the work, and ends once the publisher is dropped and all is stored.
+    pub fn new(engine: Engine, broker: String) -> (Self, impl Future<Output = ()>) {
+        let (sender, mut receiver) = mpsc::unbounded_channel::<Waiting>();
+        let work = async move {
+            loop {
+                // What arrives while the store syncs makes the next round.
+                let mut round = Vec::new();
+                if receiver.recv_many(&mut round, MAX_IN_FLIGHT).await == 0 {
+                    return;
+                }
+                let mut by_topic = HashMap::<_, Vec<_>>::new();
+                for waiting in round {
+                    by_topic.entry(waiting.0.topic.name().to_owned()).or_default().push(waiting);
+                }
+                let topics = by_topic.into_values();
+                join_all(topics.map(|sends| publish(engine.limits(), &broker, sends))).await;
+            }
+        };
+        (Self(sender), work)
+    }
+
+    pub fn push(&self, sending: Sending, responder: Responder) {
+        _ = self.0.send((sending, responder));
+    }
+}
+
+async fn publish(limits: &Limits, broker: &str, mut sends: Vec<Waiting>) {
+    let counts: Vec<_> = sends.iter().map(|(sending, _)| sending.messages.len()).collect();
+    let mut messages = Vec::with_capacity(counts.iter().sum());
+    for (sending, _) in &mut sends {
+        messages.append(&mut sending.messages);
+    }
+    let mut published = Vec::with_capacity(messages.len());
+    let failure = store(&sends[0].0.topic, limits, messages, &mut published).await.err();
+    let mut start = 0;
+    for ((sending, responder), count) in sends.into_iter().zip(counts) {
+        let unanswered = || Error::unavailable("the store did not answer for the message");
+        match published.get(start..start + count) {
+            Some(published) => sending.answer(broker, published, responder),
+            None => responder.send(Err(failure.clone().unwrap_or_else(unanswered).into())),
+        }
+        start += count;
+    }
+}
+
+/// No call to the store is larger than a request over HTTP could make it.
+async fn store(
+    topic: &Topic<'_>,
+    limits: &Limits,
+    messages: Vec<CheckedMessage>,
+    published: &mut Vec<Published>,
+) -> laterq_core::Result<()> {
+    let mut messages = messages.into_iter().peekable();
+    while let Some(first) = messages.next() {
+        let (mut bytes, mut call) = (first.content.size(), vec![first]);
+        while let Some(next) = messages.next_if(|next| {
+            call.len() < limits.array_entries && bytes + next.content.size() <= limits.request_bytes
+        }) {
+            bytes += next.content.size();
+            call.push(next);
+        }
+        published.extend(topic.publish_checked(call).await?);
+    }
+    Ok(())
+}

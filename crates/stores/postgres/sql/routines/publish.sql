@@ -1,0 +1,207 @@
+-- Storing messages, with their dedup_id and if_exists.
+
+-- They get their ids under the timeline's lock.
+CREATE OR REPLACE FUNCTION laterq.drafts(
+    p_created_ats bigint[], p_due_ats bigint[], p_expiries bigint[], p_keys bytea[],
+    p_tags bytea[], p_contents bytea[], p_rules text[], p_dedup_ids bytea[]
+) RETURNS laterq.draft[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT ROW(NULL, d.*)::laterq.draft FROM unnest(p_created_ats, p_due_ats, p_expiries,
+            p_keys, p_tags, p_contents, p_rules, p_dedup_ids) d);
+END $$;
+
+-- Gives only `serials` if no draft has a dedup_id or an if_exists, and otherwise only the rest.
+CREATE OR REPLACE PROCEDURE laterq.publish_drafts(
+    p_now_us bigint, p_commit text, p_topic text, p_drafts laterq.draft[],
+    OUT serials bigint[], OUT ids text[], OUT due_ats bigint[], OUT outcomes text[], OUT xid bigint
+) LANGUAGE plpgsql AS $$
+DECLARE
+    now_ms bigint := p_now_us / 1000;
+    topic_id bigint;
+    keys bytea[] := laterq.contested_keys(p_drafts);
+    timeline laterq.lines;
+BEGIN
+    CALL laterq.enter_topic(p_now_us, p_topic, p_commit, topic_id);
+    timeline := laterq.lock_timeline(topic_id, keys);
+    IF timeline.watermark > now_ms + 1000 THEN
+        -- The clock has been put back. Overtaken messages that are due go ahead of these.
+        CALL laterq.begin_step('off');
+        CALL laterq.advance_timeline(topic_id, now_ms, false);
+        CALL laterq.begin_step(p_commit);
+        timeline := laterq.lock_timeline(topic_id, keys);
+    END IF;
+    IF keys = '{}' THEN
+        serials := laterq.add_messages(timeline, p_drafts, true, now_ms);
+    ELSE
+        SELECT array_agg(a.id), array_agg(a.due_at), array_agg(a.outcome)
+        INTO ids, due_ats, outcomes FROM unnest(laterq.store_drafts(timeline, p_drafts, now_ms)) a;
+    END IF;
+    xid := laterq.require_sync();
+    COMMIT;
+END $$;
+
+-- The keys at which these drafts must take turns with other producers.
+CREATE OR REPLACE FUNCTION laterq.contested_keys(p_drafts laterq.draft[]) RETURNS bytea[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT coalesce(d.key, d.dedup_id, '') FROM unnest(p_drafts) d
+        WHERE d.if_exists IS NOT NULL OR d.dedup_id IS NOT NULL);
+END $$;
+
+-- Cuts the drafts into runs in which none depends on another, and stores a run at a time.
+CREATE OR REPLACE FUNCTION laterq.store_drafts(
+    p_timeline laterq.lines, p_drafts laterq.draft[], p_now bigint
+) RETURNS laterq.answer[] LANGUAGE plpgsql AS $$
+DECLARE
+    answers laterq.answer[] := '{}'::laterq.answer[];
+    are_ids_new boolean := (p_drafts[1]).id IS NULL;
+    d laterq.draft;
+    run laterq.draft[] := '{}'::laterq.draft[];
+    run_start bigint := 1;
+    step record;
+BEGIN
+    FOR step IN
+        SELECT u.n, u.draft, greatest(
+            CASE WHEN (u.draft).if_exists IS NOT NULL
+                THEN lag(u.n) OVER (PARTITION BY (u.draft).key, (u.draft).tag ORDER BY u.n) END,
+            CASE WHEN (u.draft).dedup_id IS NOT NULL
+                THEN lag(u.n) OVER (PARTITION BY (u.draft).key, (u.draft).dedup_id ORDER BY u.n) END
+        ) AS depends_on
+        FROM (SELECT unnest(p_drafts) AS draft, generate_series(1, cardinality(p_drafts)) AS n) u
+        ORDER BY u.n
+    LOOP
+        IF step.depends_on >= run_start THEN
+            answers := answers || laterq.store_run(p_timeline, run, are_ids_new, p_now);
+            run := '{}';
+            run_start := step.n;
+        END IF;
+        d := step.draft;
+        d.id := coalesce(d.id, nextval('laterq.serials'));
+        run := array_append(run, d);
+    END LOOP;
+    RETURN answers || laterq.store_run(p_timeline, run, are_ids_new, p_now);
+END $$;
+
+CREATE OR REPLACE FUNCTION laterq.store_run(
+    p_timeline laterq.lines, p_run laterq.draft[], p_are_ids_new boolean, p_now bigint
+) RETURNS laterq.answer[] LANGUAGE plpgsql AS $$
+DECLARE
+    window_ms bigint := (
+        SELECT t.dedup_window_ms FROM laterq.topics t WHERE t.id = p_timeline.topic_id);
+    answers laterq.answer[];
+    stored laterq.draft[];
+    one laterq.draft;
+    existing record;
+    firsts laterq.answer[];
+    existing_ids bigint[];
+    existing_for bigint[];
+    replaced bigint[];
+BEGIN
+    FOREACH one IN ARRAY p_run LOOP
+        EXIT WHEN one.if_exists IS NOT NULL;
+    END LOOP;
+    IF one.if_exists IS NOT NULL THEN
+        firsts := array_fill(NULL::laterq.answer, ARRAY[cardinality(p_run)]);
+        FOR existing IN SELECT * FROM laterq.existing_messages(p_timeline, p_run, p_now) LOOP
+            firsts[existing.n] := existing.first;
+            CONTINUE WHEN existing.ids IS NULL;
+            existing_ids := existing_ids || existing.ids;
+            existing_for :=
+                existing_for || array_fill(existing.n, ARRAY[cardinality(existing.ids)]);
+        END LOOP;
+    END IF;
+    WITH judged AS MATERIALIZED (
+        SELECT d.draft, d.digest, CASE
+            WHEN earlier.id IS NOT NULL
+                THEN ROW(earlier.id, earlier.due_at, rust.PublishOutcome.Duplicate)::laterq.answer
+            WHEN (d.draft).if_exists = rust.IfExists.Keep AND (d.first).id IS NOT NULL THEN d.first
+            ELSE ROW(laterq.public_id((d.draft).id, (d.draft).created_at), (d.draft).due_at,
+                CASE WHEN (d.first).id IS NULL THEN rust.PublishOutcome.Created
+                    ELSE rust.PublishOutcome.Replaced END)::laterq.answer
+            END AS answer
+        FROM (
+            SELECT u.*, CASE WHEN (u.draft).dedup_id IS NOT NULL THEN laterq.digest(
+                p_timeline.topic_id, ARRAY[(u.draft).key, (u.draft).tag, (u.draft).dedup_id]) END
+                    AS digest
+            FROM (SELECT unnest(p_run) AS draft, unnest(firsts) AS first) u OFFSET 0
+        ) d
+        LEFT JOIN LATERAL (
+            SELECT * FROM laterq.first_answers a WHERE a.digest = d.digest OFFSET 0
+        ) earlier ON p_now - window_ms < earlier.created_at
+    ), remembered AS (
+        INSERT INTO laterq.first_answers (topic_id, created_at, due_at, digest, id)
+        SELECT p_timeline.topic_id, (j.draft).created_at, (j.answer).due_at, j.digest, (j.answer).id
+        FROM judged j
+        WHERE j.digest IS NOT NULL AND (j.answer).outcome <> rust.PublishOutcome.Duplicate
+        ON CONFLICT (digest) DO UPDATE
+        SET created_at = excluded.created_at, due_at = excluded.due_at, id = excluded.id
+    )
+    SELECT ARRAY(SELECT j.answer FROM judged j ORDER BY (j.draft).id),
+        ARRAY(SELECT j.draft FROM judged j
+            WHERE (j.answer).outcome IN (rust.PublishOutcome.Created, rust.PublishOutcome.Replaced)
+            ORDER BY (j.draft).id)
+    INTO answers, stored;
+    IF existing_ids IS NOT NULL THEN
+        replaced := ARRAY(
+            SELECT t.id FROM unnest(existing_ids, existing_for) t (id, n)
+            WHERE (answers[t.n]).outcome = rust.PublishOutcome.Replaced);
+    END IF;
+    IF replaced <> '{}' THEN
+        PERFORM laterq.untally(p_timeline.topic_id, replaced);
+        PERFORM laterq.purge(replaced);
+    END IF;
+    PERFORM laterq.add_messages(p_timeline, stored, p_are_ids_new, p_now);
+    RETURN answers;
+END $$;
+
+-- The scheduled messages with the key and tag of draft n, for those with an if_exists. A run has
+-- one such draft for a key and tag. Each key is read once, however many of its tags are named.
+CREATE OR REPLACE FUNCTION laterq.existing_messages(
+    p_timeline laterq.lines, p_run laterq.draft[], p_now bigint
+) RETURNS TABLE (n bigint, first laterq.answer, ids bigint[]) LANGUAGE sql STABLE AS $$
+    SELECT k.ns[g.position],
+        ROW(laterq.public_id(g.first[3], g.first[4]),
+            g.first[5], rust.PublishOutcome.Kept)::laterq.answer, g.ids
+    FROM (
+        SELECT d.key, array_agg(d.ordinality) AS ns, array_agg(d.tag) AS tags,
+            bool_or(d.if_exists = rust.IfExists.Replace) AS has_replace
+        FROM unnest(p_run) WITH ORDINALITY d WHERE d.if_exists IS NOT NULL GROUP BY d.key
+    ) k, LATERAL (
+        SELECT array_position(k.tags, m.tag) AS position,
+            array_agg(m.id) FILTER (WHERE k.has_replace) AS ids,
+            min(ARRAY[m.joined_at, m.seq, m.id, m.created_at, m.due_at]) AS first
+        FROM laterq.messages_by_key(p_timeline.topic_id, k.key, p_timeline.watermark) m
+        WHERE array_position(k.tags, m.tag) IS NOT NULL AND laterq.state(
+            m.joined_at, m.seq, m.cancelled_at, p_timeline.watermark, p_now)
+        = rust.MessageState.Scheduled
+        GROUP BY 1
+    ) g
+$$;
+
+-- Inserts the drafts, and gives their ids. An id from under this lock is new enough to be a seq.
+CREATE OR REPLACE FUNCTION laterq.add_messages(
+    p_timeline laterq.lines, p_drafts laterq.draft[], p_are_ids_new boolean, p_now bigint
+) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    watermark bigint := p_timeline.watermark;
+    ids bigint[];
+    minutes bigint[];
+BEGIN
+    WITH added AS (
+        INSERT INTO laterq.messages AS m
+            (id, topic_id, joined_at, seq, created_at, due_at, expires_after_ms, key, tag, content)
+        SELECT d.serial, p_timeline.topic_id, greatest(d.due_at, p_now, watermark),
+            CASE WHEN p_are_ids_new AND d.due_at <= p_now THEN d.serial
+                ELSE laterq.new_seq(d.serial, d.due_at, p_now, watermark) END,
+            d.created_at, d.due_at, d.expires_after_ms, d.key, d.tag, d.content
+        FROM (
+            SELECT coalesce(u.id, nextval('laterq.serials')) AS serial, u.* FROM unnest(p_drafts) u
+        ) d
+        RETURNING m.id, laterq.minute(m.joined_at, m.seq)
+    )
+    SELECT array_agg(added.id), array_agg(added.minute) INTO ids, minutes FROM added;
+    PERFORM laterq.tally(p_timeline.topic_id, 1, minutes);
+    RETURN ids;
+END $$;

@@ -1,0 +1,158 @@
+-- What consumers do with deliveries, and operators with dead letters.
+
+-- p_how is a `SettleKind`. `good` numbers the receipts that counted, from 1.
+-- `wake_at` is at or before the group's next repeat or end of a lease, if this may have moved it.
+CREATE OR REPLACE PROCEDURE laterq.settle(
+    p_now_us bigint, p_commit text, p_topic text, p_group text, p_joined_ats bigint[],
+    p_seqs bigint[], p_tokens bigint[], p_how text, p_ms bigint, p_error bytea,
+    OUT good bigint[], OUT wake_at bigint, OUT xid bigint
+) LANGUAGE plpgsql AS $$
+DECLARE
+    now_ms bigint := p_now_us / 1000;
+    rules laterq.groups;
+    g laterq.cursors;
+    error_id bigint := CASE WHEN length(p_error) > 256 THEN nextval('laterq.serials') END;
+    named record;
+    d laterq.deliveries;
+    changed laterq.deliveries[] := '{}'::laterq.deliveries[];
+BEGIN
+    CALL laterq.begin_step(p_commit);
+    rules := laterq.find_group(laterq.find_topic(p_topic), p_group);
+    good := '{}';
+    IF p_how = rust.SettleKind.Ack AND rules.clear_after IS NULL THEN
+        -- Without the group's lock, so that no receive waits for this sync.
+        WITH acked AS (
+            DELETE FROM laterq.deliveries stored
+            USING unnest(p_joined_ats, p_seqs, p_tokens)
+                WITH ORDINALITY r (joined_at, seq, token, n),
+                LATERAL (
+                    SELECT w.ctid FROM laterq.deliveries w
+                    WHERE w.group_id = rules.id AND w.joined_at = r.joined_at AND w.seq = r.seq
+                        AND w.token = r.token AND w.is_plain AND w.at > now_ms
+                    FOR UPDATE SKIP LOCKED
+                ) plain
+            WHERE stored.ctid = plain.ctid RETURNING r.n
+        )
+        SELECT ARRAY(SELECT acked.n FROM acked) INTO good;
+        IF cardinality(good) = cardinality(p_tokens) THEN
+            xid := laterq.require_sync();
+            COMMIT;
+            RETURN;
+        END IF;
+        CALL laterq.begin_step(p_commit);
+    END IF;
+
+    CALL laterq.enter_group(rules.topic_id, p_group, now_ms, p_commit, true, rules, g);
+    FOR named IN
+        SELECT r.n, found.w
+        FROM unnest(p_joined_ats, p_seqs, p_tokens) WITH ORDINALITY r (joined_at, seq, token, n),
+            LATERAL (
+                SELECT w FROM laterq.deliveries w
+                WHERE w.group_id = rules.id AND w.joined_at = r.joined_at AND w.seq = r.seq
+                    AND w.token = r.token
+                FOR UPDATE
+            ) found
+        WHERE rules.clear_after IS NULL
+    LOOP
+        d := named.w;
+        IF p_error IS NOT NULL THEN
+            d.error := CASE WHEN error_id IS NULL THEN p_error END;
+            d.error_id := error_id;
+        END IF;
+        d.token := CASE WHEN p_how = rust.SettleKind.Extend THEN d.token END;
+        CASE p_how
+            WHEN rust.SettleKind.Ack THEN
+                d.stage := 'done';
+            WHEN rust.SettleKind.Nack THEN
+                d := laterq.fail(rules, d, p_ms, p_now_us);
+            WHEN rust.SettleKind.Reject THEN
+                d := laterq.as_dead_letter(d, rust.DeadReason.Rejected, now_ms);
+            WHEN rust.SettleKind.Snooze THEN
+                d.stage := 'repeat';
+                d.next_attempt := d.attempt;
+                d.at := laterq.after(p_now_us, p_ms);
+            WHEN rust.SettleKind.Extend THEN
+                d.stage := 'leased';
+                d.at := laterq.after(p_now_us, coalesce(p_ms, rules.lease_ms));
+        END CASE;
+        changed := array_append(changed, d);
+        good := array_append(good, named.n);
+    END LOOP;
+    IF error_id IS NOT NULL AND cardinality(changed) > 0 THEN
+        INSERT INTO laterq.errors VALUES (rules.id, error_id, cardinality(changed), p_error);
+    END IF;
+    g := laterq.update_deliveries(rules, g, changed, now_ms);
+    wake_at := least(g.leases_from, g.repeats_from);
+    PERFORM laterq.save_cursor(g);
+    xid := laterq.require_sync();
+    COMMIT;
+END $$;
+
+-- Redrives dead letters over p_spread_ms, or discards them if that is NULL. Without p_ids it reads
+-- a bounded number after the position given, and gives the position to go on from, or NULL.
+CREATE OR REPLACE PROCEDURE laterq.resolve_dead(
+    p_now_us bigint, p_commit text, p_topic text, p_group text, p_ids text[], p_key bytea,
+    p_tag bytea, p_reasons text[], p_spread_ms bigint, INOUT p_after bigint[], OUT done bigint,
+    OUT xid bigint
+) LANGUAGE plpgsql AS $$
+DECLARE
+    now_ms bigint := p_now_us / 1000;
+    most_reads CONSTANT bigint := 2000;
+    rules laterq.groups;
+    g laterq.cursors;
+    letters laterq.deliveries[];
+    letter record;
+    d laterq.deliveries;
+    changed laterq.deliveries[] := '{}'::laterq.deliveries[];
+    held bytea[] := '{}'::bytea[];
+BEGIN
+    LOOP
+        CALL laterq.begin_step(p_commit);
+        CALL laterq.enter_group(
+            laterq.find_topic(p_topic), p_group, now_ms, p_commit, true, rules, g);
+        EXIT WHEN rules.clear_after IS NULL;
+        PERFORM laterq.clear_step(rules.topic_id, p_group, now_ms);
+    END LOOP;
+    IF p_ids IS NULL THEN
+        letters := ARRAY(
+            SELECT w::laterq.deliveries FROM laterq.dead_after(rules.id, p_after[1], p_after[2]) w
+            LIMIT most_reads);
+        d := letters[most_reads];
+    ELSE
+        letters := ARRAY(
+            SELECT x.d FROM (SELECT DISTINCT unnest(p_ids) AS id) i,
+                laterq.message_by_public_id(rules.topic_id, i.id) m,
+                laterq.delivery_at(rules.id, m.joined_at, m.seq) x
+            WHERE (x.d).stage = 'dead');
+    END IF;
+    p_after := CASE WHEN d.seq IS NOT NULL THEN ARRAY[d.joined_at, d.seq] END;
+    FOR letter IN
+        SELECT l.d, x.key
+        FROM (SELECT unnest(letters) AS d) l, laterq.messages_by_id(ARRAY[(l.d).message_id]) x
+        WHERE (p_key IS NULL OR x.key = p_key) AND (p_tag IS NULL OR x.tag = p_tag)
+            AND (l.d).reason = any(p_reasons)
+        ORDER BY (l.d).joined_at, (l.d).seq
+    LOOP
+        d := letter.d;
+        d.stage := 'done';
+        IF p_spread_ms IS NOT NULL THEN
+            d.stage := 'repeat';
+            d.at := now_ms + floor(random() * (p_spread_ms + 1))::bigint;
+            d.attempt := 0;
+            d.next_attempt := 1;
+            d.can_expire := d.can_expire AND d.reason <> rust.DeadReason.Expired;
+            IF rules.is_ordered AND letter.key IS NOT NULL THEN
+                d.key_digest := laterq.digest(rules.id, ARRAY[letter.key]);
+                IF d.key_digest = any(held) OR laterq.is_key_held(d.key_digest) THEN
+                    d.stage := 'behind';
+                END IF;
+                held := array_append(held, d.key_digest);
+            END IF;
+        END IF;
+        changed := array_append(changed, d);
+    END LOOP;
+    done := cardinality(changed);
+    PERFORM laterq.save_cursor(laterq.update_deliveries(rules, g, changed, now_ms));
+    xid := laterq.require_sync();
+    COMMIT;
+END $$;

@@ -1,0 +1,179 @@
+-- A topic's timeline: its lock, moving and removing messages, and letting them fall due.
+
+CREATE OR REPLACE FUNCTION laterq.read_timeline(p_topic_id bigint)
+RETURNS laterq.lines LANGUAGE plpgsql AS $$
+DECLARE
+    timeline laterq.lines;
+BEGIN
+    SELECT * INTO timeline FROM laterq.lines l WHERE l.topic_id = p_topic_id
+    ORDER BY l.version DESC LIMIT 1;
+    IF NOT FOUND THEN
+        RAISE 'no such topic' USING ERRCODE = rust.Refusal.NoTopic;
+    END IF;
+    RETURN timeline;
+END $$;
+
+-- Producers share the timeline and take turns at their keys. NULL, or more keys than the server's
+-- lock table should hold, takes the whole timeline. The frontier moves only when no producer is
+-- midway. Released nodes know the lock by this name.
+CREATE OR REPLACE FUNCTION laterq.lock_timeline(p_topic_id bigint, p_keys bytea[])
+RETURNS laterq.lines LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_keys IS NULL OR cardinality(p_keys) > 100 THEN
+        PERFORM laterq.take_lock('line', p_topic_id);
+    ELSE
+        PERFORM pg_advisory_xact_lock_shared(laterq.lock_id('line', p_topic_id));
+    END IF;
+    IF cardinality(p_keys) BETWEEN 1 AND 100 THEN
+        PERFORM laterq.take_lock('key ' || encode(k, 'hex'), p_topic_id)
+        FROM unnest(p_keys) k ORDER BY k;
+    END IF;
+    RETURN laterq.read_timeline(p_topic_id);
+END $$;
+
+CREATE OR REPLACE FUNCTION laterq.tally(p_topic_id bigint, p_weight bigint, p_minutes bigint[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF cardinality(p_minutes) > 0 THEN
+        INSERT INTO laterq.tallies (topic_id, weight, entries, minutes)
+        VALUES (p_topic_id, p_weight, cardinality(p_minutes), p_minutes);
+    END IF;
+END $$;
+
+-- Takes messages out of the count of scheduled ones.
+CREATE OR REPLACE FUNCTION laterq.untally(p_topic_id bigint, p_ids bigint[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM laterq.tally(p_topic_id, -1, array_agg(laterq.minute(x.joined_at, x.seq)))
+    FROM laterq.messages_by_id(p_ids) x;
+END $$;
+
+-- Gives scheduled messages the position for p_at, in this order, and p_due_at unless that is NULL.
+CREATE OR REPLACE FUNCTION laterq.relocate(
+    p_timeline laterq.lines, p_ids bigint[], p_at bigint, p_due_at bigint, p_now bigint
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    minutes bigint[];
+BEGIN
+    PERFORM laterq.untally(p_timeline.topic_id, p_ids);
+    WITH placed AS MATERIALIZED (
+        SELECT x.row_id, laterq.new_seq(p_ids[x.n], p_at, p_now, p_timeline.watermark) AS seq
+        FROM laterq.messages_by_id(p_ids) x ORDER BY x.n
+    ), moved AS (
+        UPDATE laterq.messages m
+        SET joined_at = greatest(p_at, p_now, p_timeline.watermark), seq = placed.seq,
+            due_at = coalesce(p_due_at, m.due_at)
+        FROM placed WHERE m.ctid = placed.row_id RETURNING m.joined_at, m.seq
+    )
+    SELECT array_agg(laterq.minute(moved.joined_at, moved.seq)) INTO minutes FROM moved;
+    PERFORM laterq.tally(p_timeline.topic_id, 1, minutes);
+END $$;
+
+-- Leaves a record of each scheduled message: its content without the body.
+CREATE OR REPLACE FUNCTION laterq.cancel_messages(p_topic_id bigint, p_ids bigint[], p_now bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM laterq.untally(p_topic_id, p_ids);
+    UPDATE laterq.messages m
+    SET cancelled_at = p_now, joined_at = m.due_at, seq = m.id,
+        content = CASE WHEN get_byte(m.content, 0) = rust.EXTRAS_LONG
+            THEN laterq.long_extras(rust.BodyKind.Text, substr(
+                m.content, 7, ('x' || encode(substr(m.content, 3, 4), 'hex'))::bit(32)::integer))
+            ELSE set_byte('0', 0, rust.EXTRAS_SHORT) END
+    WHERE m.id = any(p_ids);
+END $$;
+
+-- Removes messages. To delete one that an application has claimed would wait for its
+-- transaction, so it is emptied, and deleted by upkeep.
+CREATE OR REPLACE FUNCTION laterq.purge(p_ids bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    deleted bigint;
+BEGIN
+    DELETE FROM laterq.messages m WHERE m.ctid = any(ARRAY(
+        SELECT free.ctid FROM laterq.messages free WHERE free.id = any(p_ids)
+        FOR UPDATE SKIP LOCKED));
+    GET DIAGNOSTICS deleted = ROW_COUNT;
+    IF deleted < cardinality(p_ids) THEN
+        UPDATE laterq.messages m SET cancelled_at = 0, key = NULL, content = NULL
+        WHERE m.id = any(p_ids);
+    END IF;
+END $$;
+
+-- Moves the frontier up to now. Unless forced, it writes only if that makes a message due.
+CREATE OR REPLACE PROCEDURE laterq.advance_timeline(
+    p_topic_id bigint, p_now bigint, p_is_forced boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    timeline laterq.lines := laterq.read_timeline(p_topic_id);
+BEGIN
+    IF NOT p_is_forced THEN
+        PERFORM FROM laterq.timeline_between(p_topic_id, timeline.watermark, timeline.frontier,
+            greatest(timeline.watermark, p_now), laterq.overtaken() + p_now) LIMIT 1;
+        IF NOT FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+    CALL laterq.begin_step('off');
+    PERFORM laterq.move_frontier(p_topic_id, p_now);
+    CALL laterq.begin_step('off');
+END $$;
+
+CREATE OR REPLACE FUNCTION laterq.move_frontier(p_topic_id bigint, p_now bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    timeline laterq.lines := laterq.lock_timeline(p_topic_id, NULL);
+    ids bigint[];
+BEGIN
+    -- The overtaken ones whose time has come join the end of the due ones.
+    ids := ARRAY(
+        SELECT m.id FROM laterq.timeline_between(p_topic_id, timeline.watermark, laterq.overtaken(),
+            timeline.watermark, laterq.overtaken() + p_now) m ORDER BY m.seq, m.id);
+    IF ids <> '{}' THEN
+        PERFORM laterq.relocate(timeline, ids, timeline.watermark, NULL, timeline.watermark);
+    END IF;
+    ids := laterq.claimed_messages(timeline, greatest(timeline.watermark, p_now));
+    timeline.watermark := greatest(timeline.watermark, p_now);
+    IF ids <> '{}' THEN
+        PERFORM laterq.relocate(timeline, ids, p_now + 100, NULL, p_now);
+    END IF;
+    UPDATE laterq.lines l
+    SET version = timeline.version + 1, watermark = timeline.watermark,
+        frontier = nextval('laterq.serials')
+    WHERE l.topic_id = p_topic_id AND l.version = timeline.version;
+END $$;
+
+-- The messages about to fall due that an application has been told are cancelled. They are put off
+-- until its transaction has ended and the cancel is applied.
+CREATE OR REPLACE FUNCTION laterq.claimed_messages(p_timeline laterq.lines, p_to bigint)
+RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    ids bigint[] := '{}'::bigint[];
+BEGIN
+    IF NOT pg_try_advisory_xact_lock(laterq.lock_id('claims', p_timeline.topic_id)) THEN
+        ids := ARRAY(
+            SELECT m.id FROM laterq.timeline_between(
+                p_timeline.topic_id, p_timeline.watermark, p_timeline.frontier,
+                p_to, laterq.overtaken()) m
+            WHERE (
+                SELECT true FROM laterq.messages free WHERE free.id = m.id FOR UPDATE SKIP LOCKED
+            ) IS NULL);
+    END IF;
+    -- Read after the locks, as an application lets go of them only once its inbox row can be seen.
+    ids := ids || ARRAY(
+        SELECT unnest(i.cancels) FROM laterq.topics t, laterq.inbox_rows_of(t.name) i
+        WHERE t.id = p_timeline.topic_id);
+    IF ids = '{}' THEN
+        RETURN ids;
+    END IF;
+    RETURN ARRAY(
+        SELECT x.id FROM laterq.beyond_frontier(p_timeline, ARRAY(SELECT DISTINCT unnest(ids))) x
+        WHERE x.joined_at <= p_to AND x.seq < laterq.overtaken());
+END $$;
+
+-- Those of the messages that are in this timeline, and that no group can have had.
+CREATE OR REPLACE FUNCTION laterq.beyond_frontier(p_timeline laterq.lines, p_ids bigint[])
+RETURNS TABLE (id bigint, joined_at bigint, seq bigint) LANGUAGE sql STABLE AS $$
+    SELECT x.id, x.joined_at, x.seq FROM laterq.messages_by_id(p_ids) x
+    WHERE x.topic_id = p_timeline.topic_id AND x.cancelled_at IS NULL
+        AND (x.joined_at, x.seq) > (p_timeline.watermark, p_timeline.frontier)
+$$;

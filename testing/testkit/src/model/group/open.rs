@@ -1,0 +1,56 @@
+//! A message that a group has taken up and not finished.
+
+use laterq_core::*;
+
+use crate::model::timeline::Entry;
+
+pub struct Open {
+    pub message: Message,
+    pub stage: Stage,
+    /// When it entered that stage.
+    since: Millis,
+    /// The attempt of the latest delivery; 0 without one.
+    pub attempt: u32,
+    pub next_attempt: u32,
+    pub error: Option<String>,
+    pub receipt: Option<String>,
+    pub holds_key: bool,
+    pub can_expire: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    BehindKey,
+    Repeat { at: Millis },
+    Leased { until: Millis },
+    Dead { reason: DeadReason, at: Millis },
+}
+
+impl Open {
+    pub fn new(entry: &Entry) -> Self {
+        Self {
+            message: entry.message.clone(),
+            stage: Stage::BehindKey,
+            since: 0,
+            attempt: 0,
+            next_attempt: 1,
+            error: None,
+            receipt: None,
+            holds_key: false,
+            can_expire: true,
+        }
+    }
+
+    pub fn enter(&mut self, stage: Stage, now: Millis) {
+        (self.stage, self.since) = (stage, now);
+    }
+
+    /// A wait that began while the clock was ahead starts again.
+    pub fn restart_wait(&mut self, now: Millis) {
+        if let Stage::Repeat { at: end } | Stage::Leased { until: end } = &mut self.stage
+            && self.since > now
+        {
+            (*end, self.since) = (now + (*end - self.since).max(0), now);
+        }
+    }
+}
