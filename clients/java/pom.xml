@@ -27,6 +27,7 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <jackson2.version>2.21.8</jackson2.version>
     <jackson3.version>3.1.8</jackson3.version>
+    <micrometer.version>1.18.0</micrometer.version>
     <spring.version>7.1.0</spring.version>
     <spring-boot.version>4.2.0</spring-boot.version>
     <spring-boot3.version>3.5.16</spring-boot3.version>

@@ -17,8 +17,8 @@
     <laterq.version>0.1.0</laterq.version>
     <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx512m</argLine>
     <maven.test.redirectTestOutputToFile>true</maven.test.redirectTestOutputToFile>
-    <!-- To run these tests too: POSTGRES_URL=postgres://... mvn test -DexcludedGroups= -->
-    <excludedGroups>postgres</excludedGroups>
+    <!-- These need servers, which `cargo xtask test order-service` starts. -->
+    <excludedGroups>mysql,postgres</excludedGroups>
   </properties>
 
   <dependencies>
@@ -47,6 +47,11 @@
     <dependency>
       <groupId>com.h2database</groupId>
       <artifactId>h2</artifactId>
+      <scope>runtime</scope>
+    </dependency>
+    <dependency>
+      <groupId>com.mysql</groupId>
+      <artifactId>mysql-connector-j</artifactId>
       <scope>runtime</scope>
     </dependency>
     <dependency>

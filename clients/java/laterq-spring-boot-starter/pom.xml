@@ -8,7 +8,7 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>laterq-spring-boot-starter</artifactId>
-  <description>LaterqTemplate, @LaterqListener and health for Spring Boot 3 and 4</description>
+  <description>LaterqTemplate, @LaterqListener, an outbox and health for Spring Boot 3 and 4</description>
 
   <properties>
     <module.name>io.laterq.spring</module.name>
@@ -29,6 +29,24 @@
       <groupId>org.springframework</groupId>
       <artifactId>spring-tx</artifactId>
       <version>${spring.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework</groupId>
+      <artifactId>spring-jdbc</artifactId>
+      <version>${spring.version}</version>
+      <optional>true</optional>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-sql</artifactId>
+      <version>${spring-boot.version}</version>
+      <optional>true</optional>
+    </dependency>
+    <dependency>
+      <groupId>io.micrometer</groupId>
+      <artifactId>micrometer-core</artifactId>
+      <version>${micrometer.version}</version>
+      <optional>true</optional>
     </dependency>
     <!-- Spring Boot 4 has Jackson 3 and spring-boot-health. -->
     <dependency>

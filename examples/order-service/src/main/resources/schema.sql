@@ -6,15 +6,12 @@ create table if not exists products (
 
 create table if not exists orders (
   order_no   varchar(36) primary key,
-  product_id bigint not null references products,
+  product_id bigint not null references products (id),
   quantity   integer not null,
   amount     numeric(22, 2) not null,
   status     varchar(10) not null,
-  created_at timestamp with time zone not null,
-  reminded   boolean default false not null,
-  timers_set boolean default false not null
+  created_at timestamp not null,
+  reminded   boolean default false not null
 );
-
-create index if not exists orders_without_timers on orders (status, timers_set);
 
 insert into products select 1, 19.90, 100 where not exists (select 1 from products where id = 1);

@@ -2,6 +2,6 @@ package manual;
 
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 
-/** The application of docs/spring-boot.md. */
+/** The application of docs/guides/spring-boot.md. */
 @SpringBootApplication
 public class BillingApplication {}

@@ -17,7 +17,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 
-/** The code of docs/java-client.md. */
+/** The code of docs/guides/java-client.md. */
 final class PlainJava {
   private PlainJava() {}
 
@@ -29,8 +29,8 @@ final class PlainJava {
     }
   }
 
-  static LaterqClient connect(String url, String token) {
-    return LaterqClient.builder(url).token(token).retryFor(Duration.ofSeconds(10)).build();
+  static LaterqClient connect(String urls, String token) {
+    return LaterqClient.builder(urls).token(token).retryFor(Duration.ofSeconds(10)).build();
   }
 
   static Sent remind(Topic meetings, LocalDateTime start) {

@@ -1,10 +1,14 @@
 package manual;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static manual.Observations.eventually;
+import static manual.Observations.health;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
-import static org.awaitility.Awaitility.await;
 
+import com.sun.net.httpserver.HttpServer;
+import io.laterq.client.GroupSettings;
 import io.laterq.client.LaterqException;
 import io.laterq.client.Message;
 import io.laterq.client.MessageInfo;
@@ -38,7 +42,6 @@ import org.springframework.boot.autoconfigure.ssl.SslAutoConfiguration;
 import org.springframework.boot.test.context.FilteredClassLoader;
 import org.springframework.boot.test.context.runner.ApplicationContextRunner;
 import org.springframework.context.ApplicationContext;
-import org.springframework.test.util.ReflectionTestUtils;
 
 @Timeout(120)
 class AutoConfigurationTest {
@@ -87,7 +90,7 @@ class AutoConfigurationTest {
               slow.started.await();
 
               CompletableFuture<Void> closed = CompletableFuture.runAsync(context::close);
-              await().forever().until(() -> !listeners.isRunning());
+              eventually(() -> !listeners.isRunning());
               assertThat(closed).isNotDone();
               slow.mayEnd.countDown();
               closed.join();
@@ -99,24 +102,62 @@ class AutoConfigurationTest {
   }
 
   @Test
-  void healthIsUpUntilARefusalEndsAListener() {
+  void healthSaysWhyAListenerCannotWorkUntilItCanAgain() {
     application
         .withBean(Slow.class)
         .run(
             context -> {
+              Slow slow = context.getBean(Slow.class);
+              Topic topic =
+                  context
+                      .getBean(LaterqTemplate.class)
+                      .topic(context.getEnvironment().getProperty("topic"));
+              slow.mayEnd.countDown();
+              topic.send(Message.text(""));
+              slow.started.await();
               assertThat(health(context)).startsWith("UP").contains("durability=synced");
-              context.getBean(LaterqListeners.class).groups().get(0).delete();
-              await()
-                  .forever()
-                  .untilAsserted(
-                      () ->
-                          assertThat(health(context))
-                              .startsWith("DOWN")
-                              .contains("failedListeners"));
+
+              topic.group("g").delete();
+              eventually(() -> health(context).startsWith("DOWN"));
+              assertThat(health(context)).contains("failedListeners", "has no group");
+              topic.group("g").put(GroupSettings.defaults());
+              eventually(() -> health(context).startsWith("UP"));
             });
     application
         .withPropertyValues("management.health.laterq.enabled=false")
         .run(context -> assertThat(context).doesNotHaveBean("laterqHealthIndicator"));
+  }
+
+  @Test
+  void healthShowsARefusalOfNewMessagesAndALoss() throws IOException {
+    byte[] degraded =
+        """
+        {"status": "degraded", "version": "0.1.0", "store": "redis", "durability": "memory",
+         "refusal": "appendonly is off",
+         "data_loss": {"noticed_at": "2027-01-05T10:00:00.000Z", "detail": "it came back empty"}}
+        """
+            .getBytes(UTF_8);
+    HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 0);
+    server.createContext(
+        "/readyz",
+        exchange -> {
+          exchange.sendResponseHeaders(200, degraded.length);
+          exchange.getResponseBody().write(degraded);
+          exchange.close();
+        });
+    server.start();
+    try {
+      application
+          .withPropertyValues("laterq.url=http://127.0.0.1:" + server.getAddress().getPort())
+          .run(
+              context ->
+                  assertThat(health(context))
+                      .startsWith("UP")
+                      .contains(
+                          "refusal=appendonly is off", "dataLoss=2027-01-05T10:00:00Z: it came"));
+    } finally {
+      server.stop(0);
+    }
   }
 
   @Test
@@ -211,13 +252,6 @@ class AutoConfigurationTest {
 
   private static Sent send(ApplicationContext context) {
     return context.getBean(LaterqTemplate.class).send("t", Message.text(""));
-  }
-
-  /** By reflection, since the interface is in another package in each Spring Boot. */
-  private static String health(ApplicationContext context) {
-    Object health =
-        ReflectionTestUtils.invokeMethod(context.getBean("laterqHealthIndicator"), "health");
-    return String.valueOf(health);
   }
 
   private static void assertFails(ApplicationContextRunner runner, String reason) {

@@ -10,6 +10,7 @@ import io.laterq.client.Sent;
 import io.laterq.client.SnoozeException;
 import io.laterq.spring.LaterqListener;
 import io.laterq.spring.LaterqListeners;
+import io.laterq.spring.LaterqOutbox;
 import io.laterq.spring.LaterqTemplate;
 import io.laterq.spring.test.AutoConfigureLaterq;
 import io.laterq.spring.test.LaterqTestClock;
@@ -137,6 +138,16 @@ class ListenersTest {
     laterq.send("jobs", Message.text("snooze"));
     clock.advance(Duration.ofHours(1));
     assertThat(SEEN).containsExactly("snooze1", "snooze1");
+  }
+
+  @Test
+  void anApplicationWithADatabaseHasAnOutbox(@Autowired LaterqOutbox outbox) {
+    outbox.stop();
+    laterq.sendAfterCommit("jobs", Message.text("stored"));
+    assertThat(outbox.status().waiting()).isOne();
+    outbox.start();
+    clock.awaitListeners();
+    assertThat(SEEN).containsExactly("stored1");
   }
 
   @Test

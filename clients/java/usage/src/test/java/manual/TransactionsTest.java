@@ -7,7 +7,6 @@ import io.laterq.client.Changes;
 import io.laterq.client.LaterqException;
 import io.laterq.client.MessageFilter;
 import io.laterq.client.MessageInfo;
-import io.laterq.client.Sent;
 import io.laterq.client.TopicSettings;
 import io.laterq.spring.LaterqTemplate;
 import io.laterq.spring.test.AutoConfigureLaterq;
@@ -26,7 +25,8 @@ import org.springframework.transaction.support.TransactionSynchronization;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
 
-@SpringBootTest
+/** The AfterCommit calls of an application that has no outbox. */
+@SpringBootTest(properties = "laterq.outbox.enabled=false")
 @AutoConfigureLaterq
 class TransactionsTest {
   @Autowired LaterqTemplate laterq;
@@ -41,10 +41,10 @@ class TransactionsTest {
 
   @Test
   void aSendWaitsForTheCommit() {
-    CompletableFuture<Sent> answer =
+    CompletableFuture<Void> answer =
         transaction.execute(
             status -> {
-              CompletableFuture<Sent> putOff = sendAfterCommit("a");
+              CompletableFuture<Void> putOff = sendAfterCommit("a");
               laterq.send(topic, "at once", Duration.ofHours(1));
               assertThat(scheduled()).containsExactly("at once");
               return putOff;
@@ -56,7 +56,7 @@ class TransactionsTest {
   @Test
   void aRollbackSendsAndCancelsNothing() {
     assertThat(sendAfterCommit("without a transaction")).isCompleted();
-    CompletableFuture<Sent> answer =
+    CompletableFuture<Void> answer =
         transaction.execute(
             status -> {
               status.setRollbackOnly();
@@ -78,6 +78,17 @@ class TransactionsTest {
           sendAfterCommit("c");
         });
     assertThat(scheduled()).containsExactly("b", "c");
+  }
+
+  @Test
+  void aRescheduleFindsTheSendBeforeIt() {
+    transaction.executeWithoutResult(
+        status -> {
+          sendAfterCommit("a");
+          sendAfterCommit("b");
+          laterq.rescheduleAfterCommit(topic, "a", Duration.ofDays(2));
+        });
+    assertThat(scheduled()).containsExactly("b", "a");
   }
 
   @Test
@@ -116,10 +127,10 @@ class TransactionsTest {
 
   @Test
   void aFailedSendFailsOnlyItsFuture() {
-    CompletableFuture<Sent> answer =
+    CompletableFuture<Void> answer =
         transaction.execute(
             status -> {
-              CompletableFuture<Sent> bad = sendAfterCommit("k".repeat(600));
+              CompletableFuture<Void> bad = sendAfterCommit("k".repeat(600));
               sendAfterCommit("good");
               return bad;
             });
@@ -151,7 +162,7 @@ class TransactionsTest {
         });
   }
 
-  private CompletableFuture<Sent> sendAfterCommit(String text) {
+  private CompletableFuture<Void> sendAfterCommit(String text) {
     return laterq.sendAfterCommit(topic, laterq.message(text).key(text).delay(Duration.ofDays(1)));
   }
 

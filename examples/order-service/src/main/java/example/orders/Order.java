@@ -1,15 +1,8 @@
 package example.orders;
 
 import java.math.BigDecimal;
-import java.time.OffsetDateTime;
 
-record Order(
-    String orderNo,
-    long productId,
-    int quantity,
-    BigDecimal amount,
-    Status status,
-    OffsetDateTime createdAt) {
+record Order(String orderNo, long productId, int quantity, BigDecimal amount, Status status) {
   enum Status {
     PENDING,
     PAID,

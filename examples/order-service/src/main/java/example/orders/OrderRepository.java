@@ -1,7 +1,6 @@
 package example.orders;
 
 import java.math.BigDecimal;
-import java.util.List;
 import java.util.Optional;
 import org.springframework.jdbc.core.simple.JdbcClient;
 import org.springframework.stereotype.Repository;
@@ -35,7 +34,7 @@ class OrderRepository {
     db.sql(
             """
             insert into orders (order_no, product_id, quantity, amount, status, created_at)
-            values (:orderNo, :productId, :quantity, :amount, 'PENDING', :createdAt)\
+            values (:orderNo, :productId, :quantity, :amount, 'PENDING', current_timestamp)\
             """)
         .paramSource(order)
         .update();
@@ -62,16 +61,6 @@ class OrderRepository {
         "update orders set reminded = true where order_no = ? and status = 'PENDING' and not"
             + " reminded",
         orderNo);
-  }
-
-  void markTimersSet(String orderNo) {
-    updates("update orders set timers_set = true where order_no = ?", orderNo);
-  }
-
-  List<Order> pendingWithoutTimers() {
-    return db.sql("select * from orders where status = 'PENDING' and timers_set = false limit 1000")
-        .query(Order.class)
-        .list();
   }
 
   private boolean updates(String sql, Object... values) {

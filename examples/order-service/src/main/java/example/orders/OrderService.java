@@ -6,7 +6,6 @@ import static org.springframework.http.HttpStatus.NOT_FOUND;
 
 import io.laterq.spring.LaterqListener;
 import java.math.BigDecimal;
-import java.time.OffsetDateTime;
 import java.util.UUID;
 import org.springframework.stereotype.Service;
 import org.springframework.transaction.annotation.Transactional;
@@ -40,10 +39,9 @@ class OrderService {
     }
     BigDecimal amount = price.multiply(BigDecimal.valueOf(quantity));
     String orderNo = UUID.randomUUID().toString();
-    Order order =
-        new Order(orderNo, productId, quantity, amount, Order.Status.PENDING, OffsetDateTime.now());
+    Order order = new Order(orderNo, productId, quantity, amount, Order.Status.PENDING);
     orders.insert(order);
-    timers.start(order);
+    timers.start(orderNo);
     return order;
   }
 

@@ -17,10 +17,8 @@ import io.laterq.spring.test.AutoConfigureLaterq;
 import io.laterq.spring.test.LaterqTestClock;
 import java.math.BigDecimal;
 import java.time.Duration;
-import java.time.OffsetDateTime;
 import java.util.Collections;
 import java.util.List;
-import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.ExecutorService;
@@ -42,7 +40,7 @@ import org.springframework.test.web.servlet.assertj.MvcTestResult;
 import org.springframework.web.server.ResponseStatusException;
 
 /** The rules of the shop, against a real broker. A subclass picks the database. */
-@SpringBootTest(properties = {"orders.h2-file=mem:orders", "laterq.timeout=60s"})
+@SpringBootTest(properties = "orders.h2-file=mem:orders")
 @AutoConfigureMockMvc
 @AutoConfigureLaterq
 @Import(RecordingNotifier.class)
@@ -55,8 +53,6 @@ abstract class OrderRules {
   @Autowired LaterqTemplate laterq;
   @Autowired LaterqTestClock clock;
   @Autowired OrderService service;
-  @Autowired OrderRepository orders;
-  @Autowired OrderTimers timers;
   @Autowired DeadLetterAlarm alarm;
   @Autowired RecordingNotifier notices;
 
@@ -182,23 +178,6 @@ abstract class OrderRules {
   }
 
   @Test
-  void anOrderWithoutTimersGetsThemWithTheTimeThatIsLeft() {
-    String order = UUID.randomUUID().toString();
-    orders.insert(
-        new Order(
-            order, product, 1, BigDecimal.ONE, PENDING, OffsetDateTime.now().minusMinutes(25)));
-    timers.startMissing();
-    timers.start(service.get(order));
-
-    assertThat(timerStates(order)).hasSize(2);
-    await().forever().until(() -> orders.pendingWithoutTimers().isEmpty());
-    clock.advance(ofMinutes(4));
-    assertThat(notices.about(order)).containsExactly("reminder");
-    clock.advance(ofMinutes(1));
-    assertThat(status(order)).isEqualTo(CANCELLED);
-  }
-
-  @Test
   void paymentRacingTheTimeoutHasOneWinner() throws Exception {
     int paid = 0;
     for (int round = 0; round < STOCK / 2; round++) {
@@ -291,6 +270,7 @@ abstract class OrderRules {
   }
 
   private List<MessageInfo.State> timerStates(String order) {
+    clock.awaitListeners();
     return laterq
         .topic(OrderTimers.TOPIC)
         .messages(MessageFilter.all().key(order))

@@ -91,7 +91,7 @@ final class Batcher {
           queues.remove(path);
           notifyAll();
         } else {
-          // To the back of the line, so that busy topics leave threads to the others.
+          // To the back of the queue, so that busy topics leave threads to the others.
           senders.execute(() -> sendNext(path));
         }
       }
@@ -158,7 +158,8 @@ final class Batcher {
 
   private void failOverdue(Deque<Pending> oldestFirst, LaterqException failure) {
     List<Pending> overdue = new ArrayList<>();
-    while (!oldestFirst.isEmpty() && timeLeft(oldestFirst.element()).isNegative()) {
+    while (!oldestFirst.isEmpty()
+        && timeLeft(oldestFirst.element()).compareTo(failure.retryAfter()) < 0) {
       overdue.add(oldestFirst.remove());
     }
     fail(overdue, failure);

@@ -4,6 +4,7 @@ import java.time.Duration;
 import java.time.Instant;
 import java.util.Collection;
 import java.util.List;
+import java.util.Optional;
 import java.util.stream.Stream;
 
 /**
@@ -105,12 +106,51 @@ public final class Group {
 
   /** Creates the group, or replaces all its settings. */
   public GroupInfo put(GroupSettings settings) {
-    return GroupInfo.from(transport.put(path, settings.request));
+    return put(settings, Condition.NONE);
+  }
+
+  public GroupInfo put(GroupSettings settings, Condition condition) {
+    return GroupInfo.from(transport.put(path, settings.request, condition));
+  }
+
+  /** Changes only the settings that are set. The group must exist. */
+  public GroupInfo patch(GroupSettings settings) {
+    return patch(settings, Condition.NONE);
+  }
+
+  public GroupInfo patch(GroupSettings settings, Condition condition) {
+    return GroupInfo.from(transport.patch(path, settings.request, condition));
+  }
+
+  /**
+   * Creates the group, or changes those of these settings that differ. Tags are added to any that
+   * the group has. It needs the role admin only if there is something to change.
+   *
+   * @return false if the token lacks the role read, so that nothing was checked; with {@code
+   *     ordered}, that is thrown instead
+   */
+  public boolean ensure(GroupSettings settings) {
+    NamedSettings named = named(settings);
+    Optional<Fields> stored;
+    try {
+      stored = named.read();
+    } catch (LaterqException e) {
+      if (named.canDoWithout(e)) {
+        return false;
+      }
+      throw e;
+    }
+    named.applyTo(stored);
+    return true;
   }
 
   /** The group then answers 404, also to a receive, until it is put again. */
   public void delete() {
-    transport.delete(path);
+    delete(Condition.NONE);
+  }
+
+  public void delete(Condition condition) {
+    transport.delete(path, condition);
   }
 
   /** Stops handing out messages, to every consumer. */
@@ -141,6 +181,10 @@ public final class Group {
   @Override
   public String toString() {
     return topic + "/" + name;
+  }
+
+  NamedSettings named(GroupSettings settings) {
+    return new NamedSettings(transport, path, settings.request);
   }
 
   Settled extend(Collection<String> receipts, Duration lease, Duration timeout) {

@@ -8,6 +8,8 @@ import java.time.Duration;
  * @param ready due and not handed out; it may overcount for a group with tags
  * @param retrying in a backoff or a snooze
  * @param lag the age of the oldest ready message
+ * @param pauseReason why the server itself paused the group, or null
+ * @param etag for {@link Condition#matches}; null within a {@link TopicInfo}
  */
 public record GroupInfo(
     String name,
@@ -18,7 +20,9 @@ public record GroupInfo(
     long leased,
     long retrying,
     long dead,
-    Duration lag) {
+    Duration lag,
+    String pauseReason,
+    String etag) {
   static GroupInfo from(Fields reply) {
     return new GroupInfo(
         reply.text("name"),
@@ -29,6 +33,8 @@ public record GroupInfo(
         reply.number("leased"),
         reply.number("retrying"),
         reply.number("dead"),
-        Duration.ofMillis(reply.number("lag_ms")));
+        Duration.ofMillis(reply.number("lag_ms")),
+        reply.textOrNull("pause_reason"),
+        reply.textOrNull("etag"));
   }
 }

@@ -3,7 +3,9 @@ package io.laterq.client;
 import java.time.Duration;
 import java.util.List;
 
-/** All settings of a group: what is not set takes the server's default. Immutable. */
+/**
+ * Settings of a group. What is not set takes its default in a put, and stays in a patch. Immutable.
+ */
 public final class GroupSettings {
   final Request request;
 
@@ -23,6 +25,11 @@ public final class GroupSettings {
   /** Only messages with one of these tags. */
   public GroupSettings tags(String... tags) {
     return with("tags", List.of(tags));
+  }
+
+  /** Every message, whatever its tag. */
+  public GroupSettings allTags() {
+    return with("tags", Json.NULL);
   }
 
   /** The lease of a receive that names none. A {@link Worker} names its own. */
@@ -53,6 +60,11 @@ public final class GroupSettings {
   /** Messages per second for the whole group. */
   public GroupSettings rate(double perSecond) {
     return with("rate", perSecond);
+  }
+
+  /** No limit on messages per second. */
+  public GroupSettings noRate() {
+    return with("rate", Json.NULL);
   }
 
   private GroupSettings with(String field, Object value) {

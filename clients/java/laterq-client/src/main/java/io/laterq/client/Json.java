@@ -35,6 +35,8 @@ final class Json {
                   .build())
           .build();
 
+  static final Raw NULL = new Raw("null");
+
   private static final int MAX_REPLY_DEPTH = 64;
 
   private Json() {}
@@ -50,7 +52,7 @@ final class Json {
         return new Raw(text);
       } catch (IOException e) {
         throw new IllegalArgumentException(
-            "body: is not JSON; mend it, or use Message.text: " + e.getMessage(), e);
+            "body: is not JSON; fix it, or use Message.text: " + e.getMessage(), e);
       }
     }
   }

@@ -28,7 +28,9 @@ public final class LaterqClient implements AutoCloseable {
   final Set<Worker> workers = ConcurrentHashMap.newKeySet();
 
   private LaterqClient(Builder builder) {
-    transport = new Transport(builder.url, builder.token, builder.sslContext, builder.timeout);
+    transport =
+        new Transport(
+            builder.url, builder.token, builder.sslContext, builder.timeout, builder.retryFor);
     retryFor = builder.retryFor;
     batcher = new Batcher(transport, retryFor);
   }
@@ -38,6 +40,7 @@ public final class LaterqClient implements AutoCloseable {
     return builder(url).build();
   }
 
+  /** Takes one URL, or those of several nodes that share a store, with commas between them. */
   public static Builder builder(String url) {
     return new Builder(url);
   }

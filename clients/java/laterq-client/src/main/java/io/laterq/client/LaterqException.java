@@ -37,8 +37,21 @@ public final class LaterqException extends RuntimeException {
     return retryable;
   }
 
-  Duration retryAfter() {
+  /**
+   * How long the answer's {@code Retry-After} asks to wait: up to an hour, and zero without one.
+   */
+  public Duration retryAfter() {
     return retryAfter;
+  }
+
+  /** Only laterq's own word counts: a proxy may answer 404 while the server behind it restarts. */
+  boolean isRefusal() {
+    return code != null && status < 500 && status != 409 && status != 429;
+  }
+
+  /** Whether a call on receipts may yet succeed, as when a token is refused for a moment. */
+  boolean mayPass() {
+    return code == null || (status != 400 && status != 404 && status != 413);
   }
 
   static LaterqException answered(int status, String code, String detail, Duration retryAfter) {

@@ -17,6 +17,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
@@ -82,11 +83,11 @@ final class Leases {
         Stream.iterate(thrown, Objects::nonNull, Throwable::getCause).limit(MAX_CAUSES).toList();
     for (Throwable cause : causes) {
       if (cause instanceof SnoozeException snooze) {
-        return Retry.within(retryFor, () -> group.snooze(receipt, snooze.delay()));
+        return snooze(receipt, snooze.delay());
       }
       if (cause instanceof RejectException) {
         LOG.log(Level.WARNING, group + ": rejected " + delivery, thrown);
-        return Retry.within(retryFor, () -> group.reject(receipt, fit(cause.getMessage())));
+        return persist(() -> group.reject(receipt, fit(cause.getMessage())));
       }
     }
     LOG.log(
@@ -95,7 +96,23 @@ final class Leases {
         thrown);
     String error =
         causes.stream().map(Throwable::toString).collect(Collectors.joining("; caused by "));
-    return Retry.within(retryFor, () -> group.nack(receipt, fit(error)));
+    return persist(() -> group.nack(receipt, fit(error)));
+  }
+
+  private Settled snooze(List<String> receipt, Duration delay) {
+    try {
+      return persist(() -> group.snooze(receipt, delay));
+    } catch (LaterqException e) {
+      if (e.status() != 400) {
+        throw e;
+      }
+      // The refusal of a bad delay is best seen on the message.
+      return persist(() -> group.nack(receipt, fit(e.getMessage())));
+    }
+  }
+
+  private Settled persist(Supplier<Settled> call) {
+    return Retry.within(retryFor, LaterqException::mayPass, call);
   }
 
   /** Acks that wait while one request is under way leave together in the next. */
@@ -110,8 +127,7 @@ final class Leases {
     List<Ack> batch = new ArrayList<>();
     acks.drainTo(batch, MAX_RECEIPTS);
     try {
-      Settled settled =
-          Retry.within(retryFor, () -> group.ack(batch.stream().map(Ack::receipt).toList()));
+      Settled settled = persist(() -> group.ack(batch.stream().map(Ack::receipt).toList()));
       batch.forEach(ack -> ack.answer.complete(settled));
     } catch (RuntimeException | Error e) {
       batch.forEach(ack -> ack.answer.completeExceptionally(e));
@@ -126,7 +142,9 @@ final class Leases {
     for (int from = 0; from < receipts.size(); from += MAX_RECEIPTS) {
       List<String> part = receipts.subList(from, Math.min(from + MAX_RECEIPTS, receipts.size()));
       try {
-        Retry.within(lease, () -> group.extend(part, lease, timeout)).stale().forEach(held::remove);
+        Retry.within(lease, LaterqException::mayPass, () -> group.extend(part, lease, timeout))
+            .stale()
+            .forEach(held::remove);
       } catch (RuntimeException e) {
         if (!extender.isShutdown()) {
           LOG.log(Level.WARNING, group + ": cannot extend leases: " + e.getMessage());

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.LinkedHashMap;
+import java.util.Locale;
 import java.util.Map;
 
 /**
@@ -36,6 +37,54 @@ public final class Message {
   public static Message bytes(byte[] bytes) {
     return withBody("body_base64", bytes.clone());
   }
+
+  /**
+   * Reads what {@link #toJson} has written.
+   *
+   * @throws IllegalArgumentException if it is anything else
+   */
+  public static Message fromJson(byte[] json) {
+    try {
+      Fields stored = Fields.of(Json.read(json));
+      Map<String, Object> fields = new LinkedHashMap<>();
+      stored.values().forEach((name, value) -> fields.put((String) name, typed(name, value)));
+      return new Message(new Request(fields), stored.textMap("headers"));
+    } catch (RuntimeException e) {
+      throw new IllegalArgumentException("json: is not the JSON of a message", e);
+    }
+  }
+
+  /** The message as the HTTP API takes it, in UTF-8, for keeping it until it can be sent. */
+  public byte[] toJson() {
+    return Json.write(request);
+  }
+
+  /** What has been set, apart from the body and the headers. */
+  public Options options() {
+    Map<String, Object> set = request.fields();
+    return new Options(
+        (String) set.get("key"),
+        (String) set.get("tag"),
+        (Duration) set.get("delay"),
+        (Integer) set.get("delay_level"),
+        (Instant) set.get("due_at"),
+        (Duration) set.get("spread"),
+        (Duration) set.get("expires_after"),
+        (IfExists) set.get("if_exists"),
+        (String) set.get("dedup_id"));
+  }
+
+  /** The options of a message. One that has not been set is null. */
+  public record Options(
+      String key,
+      String tag,
+      Duration delay,
+      Integer delayLevel,
+      Instant dueAt,
+      Duration spread,
+      Duration expiresAfter,
+      IfExists ifExists,
+      String dedupId) {}
 
   /** The business key, such as an order number, by which it is found, cancelled or moved. */
   public Message key(String key) {
@@ -90,6 +139,16 @@ public final class Message {
    */
   public Message dedupId(String id) {
     return with("dedup_id", id);
+  }
+
+  private static Object typed(Object name, Object value) {
+    return switch ((String) name) {
+      case "delay", "spread", "expires_after" ->
+          Duration.ofMillis(Long.parseLong(((String) value).replaceFirst("ms$", "")));
+      case "due_at" -> Instant.parse((String) value);
+      case "if_exists" -> IfExists.valueOf(((String) value).toUpperCase(Locale.ROOT));
+      default -> value;
+    };
   }
 
   private static Message withBody(String field, Object body) {

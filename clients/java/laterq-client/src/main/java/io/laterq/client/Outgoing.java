@@ -23,7 +23,7 @@ record Outgoing(byte[] json, boolean repeatMeansCreated) {
 
   /** One try with one message. It goes as an object, so that an error names no index. */
   Sent publish(Transport transport, String path) {
-    return explain(Sent.from(Fields.of(transport.call("POST", path, json, transport.timeout))));
+    return explain(Sent.from(Fields.of(transport.call("POST", path, json, transport.sendTimeout))));
   }
 
   /** One try with an array. */
@@ -36,7 +36,7 @@ record Outgoing(byte[] json, boolean repeatMeansCreated) {
     array.write(']');
     List<Sent> answers =
         Fields.each(
-            transport.call("POST", path, array.toByteArray(), transport.timeout), Sent::from);
+            transport.call("POST", path, array.toByteArray(), transport.sendTimeout), Sent::from);
     if (answers.size() != messages.size()) {
       throw LaterqException.unexpected("it has another number of entries", null);
     }

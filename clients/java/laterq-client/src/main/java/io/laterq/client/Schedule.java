@@ -15,19 +15,36 @@ public final class Schedule {
     SKIP
   }
 
+  /** A scheduler whose way of reading a cron expression can be asked for. */
+  public enum CronDialect {
+    UNIX,
+    SPRING,
+    QUARTZ
+  }
+
   final Request request;
 
   private Schedule(Request request) {
     this.request = request;
   }
 
-  /** Five fields, or six with the seconds first. */
+  /** Five fields, six with the seconds first, or Quartz's seven. */
   public static Schedule cron(String expression) {
     return new Schedule(Request.EMPTY.with("cron", expression));
   }
 
   public static Schedule every(Duration interval) {
     return new Schedule(Request.EMPTY.with("every", interval));
+  }
+
+  /** With nothing set, for {@link Topic#patchSchedule}. */
+  public static Schedule unchanged() {
+    return new Schedule(Request.EMPTY);
+  }
+
+  /** Reads the cron expression exactly as that scheduler does. */
+  public Schedule cronDialect(CronDialect dialect) {
+    return with("cron_dialect", dialect);
   }
 
   /** The region, such as Asia/Shanghai, in which the cron expression is read. UTC by default. */

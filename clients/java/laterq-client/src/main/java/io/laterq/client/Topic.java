@@ -55,12 +55,19 @@ public final class Topic {
 
   /** Sends up to 1,000 messages in a request of their own. One invalid message refuses them all. */
   public List<Sent> sendBatch(List<Message> messages) {
+    return sendBatch(messages, client.retryFor);
+  }
+
+  /** The same, with another retry time than the client's. With zero there is one try. */
+  public List<Sent> sendBatch(List<Message> messages, Duration retryFor) {
     if (messages.isEmpty()) {
       return List.of();
     }
     List<Outgoing> batch = messages.stream().map(Outgoing::of).toList();
     return Retry.within(
-        client.retryFor, () -> Outgoing.publish(transport, path + "/messages", batch));
+        retryFor,
+        LaterqException::isRetryable,
+        () -> Outgoing.publish(transport, path + "/messages", batch));
   }
 
   /** In due order. Later pages are read as the stream reaches them. */
@@ -99,17 +106,47 @@ public final class Topic {
 
   /** Creates the topic, or replaces all its settings. */
   public TopicInfo put(TopicSettings settings) {
-    return TopicInfo.from(transport.put(path, settings.request));
+    return put(settings, Condition.NONE);
+  }
+
+  public TopicInfo put(TopicSettings settings, Condition condition) {
+    return TopicInfo.from(transport.put(path, settings.request, condition));
+  }
+
+  /** Changes only the settings that are set. The topic must exist. */
+  public TopicInfo patch(TopicSettings settings) {
+    return patch(settings, Condition.NONE);
+  }
+
+  public TopicInfo patch(TopicSettings settings, Condition condition) {
+    return TopicInfo.from(transport.patch(path, settings.request, condition));
   }
 
   /** Removes the topic with its messages, groups and schedules. */
   public void delete() {
-    transport.delete(path);
+    delete(Condition.NONE);
+  }
+
+  public void delete(Condition condition) {
+    transport.delete(path, condition);
   }
 
   /** Creates or redefines a schedule. Putting the same one again changes nothing. */
   public ScheduleInfo putSchedule(String name, Schedule schedule) {
-    return ScheduleInfo.from(transport.put(schedulePath(name), schedule.request));
+    return putSchedule(name, schedule, Condition.NONE);
+  }
+
+  public ScheduleInfo putSchedule(String name, Schedule schedule, Condition condition) {
+    return ScheduleInfo.from(transport.put(schedulePath(name), schedule.request, condition));
+  }
+
+  /** Changes only what is set, as on {@link Schedule#unchanged}. The schedule must exist. */
+  public ScheduleInfo patchSchedule(String name, Schedule changes) {
+    return patchSchedule(name, changes, Condition.NONE);
+  }
+
+  public ScheduleInfo patchSchedule(String name, Schedule changes, Condition condition) {
+    return ScheduleInfo.from(transport.patch(schedulePath(name), changes.request, condition));
   }
 
   public ScheduleInfo schedule(String name) {
@@ -117,7 +154,11 @@ public final class Topic {
   }
 
   public void deleteSchedule(String name) {
-    transport.delete(schedulePath(name));
+    deleteSchedule(name, Condition.NONE);
+  }
+
+  public void deleteSchedule(String name, Condition condition) {
+    transport.delete(schedulePath(name), condition);
   }
 
   @Override

@@ -2,7 +2,9 @@ package io.laterq.client;
 
 import java.time.Duration;
 
-/** All settings of a topic: what is not set takes the server's default. Immutable. */
+/**
+ * Settings of a topic. What is not set takes its default in a put, and stays in a patch. Immutable.
+ */
 public final class TopicSettings {
   final Request request;
 

@@ -3,13 +3,17 @@ package io.laterq.client;
 import static java.util.Objects.requireNonNull;
 
 import java.io.IOException;
+import java.net.ConnectException;
 import java.net.URI;
-import java.net.URISyntaxException;
 import java.net.http.HttpClient;
+import java.net.http.HttpConnectTimeoutException;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
 import java.security.cert.CertificateException;
 import java.time.Duration;
+import java.util.HashMap;
+import java.util.Iterator;
+import java.util.Map;
 import java.util.Objects;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
@@ -17,20 +21,26 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import javax.net.ssl.SSLContext;
 
-/** Single HTTP exchanges with the server. Nothing here is repeated. */
+/** Single HTTP exchanges with the server. Nothing that may have arrived is repeated here. */
 final class Transport {
   private static final Pattern NAME = Pattern.compile("(?!\\.+$)[A-Za-z0-9._-]{1,200}");
-  private static final Duration CONNECT_TIMEOUT = Duration.ofSeconds(10);
+  private static final Duration CONNECT_TIMEOUT = Duration.ofSeconds(5);
+  private static final Duration SHORTEST_SEND_TIMEOUT = Duration.ofSeconds(2);
 
   final Duration timeout;
-  private final String base;
+  final Duration sendTimeout;
+  private final Nodes nodes;
   private final String token;
   private final HttpClient http;
 
-  Transport(String url, String token, SSLContext sslContext, Duration timeout) {
-    this.base = checkedBase(url);
+  Transport(String url, String token, SSLContext sslContext, Duration timeout, Duration retryFor) {
+    this.nodes = new Nodes(url);
     this.token = token == null ? "" : token;
     this.timeout = timeout;
+    // A node that hangs must leave a send the time to try the next.
+    Duration share = Durations.max(retryFor.dividedBy(3), SHORTEST_SEND_TIMEOUT);
+    sendTimeout =
+        nodes.inTurn().size() == 1 || retryFor.isZero() ? timeout : Durations.min(timeout, share);
     if (!this.token.matches("[!-~]*")) {
       throw new IllegalArgumentException("token: must be visible ASCII without spaces or newlines");
     }
@@ -54,7 +64,7 @@ final class Transport {
   }
 
   Fields get(String path) {
-    return Fields.of(call("GET", path, null, timeout));
+    return withEtag(exchange("GET", path, null, Condition.NONE, timeout));
   }
 
   Fields post(String path, Request request) {
@@ -62,15 +72,19 @@ final class Transport {
   }
 
   Fields post(String path, Request request, Duration limit) {
-    return Fields.of(call("POST", path, Json.write(request), limit));
+    return withEtag(exchange("POST", path, Json.write(request), Condition.NONE, limit));
   }
 
-  Fields put(String path, Request request) {
-    return Fields.of(call("PUT", path, Json.write(request), timeout));
+  Fields put(String path, Request request, Condition condition) {
+    return withEtag(exchange("PUT", path, Json.write(request), condition, timeout));
   }
 
-  void delete(String path) {
-    call("DELETE", path, null, timeout);
+  Fields patch(String path, Request request, Condition condition) {
+    return withEtag(exchange("PATCH", path, Json.write(request), condition, timeout));
+  }
+
+  void delete(String path, Condition condition) {
+    Json.read(exchange("DELETE", path, null, condition, timeout).body());
   }
 
   /** Reads the first page at once, and each later one when the stream reaches it. */
@@ -83,7 +97,33 @@ final class Transport {
   }
 
   Object call(String method, String path, byte[] body, Duration limit) {
+    return Json.read(exchange(method, path, body, Condition.NONE, limit).body());
+  }
+
+  private HttpResponse<byte[]> exchange(
+      String method, String path, byte[] body, Condition condition, Duration limit) {
+    for (Iterator<String> bases = nodes.inTurn().iterator(); ; ) {
+      String base = bases.next();
+      try {
+        return exchange(base, method, path, body, condition, limit);
+      } catch (LaterqException e) {
+        if ((e.code() == null || e.status() >= 500) && !Thread.currentThread().isInterrupted()) {
+          nodes.leave(base);
+        }
+        boolean neverArrived =
+            e.getCause() instanceof ConnectException
+                || e.getCause() instanceof HttpConnectTimeoutException;
+        if (!neverArrived || !bases.hasNext()) {
+          throw e;
+        }
+      }
+    }
+  }
+
+  private HttpResponse<byte[]> exchange(
+      String base, String method, String path, byte[] body, Condition condition, Duration limit) {
     HttpRequest.Builder request = HttpRequest.newBuilder(URI.create(base + path)).timeout(limit);
+    condition.headers.forEach(request::header);
     if (!token.isEmpty()) {
       request.header("Authorization", "Bearer " + token);
     }
@@ -102,20 +142,21 @@ final class Transport {
       throw LaterqException.interrupted(e);
     }
     if (response.statusCode() / 100 != 2) {
-      throw refusal(response);
+      throw refusal(base, response);
     }
-    return Json.read(response.body());
+    return response;
   }
 
-  private LaterqException refusal(HttpResponse<byte[]> response) {
+  private static Fields withEtag(HttpResponse<byte[]> response) {
+    Map<Object, Object> values = new HashMap<>(Fields.of(Json.read(response.body())).values());
+    response.headers().firstValue("ETag").ifPresent(etag -> values.put("etag", etag));
+    return new Fields(values);
+  }
+
+  private static LaterqException refusal(String base, HttpResponse<byte[]> response) {
     int status = response.statusCode();
     Duration retryAfter =
-        response
-            .headers()
-            .firstValue("Retry-After")
-            .filter(seconds -> seconds.matches("\\d{1,6}"))
-            .map(seconds -> Duration.ofSeconds(Long.parseLong(seconds)))
-            .orElse(Duration.ZERO);
+        response.headers().firstValue("Retry-After").map(Retry::asked).orElse(Duration.ZERO);
     try {
       Fields problem = Fields.of(Json.read(response.body()));
       return LaterqException.answered(
@@ -130,24 +171,5 @@ final class Transport {
   private static boolean isUntrusted(Throwable failure) {
     return failure != null
         && (failure instanceof CertificateException || isUntrusted(failure.getCause()));
-  }
-
-  private static String checkedBase(String url) {
-    // The URL is not repeated in the error, since it may hold a password.
-    String mend = "; write it like http://127.0.0.1:7460";
-    URI uri;
-    try {
-      uri = new URI(url);
-    } catch (URISyntaxException e) {
-      throw new IllegalArgumentException("url: " + e.getReason() + mend);
-    }
-    if (!url.matches("(?i)https?://.*") || uri.getHost() == null || uri.getPort() > 65_535) {
-      throw new IllegalArgumentException(
-          "url: needs http or https, a host name and a valid port" + mend);
-    }
-    if (uri.getUserInfo() != null || uri.getQuery() != null || uri.getFragment() != null) {
-      throw new IllegalArgumentException("url: may have no user, query or fragment" + mend);
-    }
-    return url.replaceAll("/+$", "");
   }
 }

@@ -5,14 +5,17 @@ import static java.util.Objects.requireNonNull;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.time.Duration;
+import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 
 /**
  * Runs a {@link Handler} for each message of a group. It receives only as many as it has free
- * threads, and extends their leases while they run. It outlasts a server that is away, and ends on
- * a refusal such as a wrong token. A running worker keeps the JVM alive.
+ * threads, and extends their leases while they run. A refusal of its first request, such as of the
+ * token, ends it, and it outlasts every later failure. A running worker keeps the JVM alive.
  */
 public final class Worker implements AutoCloseable {
   private static final Logger LOG = System.getLogger(Worker.class.getName());
@@ -30,11 +33,14 @@ public final class Worker implements AutoCloseable {
   private final ExecutorService handlers;
   private final Thread poller;
   private final CompletableFuture<Void> ended = new CompletableFuture<>();
-  private GroupSettings undeclared;
+  private final boolean neverGivesUp;
+  // Null if the worker names no settings.
+  private final GroupKeeper keeper;
+  private volatile LaterqException failure;
   private volatile boolean drainIsOver;
 
   private final Object lock = new Object();
-  private int freePlaces;
+  private int freeThreads;
   private boolean stopping;
   private boolean receiving = true;
 
@@ -44,12 +50,18 @@ public final class Worker implements AutoCloseable {
     group = builder.group;
     lease = builder.lease;
     drainTimeout = builder.drainTimeout;
-    undeclared = builder.settings;
-    freePlaces = builder.concurrency;
+    neverGivesUp = builder.neverGivesUp;
+    keeper = builder.settings == null ? null : new GroupKeeper(group, builder.settings, lease);
+    freeThreads = builder.concurrency;
     leases = new Leases(group, lease, client.retryFor);
     handlers = Threads.pool(group.toString(), builder.concurrency);
     poller = new Thread(this::run, "laterq-" + group + "-poll");
     poller.setDaemon(false);
+  }
+
+  /** Why the last receive failed; empty while the worker can work. */
+  public Optional<LaterqException> failure() {
+    return Optional.ofNullable(failure);
   }
 
   /** Stops receiving and returns at once. The running handlers go on, and are settled. */
@@ -77,12 +89,16 @@ public final class Worker implements AutoCloseable {
   }
 
   private void run() {
-    Throwable failure = null;
+    Throwable fatal = null;
     try {
       receiveUntilStopped();
     } catch (RuntimeException | Error e) {
       LOG.log(Level.ERROR, group + ": the worker ends", e);
-      failure = e;
+      fatal = e;
+      failure =
+          e instanceof LaterqException refusal
+              ? refusal
+              : LaterqException.unanswered("the worker has ended: " + e, e, false);
     }
     synchronized (lock) {
       receiving = false;
@@ -91,79 +107,75 @@ public final class Worker implements AutoCloseable {
     }
     drain();
     client.workers.remove(this);
-    if (failure == null) {
+    if (fatal == null) {
       ended.complete(null);
     } else {
-      ended.completeExceptionally(failure);
+      ended.completeExceptionally(fatal);
     }
   }
 
   private void receiveUntilStopped() {
-    Retry outage = null;
+    Retry retry = new Retry();
     Duration pause = Duration.ZERO;
-    for (int places = awaitPlaces(pause); places > 0; places = awaitPlaces(pause)) {
+    boolean isFirst = true;
+    for (int free = awaitThreads(pause); free > 0; free = awaitThreads(pause)) {
       try {
-        // After a failure the poll does not wait, so the recovery shows at once.
-        poll(places, outage == null ? POLL_WAIT : Duration.ZERO);
-        if (outage != null) {
+        // A poll that does not wait shows at once whether the worker can work.
+        poll(free, isFirst || failure != null ? Duration.ZERO : POLL_WAIT);
+        if (failure != null) {
           LOG.log(Level.INFO, group + ": receiving again");
         }
-        outage = null;
+        failure = null;
+        retry = new Retry();
         pause = Duration.ZERO;
       } catch (LaterqException e) {
-        if (isRefusal(e)) {
+        if (Thread.currentThread().isInterrupted()) {
+          return;
+        }
+        if (isFirst && e.isRefusal() && !neverGivesUp) {
           throw e;
         }
-        if (outage == null && !Thread.currentThread().isInterrupted()) {
+        if (failure == null || !failure.getMessage().equals(e.getMessage())) {
           LOG.log(Level.WARNING, group + ": cannot receive, and keeps trying: " + e.getMessage());
         }
-        outage = outage == null ? new Retry() : outage;
-        pause = outage.next(e);
+        failure = e;
+        pause = retry.next(e);
       }
+      isFirst = false;
     }
   }
 
-  private void poll(int places, Duration wait) {
-    if (undeclared != null) {
-      group.put(undeclared);
-      undeclared = null;
-    }
-    for (Delivery delivery : group.receive(Math.min(places, Leases.MAX_RECEIPTS), wait, lease)) {
+  private void poll(int free, Duration wait) {
+    Supplier<List<Delivery>> receive =
+        () -> group.receive(Math.min(free, Leases.MAX_RECEIPTS), wait, lease);
+    for (Delivery delivery : keeper == null ? receive.get() : keeper.receive(receive)) {
       leases.hold(delivery);
-      addPlaces(-1);
+      addThreads(-1);
       handlers.execute(() -> handle(delivery));
     }
   }
 
-  /** Only laterq's own word counts: a proxy may answer 404 while the server behind it restarts. */
-  private static boolean isRefusal(LaterqException failure) {
-    return failure.code() != null
-        && failure.status() < 500
-        && failure.status() != 409
-        && !failure.isRetryable();
-  }
-
-  /** Waits out the pause and for a free place. Gives 0 once the worker is to stop. */
-  private int awaitPlaces(Duration pause) {
+  /** Waits out the pause and for a free thread. Gives 0 once the worker is to stop. */
+  private int awaitThreads(Duration pause) {
     long until = System.nanoTime() + pause.toNanos();
     synchronized (lock) {
       try {
         while (!stopping && until - System.nanoTime() > 0) {
           TimeUnit.NANOSECONDS.timedWait(lock, until - System.nanoTime());
         }
-        while (!stopping && freePlaces <= 0) {
+        while (!stopping && freeThreads <= 0) {
           lock.wait();
         }
       } catch (InterruptedException e) {
         stopping = true;
       }
-      return stopping ? 0 : freePlaces;
+      return stopping ? 0 : freeThreads;
     }
   }
 
-  private void addPlaces(int count) {
+  private void addThreads(int count) {
     synchronized (lock) {
-      freePlaces += count;
+      freeThreads += count;
       lock.notifyAll();
     }
   }
@@ -179,7 +191,11 @@ public final class Worker implements AutoCloseable {
   private void handle(Delivery delivery) {
     Throwable thrown = null;
     try {
-      handler.handle(delivery);
+      if (keeper == null || keeper.wants(delivery)) {
+        handler.handle(delivery);
+      } else {
+        keeper.passOver(delivery);
+      }
     } catch (Throwable e) {
       // Being cut short is not the message's fault.
       thrown = drainIsOver ? new SnoozeException(Duration.ZERO) : e;
@@ -189,7 +205,7 @@ public final class Worker implements AutoCloseable {
     try {
       leases.settle(delivery, thrown);
     } finally {
-      addPlaces(1);
+      addThreads(1);
     }
   }
 
@@ -219,6 +235,7 @@ public final class Worker implements AutoCloseable {
     private Duration lease = Duration.ofSeconds(30);
     private Duration drainTimeout = Duration.ofSeconds(20);
     private GroupSettings settings;
+    private boolean neverGivesUp;
 
     Builder(LaterqClient client, Group group) {
       this.client = client;
@@ -255,9 +272,21 @@ public final class Worker implements AutoCloseable {
       return this;
     }
 
-    /** Puts the group with these settings before the first receive. It needs the role admin. */
+    /**
+     * Settings to {@link Group#ensure ensure} before the first receive, and again if the server
+     * loses the group. If they have tags, the handler gets no message with another.
+     */
     public Builder settings(GroupSettings settings) {
       this.settings = requireNonNull(settings, "settings");
+      return this;
+    }
+
+    /**
+     * Outlasts a refusal of its first request too, for a program that watches the {@link
+     * Worker#failure}.
+     */
+    public Builder neverGiveUp() {
+      this.neverGivesUp = true;
       return this;
     }
 

@@ -120,7 +120,7 @@ class SendingTest {
             GroupSettings.defaults().startNow().lease(minute).jitter(0).ordered(true).rate(0.5));
     assertThat(info.ordered()).isTrue();
     assertThat(info.ready()).isZero();
-    assertThat(group.seek(Instant.EPOCH).ready()).isOne();
+    assertThat(group.seek(Instant.parse("2000-01-01T00:00:00Z")).ready()).isOne();
     assertThat(group.seekToNow().ready()).isZero();
 
     Instant start = client.now().plus(minute);

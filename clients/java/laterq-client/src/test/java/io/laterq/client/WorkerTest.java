@@ -60,6 +60,19 @@ class WorkerTest {
   }
 
   @Test
+  void aSnoozeThatIsRefusedIsANack() throws Exception {
+    handleOne(
+        delivery -> {
+          throw new SnoozeException(Duration.ofDays(100_000));
+        });
+    assertThat(group.deadLetters())
+        .singleElement()
+        .extracting(DeadLetter::error)
+        .asString()
+        .startsWith("delay: ");
+  }
+
+  @Test
   void aWrappedRejectCounts() throws Exception {
     handleOne(
         delivery -> {

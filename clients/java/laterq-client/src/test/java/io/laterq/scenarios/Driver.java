@@ -3,6 +3,7 @@ package io.laterq.scenarios;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.laterq.client.Condition;
 import io.laterq.client.Delivery;
 import io.laterq.client.Group;
 import io.laterq.client.LaterqClient;
@@ -10,7 +11,6 @@ import io.laterq.client.RejectException;
 import io.laterq.client.Settled;
 import io.laterq.client.SnoozeException;
 import io.laterq.client.Topic;
-import io.laterq.client.TopicSettings;
 import io.laterq.client.Worker;
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -19,6 +19,7 @@ import java.io.PrintStream;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentHashMap;
@@ -59,13 +60,19 @@ public final class Driver {
     Group group = topic.group(command.get("group").asText());
     String name = command.get("name").asText();
     JsonNode request = command.get("request");
+    Optional<Condition> condition = Requests.condition(request);
     switch (command.get("op").asText()) {
-      case "delete_topic" -> topic.delete();
-      case "delete_schedule" -> topic.deleteSchedule(name);
-      case "delete_group" -> group.delete();
+      case "delete_topic" -> condition.ifPresentOrElse(topic::delete, topic::delete);
+      case "delete_schedule" ->
+          condition.ifPresentOrElse(
+              it -> topic.deleteSchedule(name, it), () -> topic.deleteSchedule(name));
+      case "delete_group" -> condition.ifPresentOrElse(group::delete, group::delete);
       case "work" -> work(command, group, request);
       case "stop" -> worker(request.get("worker")).join().stop();
       case "finish" -> finishes.remove(request.get("receipt").asText()).complete(request);
+      case "failure" -> {
+        return worker(request.get("worker")).join().failure().map(Replies::error).orElse(null);
+      }
       default -> {
         return Replies.of(call(command.get("op").asText(), client, topic, group, name, request));
       }
@@ -77,6 +84,7 @@ public final class Driver {
       String op, LaterqClient client, Topic topic, Group group, String name, JsonNode request) {
     List<String> receipts = Requests.texts(request.path("receipts"));
     List<String> ids = Requests.texts(request.path("ids"));
+    Optional<Condition> condition = Requests.condition(request);
     return switch (op) {
       case "send" -> topic.send(Requests.message(request));
       case "send_batch" -> topic.sendBatch(request.valueStream().map(Requests::message).toList());
@@ -92,12 +100,22 @@ public final class Driver {
                   Requests.selection(request), Requests.duration(request.get("delay")))
               : topic.reschedule(Requests.selection(request), Requests.dueAt(request));
       case "put_topic" ->
-          topic.put(
-              TopicSettings.defaults().retention(Requests.duration(request.get("retention"))));
+          condition
+              .map(it -> topic.put(Requests.topicSettings(request), it))
+              .orElseGet(() -> topic.put(Requests.topicSettings(request)));
+      case "patch_topic" -> topic.patch(Requests.topicSettings(request));
       case "topic" -> topic.info();
-      case "put_schedule" -> topic.putSchedule(name, Requests.schedule(request));
+      case "put_schedule" ->
+          condition
+              .map(it -> topic.putSchedule(name, Requests.schedule(request), it))
+              .orElseGet(() -> topic.putSchedule(name, Requests.schedule(request)));
+      case "patch_schedule" -> topic.patchSchedule(name, Requests.schedule(request));
       case "schedule" -> topic.schedule(name);
-      case "put_group" -> group.put(Requests.groupSettings(request));
+      case "put_group" ->
+          condition
+              .map(it -> group.put(Requests.groupSettings(request), it))
+              .orElseGet(() -> group.put(Requests.groupSettings(request)));
+      case "patch_group" -> group.patch(Requests.groupSettings(request));
       case "group" -> group.info();
       case "pause" -> group.pause();
       case "resume" -> group.resume();

@@ -77,7 +77,10 @@ final class Replies {
             message.headers());
     return switch (message.bodyKind()) {
       case TEXT -> reply.put("body", message.text());
-      case JSON -> reply.putRawValue("body", new RawValue(message.text()));
+      case JSON ->
+          "raw".equals(message.tag())
+              ? reply.put("body_json", message.text())
+              : reply.putRawValue("body", new RawValue(message.text()));
       case BYTES -> reply.put("body_base64", message.bytes());
     };
   }

@@ -1,6 +1,7 @@
 package io.laterq.scenarios;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.laterq.client.Condition;
 import io.laterq.client.GroupSettings;
 import io.laterq.client.IfExists;
 import io.laterq.client.LaterqClient;
@@ -9,6 +10,7 @@ import io.laterq.client.MessageFilter;
 import io.laterq.client.MessageInfo;
 import io.laterq.client.Schedule;
 import io.laterq.client.Selection;
+import io.laterq.client.TopicSettings;
 import java.time.Duration;
 import java.time.Instant;
 import java.time.LocalDateTime;
@@ -18,6 +20,7 @@ import java.util.Base64;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Optional;
 
 /** The protocol's requests as the client's types. */
 final class Requests {
@@ -79,17 +82,42 @@ final class Requests {
   }
 
   static Schedule schedule(JsonNode request) {
-    return Schedule.cron(request.get("cron").asText())
-        .timeZone(zone(request))
-        .message(message(request.get("message")));
+    Schedule schedule =
+        request.has("cron") ? Schedule.cron(request.get("cron").asText()) : Schedule.unchanged();
+    for (Map.Entry<String, JsonNode> field : request.properties()) {
+      schedule =
+          switch (field.getKey()) {
+            case "cron_dialect" ->
+                schedule.cronDialect(Schedule.CronDialect.valueOf(upper(field.getValue())));
+            case "time_zone" -> schedule.timeZone(zone(request));
+            case "message" -> schedule.message(message(field.getValue()));
+            case "count" -> schedule.count(field.getValue().asLong());
+            default -> schedule;
+          };
+    }
+    return schedule;
+  }
+
+  static TopicSettings topicSettings(JsonNode request) {
+    return TopicSettings.defaults().retention(duration(request.get("retention")));
   }
 
   static GroupSettings groupSettings(JsonNode request) {
-    return GroupSettings.defaults()
-        .tags(texts(request.get("tags")).toArray(String[]::new))
-        .maxAttempts(request.get("max_attempts").asInt())
-        .backoff(
-            request.get("backoff").valueStream().map(Requests::duration).toArray(Duration[]::new));
+    GroupSettings settings =
+        GroupSettings.defaults().maxAttempts(request.get("max_attempts").asInt());
+    if (request.has("tags")) {
+      settings = settings.tags(texts(request.get("tags")).toArray(String[]::new));
+    }
+    return request.has("backoff")
+        ? settings.backoff(
+            request.get("backoff").valueStream().map(Requests::duration).toArray(Duration[]::new))
+        : settings;
+  }
+
+  static Optional<Condition> condition(JsonNode request) {
+    return request.has("if_absent")
+        ? Optional.of(Condition.absent())
+        : Optional.ofNullable(request.path("if_match").textValue()).map(Condition::matches);
   }
 
   static Duration duration(JsonNode millis) {
@@ -103,6 +131,9 @@ final class Requests {
   private static Message body(JsonNode request) {
     if (request.has("body_base64")) {
       return Message.bytes(Base64.getDecoder().decode(request.get("body_base64").asText()));
+    }
+    if (request.has("body_json")) {
+      return Message.json(request.get("body_json").asText());
     }
     JsonNode body = request.get("body");
     return body.isTextual() ? Message.text(body.asText()) : Message.json(body.toString());

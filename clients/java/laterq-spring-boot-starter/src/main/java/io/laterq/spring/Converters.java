@@ -81,7 +81,7 @@ final class Converters {
   @Configuration(proxyBeanMethods = false)
   @ConditionalOnMissingBean(LaterqBodyConverter.class)
   static class WithoutJackson {
-    private static final String MEND =
+    private static final String FIX =
         " needs spring-boot-starter-json or a LaterqBodyConverter bean";
 
     @Bean
@@ -89,12 +89,12 @@ final class Converters {
       return new LaterqBodyConverter() {
         @Override
         public Message toMessage(Object body) {
-          throw new IllegalStateException("a body of " + body.getClass().getName() + MEND);
+          throw new IllegalStateException("a body of " + body.getClass().getName() + FIX);
         }
 
         @Override
         public Object fromMessage(StoredMessage message, Type type) {
-          throw new IllegalStateException("a body of " + type.getTypeName() + MEND);
+          throw new IllegalStateException("a body of " + type.getTypeName() + FIX);
         }
       };
     }

@@ -5,6 +5,7 @@ import io.laterq.client.LaterqException;
 import io.laterq.client.Readiness;
 import java.util.LinkedHashMap;
 import java.util.Map;
+import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnExpression;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
@@ -13,25 +14,42 @@ import org.springframework.boot.health.contributor.HealthIndicator;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
 
-/** Up while the server can serve and no refusal has ended a listener. */
+/** Up while the server can serve and every listener can work. */
 record HealthCheck(boolean up, Map<String, Object> details) {
   private static final String ENABLED =
       "${management.health.laterq.enabled:${management.health.defaults.enabled:true}}";
 
-  static HealthCheck run(LaterqClient client, LaterqListeners listeners) {
+  static HealthCheck run(
+      LaterqClient client, LaterqListeners listeners, ObjectProvider<LaterqOutbox> outbox) {
+    Map<String, Object> details = new LinkedHashMap<>();
     try {
       Readiness ready = client.ready();
-      Map<String, String> failures = listeners.failures();
-      Map<String, Object> details = new LinkedHashMap<>();
       details.put("version", ready.version());
       details.put("store", ready.store());
       details.put("durability", ready.durability());
-      if (!failures.isEmpty()) {
-        details.put("failedListeners", failures);
+      if (ready.refusal() != null) {
+        details.put("refusal", ready.refusal());
       }
-      return new HealthCheck(failures.isEmpty(), details);
+      if (ready.dataLoss() != null) {
+        details.put("dataLoss", ready.dataLoss().noticedAt() + ": " + ready.dataLoss().detail());
+      }
     } catch (LaterqException e) {
-      return new HealthCheck(false, Map.of("error", e.getMessage()));
+      details.put("error", e.getMessage());
+    }
+    outbox.ifAvailable(present -> details.put("outbox", describe(present)));
+    Map<String, String> failures = listeners.failures();
+    if (!failures.isEmpty()) {
+      details.put("failedListeners", failures);
+    }
+    return new HealthCheck(failures.isEmpty() && !details.containsKey("error"), details);
+  }
+
+  private static Object describe(LaterqOutbox outbox) {
+    try {
+      return outbox.status();
+    } catch (RuntimeException e) {
+      // The database has an indicator of its own.
+      return "unknown: " + e.getMessage();
     }
   }
 
@@ -45,9 +63,10 @@ record HealthCheck(boolean up, Map<String, Object> details) {
   static class Boot4 {
     @Bean
     @ConditionalOnMissingBean(name = "laterqHealthIndicator")
-    HealthIndicator laterqHealthIndicator(LaterqClient client, LaterqListeners listeners) {
+    HealthIndicator laterqHealthIndicator(
+        LaterqClient client, LaterqListeners listeners, ObjectProvider<LaterqOutbox> outbox) {
       return () -> {
-        HealthCheck check = run(client, listeners);
+        HealthCheck check = run(client, listeners, outbox);
         return Health.status(check.status()).withDetails(check.details()).build();
       };
     }
@@ -60,9 +79,9 @@ record HealthCheck(boolean up, Map<String, Object> details) {
     @Bean
     @ConditionalOnMissingBean(name = "laterqHealthIndicator")
     org.springframework.boot.actuate.health.HealthIndicator laterqHealthIndicator(
-        LaterqClient client, LaterqListeners listeners) {
+        LaterqClient client, LaterqListeners listeners, ObjectProvider<LaterqOutbox> outbox) {
       return () -> {
-        HealthCheck check = run(client, listeners);
+        HealthCheck check = run(client, listeners, outbox);
         return org.springframework.boot.actuate.health.Health.status(check.status())
             .withDetails(check.details())
             .build();

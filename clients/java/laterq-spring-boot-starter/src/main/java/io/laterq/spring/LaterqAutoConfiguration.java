@@ -1,23 +1,29 @@
 package io.laterq.spring;
 
 import io.laterq.client.LaterqClient;
+import io.micrometer.observation.ObservationRegistry;
 import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.AutoConfigureOrder;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
 import org.springframework.boot.ssl.SslBundles;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Import;
+import org.springframework.core.Ordered;
 import org.springframework.util.StringUtils;
 
-/** Sets up the client, the template, the listeners and the health check. */
+/** Sets up the client, the template, the outbox, the listeners and the health check. */
+// Late, so that it sees the DataSource of any other auto-configuration.
 @AutoConfiguration
+@AutoConfigureOrder(Ordered.LOWEST_PRECEDENCE)
 @EnableConfigurationProperties(LaterqProperties.class)
 @Import({
   Converters.Jackson3.class,
   Converters.Jackson2.class,
   Converters.WithoutJackson.class,
+  OutboxConfiguration.class,
   HealthCheck.Boot4.class,
   HealthCheck.Boot3.class
 })
@@ -51,7 +57,15 @@ public class LaterqAutoConfiguration {
       ConfigurableListableBeanFactory beans,
       LaterqClient client,
       LaterqBodyConverter converter,
-      LaterqProperties properties) {
-    return new LaterqListeners(beans, client, converter, properties.getListener());
+      LaterqProperties properties,
+      ObjectProvider<LaterqOutbox> outbox,
+      ObjectProvider<ObservationRegistry> registry) {
+    return new LaterqListeners(
+        beans,
+        client,
+        converter,
+        properties.getListener(),
+        outbox.getIfAvailable(),
+        new Observations(registry));
   }
 }

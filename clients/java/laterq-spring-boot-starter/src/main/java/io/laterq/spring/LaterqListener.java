@@ -13,8 +13,8 @@ import java.lang.annotation.Target;
  * <p>The method returns {@code void}, and takes a {@link io.laterq.client.Delivery}, the body, or
  * both. Every attribute may hold <code>${...}</code> placeholders.
  *
- * <p>The attributes from {@link #tags} on are the group's settings. A listener that has any of them
- * puts the group as it starts, which needs the role admin and resets the other settings.
+ * <p>The attributes from {@link #tags} on are the group's settings. As it starts, a listener
+ * changes those that it names if they differ, which needs the role admin, and leaves the others.
  */
 @Documented
 @Retention(RetentionPolicy.RUNTIME)
@@ -28,7 +28,7 @@ public @interface LaterqListener {
   /** How many messages are handled at once, in place of {@code laterq.listener.concurrency}. */
   String concurrency() default "";
 
-  /** Only messages with one of these tags. */
+  /** Only messages with one of these tags. They are added to any that the group has. */
   String[] tags() default {};
 
   /** After this many, the first included, a message becomes a dead letter. */

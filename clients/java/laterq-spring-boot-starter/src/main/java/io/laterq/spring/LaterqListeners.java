@@ -1,6 +1,7 @@
 package io.laterq.spring;
 
 import io.laterq.client.Group;
+import io.laterq.client.Handler;
 import io.laterq.client.LaterqClient;
 import io.laterq.client.LaterqException;
 import io.laterq.client.Worker;
@@ -8,8 +9,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.stream.IntStream;
 import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.context.SmartLifecycle;
@@ -21,16 +20,23 @@ import org.springframework.context.SmartLifecycle;
 public final class LaterqListeners implements SmartInitializingSingleton, SmartLifecycle {
   private final ListenerEndpoint.Finder finder;
   private final LaterqProperties.Listener properties;
-  private final Map<String, String> failures = new ConcurrentHashMap<>();
+  // Null if the application has none.
+  private final LaterqOutbox outbox;
+  private final Observations observations;
   private List<ListenerEndpoint> endpoints = List.of();
-  private List<Worker> workers = List.of();
-  private boolean running;
+  // By group. A health check reads it without waiting for a start.
+  private volatile Map<String, Worker> workers = Map.of();
+  private volatile boolean running;
 
   LaterqListeners(
       ConfigurableListableBeanFactory beans,
       LaterqClient client,
       LaterqBodyConverter converter,
-      LaterqProperties.Listener properties) {
+      LaterqProperties.Listener properties,
+      LaterqOutbox outbox,
+      Observations observations) {
+    this.outbox = outbox;
+    this.observations = observations;
     this.finder =
         new ListenerEndpoint.Finder(beans, client, converter, properties.getConcurrency());
     this.properties = properties;
@@ -53,11 +59,12 @@ public final class LaterqListeners implements SmartInitializingSingleton, SmartL
     }
     // None starts unless all can.
     List<Worker.Builder> builders = endpoints.stream().map(this::prepare).toList();
-    failures.clear();
-    workers =
-        IntStream.range(0, builders.size())
-            .mapToObj(i -> launch(builders.get(i), endpoints.get(i)))
-            .toList();
+    Map<String, Worker> started = new TreeMap<>();
+    for (int i = 0; i < builders.size(); i++) {
+      ListenerEndpoint endpoint = endpoints.get(i);
+      started.put(endpoint.group().toString(), builders.get(i).start(handler(endpoint)));
+    }
+    workers = started;
     running = true;
   }
 
@@ -82,9 +89,23 @@ public final class LaterqListeners implements SmartInitializingSingleton, SmartL
     return properties.isAutoStartup();
   }
 
-  /** Why listeners have ended, by group. */
+  /** Why listeners cannot work, by group. */
   Map<String, String> failures() {
-    return new TreeMap<>(failures);
+    Map<String, String> failures = new TreeMap<>();
+    if (running) {
+      workers.forEach(
+          (group, worker) -> worker.failure().ifPresent(e -> failures.put(group, e.getMessage())));
+    }
+    return failures;
+  }
+
+  private Handler handler(ListenerEndpoint endpoint) {
+    Handler observed = observations.listener(endpoint.group(), endpoint.handler());
+    return delivery -> {
+      if (outbox == null || outbox.admits(delivery)) {
+        observed.handle(delivery);
+      }
+    };
   }
 
   private Worker.Builder prepare(ListenerEndpoint endpoint) {
@@ -94,40 +115,28 @@ public final class LaterqListeners implements SmartInitializingSingleton, SmartL
             .worker()
             .concurrency(endpoint.concurrency())
             .lease(properties.getLease())
-            .drainTimeout(properties.getDrainTimeout());
+            .drainTimeout(properties.getDrainTimeout())
+            .neverGiveUp();
     if (endpoint.settings() != null) {
+      builder.settings(endpoint.settings());
       try {
-        endpoint.group().put(endpoint.settings());
+        endpoint.group().ensure(endpoint.settings());
       } catch (LaterqException e) {
         if (e.code() != null && e.status() < 500 && !e.isRetryable()) {
           throw new IllegalStateException(
               "laterq refuses the settings of " + endpoint.group() + ": " + e.getMessage(), e);
         }
         // A server that is away does not keep the application from starting.
-        builder.settings(endpoint.settings());
       }
     }
     return builder;
   }
 
-  private Worker launch(Worker.Builder builder, ListenerEndpoint endpoint) {
-    Worker worker = builder.start(endpoint.handler());
-    worker
-        .ended()
-        .exceptionally(
-            failure -> {
-              failures.put(
-                  endpoint.group().toString(), String.valueOf(failure.getCause().getMessage()));
-              return null;
-            });
-    return worker;
-  }
-
   private synchronized CompletableFuture<Void> drain() {
     running = false;
-    workers.forEach(Worker::stop);
+    workers.values().forEach(Worker::stop);
     return CompletableFuture.allOf(
-            workers.stream().map(Worker::ended).toArray(CompletableFuture<?>[]::new))
+            workers.values().stream().map(Worker::ended).toArray(CompletableFuture<?>[]::new))
         .exceptionally(logged -> null);
   }
 }

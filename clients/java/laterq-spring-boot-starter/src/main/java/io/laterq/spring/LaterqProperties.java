@@ -6,7 +6,7 @@ import org.springframework.boot.context.properties.ConfigurationProperties;
 /** The {@code laterq.*} properties. */
 @ConfigurationProperties("laterq")
 public class LaterqProperties {
-  /** URL of the server. */
+  /** URL of the server, or of several nodes that share a store, with commas between them. */
   private String url = "http://127.0.0.1:7460";
 
   /** Bearer token, if the server needs one. */
@@ -20,6 +20,7 @@ public class LaterqProperties {
 
   private final Ssl ssl = new Ssl();
   private final Listener listener = new Listener();
+  private final Outbox outbox = new Outbox();
 
   public String getUrl() {
     return url;
@@ -59,6 +60,64 @@ public class LaterqProperties {
 
   public Listener getListener() {
     return listener;
+  }
+
+  public Outbox getOutbox() {
+    return outbox;
+  }
+
+  /** {@code laterq.outbox.*} */
+  public static class Outbox {
+    /** Whether the AfterCommit calls go through the application's database, if it has one. */
+    private boolean enabled = true;
+
+    /** When missing tables are created as the application starts. */
+    private SchemaMode initializeSchema = SchemaMode.ALWAYS;
+
+    /** Name of the DataSource bean, if there are several and the primary one is not meant. */
+    private String dataSource;
+
+    /** Keeps apart applications that share the tables, but not a server or a token. */
+    private String name = "default";
+
+    /** The values of Spring Boot's other {@code initialize-schema} properties. */
+    public enum SchemaMode {
+      ALWAYS,
+      EMBEDDED,
+      NEVER
+    }
+
+    public boolean isEnabled() {
+      return enabled;
+    }
+
+    public void setEnabled(boolean enabled) {
+      this.enabled = enabled;
+    }
+
+    public SchemaMode getInitializeSchema() {
+      return initializeSchema;
+    }
+
+    public void setInitializeSchema(SchemaMode initializeSchema) {
+      this.initializeSchema = initializeSchema;
+    }
+
+    public String getDataSource() {
+      return dataSource;
+    }
+
+    public void setDataSource(String dataSource) {
+      this.dataSource = dataSource;
+    }
+
+    public String getName() {
+      return name;
+    }
+
+    public void setName(String name) {
+      this.name = name;
+    }
   }
 
   /** {@code laterq.ssl.*} */

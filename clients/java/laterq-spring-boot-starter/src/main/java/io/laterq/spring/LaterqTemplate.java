@@ -8,16 +8,22 @@ import io.laterq.client.Message;
 import io.laterq.client.Selection;
 import io.laterq.client.Sent;
 import io.laterq.client.Topic;
+import io.micrometer.observation.ObservationRegistry;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
+import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.beans.factory.annotation.Autowired;
 
 /**
- * Sends, cancels and moves messages. The plain calls act at once, also within a transaction; the
- * {@code AfterCommit} ones wait for it to commit.
+ * Sends, cancels and moves messages. The {@code AfterCommit} calls commit or roll back with the
+ * current transaction. The others go straight to the server and give its answer.
  */
 public class LaterqTemplate {
   private final LaterqClient client;
   private final LaterqBodyConverter converter;
+  // Null if the application has none.
+  private LaterqOutbox outbox;
+  private Observations observations = Observations.NONE;
 
   public LaterqTemplate(LaterqClient client, LaterqBodyConverter converter) {
     this.client = client;
@@ -40,7 +46,10 @@ public class LaterqTemplate {
 
   /** Returns once the message is stored. */
   public Sent send(String topic, Message message) {
-    return topic(topic).send(message);
+    Topic handle = inTurn(topic, message.options().key());
+    return observations
+        .send(topic, message, traced -> CompletableFuture.completedFuture(handle.send(traced)))
+        .join();
   }
 
   /** Short for {@code send(topic, message(body).delay(delay))}. */
@@ -49,41 +58,71 @@ public class LaterqTemplate {
   }
 
   public CompletableFuture<Sent> sendAsync(String topic, Message message) {
-    return topic(topic).sendAsync(message);
+    return observations.send(topic, message, inTurn(topic, message.options().key())::sendAsync);
   }
 
   /** Cancels the messages with this key that are not yet due. */
   public Changes cancel(String topic, String key) {
-    return topic(topic).cancel(Selection.key(key));
+    return inTurn(topic, key).cancel(Selection.key(key));
   }
 
   /** Moves the messages with this key that are not yet due, to this long from now. */
   public Changes reschedule(String topic, String key, Duration delay) {
-    return topic(topic).reschedule(Selection.key(key), delay);
+    return inTurn(topic, key).reschedule(Selection.key(key), delay);
   }
 
   /**
-   * Sends once the current transaction has committed, or at once if there is none. Either way the
-   * thread goes on only after the answer. A failure is logged and fails the future, and is not
-   * thrown. A rollback cancels the future. Do not wait for it within the transaction.
+   * Sends if the current transaction commits, or in any case if there is none.
    *
-   * <p>A crash between the commit and the send loses the message.
+   * <p>With an {@link LaterqOutbox outbox} the call is stored by that commit, which does not wait
+   * for the server, and the future completes with it. Without one, the call is made after the
+   * commit, and the thread waits for the answer; a failure is logged and fails the future.
+   *
+   * <p>A rollback cancels the future. Do not wait for it within the transaction.
    */
-  public CompletableFuture<Sent> sendAfterCommit(String topic, Message message) {
+  public CompletableFuture<Void> sendAfterCommit(String topic, Message message) {
     Topic handle = topic(topic);
-    requireNonNull(message, "message");
-    return AfterCommit.overlapping("send to " + topic, () -> handle.sendAsync(message));
+    return observations.send(topic, message, traced -> afterCommit(Call.send(handle, traced)));
   }
 
   /** Cancels the messages with this key, by the rules of {@link #sendAfterCommit}. */
-  public CompletableFuture<Changes> cancelAfterCommit(String topic, String key) {
-    Topic handle = topic(topic);
-    Selection selection = Selection.key(key);
-    return AfterCommit.inTurn("cancel " + key + " in " + topic, () -> handle.cancel(selection));
+  public CompletableFuture<Void> cancelAfterCommit(String topic, String key) {
+    return afterCommit(Call.cancel(topic(topic), key));
+  }
+
+  /** Moves the messages with this key, by the rules of {@link #sendAfterCommit}. */
+  public CompletableFuture<Void> rescheduleAfterCommit(String topic, String key, Duration delay) {
+    return afterCommit(Call.reschedule(topic(topic), key, delay));
   }
 
   /** For the rest of the API: look-ups, groups, dead letters and schedules. */
   public Topic topic(String name) {
     return client.topic(name);
+  }
+
+  // Not in the constructor, so that a template which the application declares gets them too.
+  @Autowired
+  void connect(
+      ObjectProvider<LaterqOutbox> outboxes, ObjectProvider<ObservationRegistry> registry) {
+    outbox = outboxes.stream().filter(it -> it.forwardsTo(client)).findFirst().orElse(null);
+    observations = new Observations(registry);
+  }
+
+  private CompletableFuture<Void> afterCommit(Call call) {
+    if (outbox == null) {
+      DirectCalls.submit(call);
+    } else {
+      outbox.submit(call);
+    }
+    return call.done();
+  }
+
+  /** The topic, once a call for this key cannot overtake one that is in the outbox. */
+  private Topic inTurn(String topic, String key) {
+    Topic handle = topic(topic);
+    if (outbox != null && key != null) {
+      outbox.awaitKey(topic, key);
+    }
+    return handle;
   }
 }

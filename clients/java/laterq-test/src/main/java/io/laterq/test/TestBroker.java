@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -25,13 +26,15 @@ public final class TestBroker implements AutoCloseable {
   private static final Duration PATIENCE = Duration.ofSeconds(60);
 
   private final Path folder;
-  private final Process process;
+  private final List<String> flags;
+  private Process process;
   private final String url;
 
   private TestBroker(List<String> flags) throws IOException {
+    this.flags = flags;
     folder = Files.createTempDirectory("laterq-");
     try {
-      process = launch(flags);
+      process = launch("127.0.0.1:0");
     } catch (IOException e) {
       deleteFolder();
       throw e;
@@ -60,19 +63,38 @@ public final class TestBroker implements AutoCloseable {
     return url;
   }
 
+  /** Ends the process as {@code kill -9} does, and keeps its data. */
+  public void kill() {
+    process.destroyForcibly().onExit().join();
+  }
+
+  /** Kills the process if it runs, and starts it again with the same data, URL and clock. */
+  public void restart() {
+    kill();
+    try {
+      process = launch(URI.create(url).getAuthority());
+      awaitUrl();
+    } catch (IOException e) {
+      throw new UncheckedIOException("cannot start laterq again", e);
+    }
+  }
+
   /** Ends the process and deletes its data. */
   @Override
   public void close() {
-    process.destroyForcibly().onExit().join();
+    kill();
     deleteFolder();
   }
 
-  private Process launch(List<String> flags) throws IOException {
+  private Process launch(String address) throws IOException {
     String binary =
         System.getProperty(
             "laterq.binary", System.getenv().getOrDefault("LATERQ_BINARY", "laterq"));
     List<String> command = new ArrayList<>(List.of(binary, "serve", "--test-clock"));
-    command.addAll(List.of("--listen", "127.0.0.1:0", "--data", folder.resolve("data").toString()));
+    command.addAll(List.of("--data", folder.resolve("data").toString()));
+    if (!flags.contains("--listen")) {
+      command.addAll(List.of("--listen", address));
+    }
     command.addAll(flags);
     ProcessBuilder builder = new ProcessBuilder(command);
     // The developer's own settings could point the test at a real store.

@@ -5,8 +5,10 @@ import io.laterq.client.GroupInfo;
 import io.laterq.client.LaterqClient;
 import io.laterq.client.LaterqException;
 import io.laterq.spring.LaterqListeners;
+import io.laterq.spring.LaterqOutbox;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.ArrayList;
 import java.util.List;
 
 /** Moves the test broker's clock and waits for the listeners. The JVM's clock stays as it is. */
@@ -16,10 +18,13 @@ public final class LaterqTestClock {
 
   private final LaterqClient client;
   private final LaterqListeners listeners;
+  // Null if the application has none.
+  private final LaterqOutbox outbox;
 
-  LaterqTestClock(LaterqClient client, LaterqListeners listeners) {
+  LaterqTestClock(LaterqClient client, LaterqListeners listeners, LaterqOutbox outbox) {
     this.client = client;
     this.listeners = listeners;
+    this.outbox = outbox;
   }
 
   /** The broker's time. */
@@ -39,19 +44,26 @@ public final class LaterqTestClock {
   }
 
   /**
-   * Returns once the listeners have handled all that is due.
+   * Returns once the outbox has forwarded its calls and the listeners have handled all that is due.
    *
    * @throws AssertionError if they have not after a minute
    */
   public void awaitListeners() {
     long deadline = System.nanoTime() + PATIENCE.toNanos();
-    // Twice in a row, since one listener may have sent to a group that was looked at before.
+    // Twice in a row, since a listener may have sent to the outbox or a group that was looked at
+    // before.
     for (int idleLooks = 0; idleLooks < 2; ) {
-      List<Group> busy = listeners.groups().stream().filter(LaterqTestClock::isBusy).toList();
+      List<String> busy = new ArrayList<>();
+      if (outbox != null && outbox.status().waiting() > 0) {
+        busy.add("the outbox");
+      }
+      listeners.groups().stream()
+          .filter(LaterqTestClock::isBusy)
+          .forEach(group -> busy.add(group.toString()));
       idleLooks = busy.isEmpty() ? idleLooks + 1 : 0;
       if (!busy.isEmpty() && System.nanoTime() - deadline > 0) {
         throw new AssertionError(
-            "after " + PATIENCE.toSeconds() + " s the listeners of " + busy + " still have work");
+            "after " + PATIENCE.toSeconds() + " s these still have work: " + busy);
       }
       pause();
     }
