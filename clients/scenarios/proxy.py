@@ -4,24 +4,39 @@ import json
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from email.message import Message
 from http.client import HTTPConnection, HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from server import PATIENCE, Server
 
+PASSED_ON = ["Authorization", "If-Match", "If-None-Match", "ETag", "Retry-After"]
+
+
+@dataclass
+class Answer:
+    status: int
+    body: bytes
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
 #: Takes the call that passes a request on, and gives the answer, or None to close the connection.
-Fault = Callable[[Callable[[], tuple[int, bytes]]], tuple[int, bytes] | None]
+Fault = Callable[[Callable[[], Answer]], Answer | None]
 
 
 @dataclass
 class Request:
     action: str
-    size: int
-    body: Any
+    content: bytes
+    arrived: float = field(default_factory=time.monotonic)
+
+    @property
+    def body(self) -> Any:
+        return json.loads(self.content or "null")
 
 
 class Proxy(ThreadingHTTPServer):
@@ -51,13 +66,18 @@ class Proxy(ThreadingHTTPServer):
             super().handle_error(request, client_address)
 
 
-def lose_reply(forward: Callable[[], tuple[int, bytes]]) -> None:
+def lose_reply(forward: Callable[[], Answer]) -> None:
     forward()
 
 
-def refuse(status: int, code: str) -> Fault:
+def refuse(status: int, code: str, retry_after: str | None = None) -> Fault:
     problem = {"status": status, "code": code, "detail": "try again"}
-    return lambda _: (status, json.dumps(problem).encode())
+    headers = {"Retry-After": retry_after} if retry_after else {}
+    return lambda _: Answer(status, json.dumps(problem).encode(), headers)
+
+
+def foreign(status: int, page: bytes = b"<html>Not laterq</html>") -> Fault:
+    return lambda _: Answer(status, page)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -68,29 +88,33 @@ class _Handler(BaseHTTPRequestHandler):
     def relay(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         action = self.path.partition("?")[0].rpartition("/")[2]
-        self.server.requests.append(Request(action, len(body), json.loads(body or "null")))
+        self.server.requests.append(Request(action, body))
         time.sleep(self.server.latency)
         faults = self.server.faults.get(action)
         answer = faults.pop(0)(lambda: self.forward(body)) if faults else self.forward(body)
         if answer is None:
             self.close_connection = True
             return
-        status, reply = answer
-        self.send_response(status)
-        self.send_header("Content-Type", f"application/{'problem+' * (status >= 400)}json")
-        self.send_header("Content-Length", str(len(reply)))
+        self.send_response(answer.status)
+        self.send_header("Content-Type", f"application/{'problem+' * (answer.status >= 400)}json")
+        self.send_header("Content-Length", str(len(answer.body)))
+        for name, value in answer.headers.items():
+            self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(reply)
+        self.wfile.write(answer.body)
 
-    def forward(self, body: bytes) -> tuple[int, bytes]:
-        headers = {name: self.headers[name] for name in ["Authorization"] if name in self.headers}
+    def forward(self, body: bytes) -> Answer:
         port = self.server.upstream.port
         with closing(HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as upstream:
-            upstream.request(self.command, self.path, body, headers)
+            upstream.request(self.command, self.path, body, _passed_on(self.headers))
             response = upstream.getresponse()
-            return response.status, response.read()
+            return Answer(response.status, response.read(), _passed_on(response.headers))
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
-    do_GET = do_POST = do_PUT = do_DELETE = relay  # noqa: N815
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay  # noqa: N815
+
+
+def _passed_on(headers: Message) -> dict[str, str]:
+    return {name: headers[name] for name in PASSED_ON if name in headers}

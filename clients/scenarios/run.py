@@ -6,7 +6,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
-from cases import batching, calls, retries, worker
+from cases import batching, calls, gathering, nodes, odd_bodies, retries, settings, worker
 from driver import Driver
 from scene import Scenario, Scene
 from server import Server
@@ -17,11 +17,15 @@ SIDE_BY_SIDE = 6
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the scenarios whose name has this word")
+    parser.add_argument("--extended", action="store_true", help="also run those of Go and Node")
     parser.add_argument("driver", nargs="+", help="the command that starts the driver")
     arguments = parser.parse_args()
+    modules = [worker, retries, batching, odd_bodies, calls, settings]
+    if arguments.extended:
+        modules += [nodes, gathering]
     scenarios = [
         scenario
-        for module in (worker, retries, batching, calls)
+        for module in modules
         for name, scenario in vars(module).items()
         if name.startswith("test_") and arguments.only in f"{module.__name__}.{name}"
     ]

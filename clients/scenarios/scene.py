@@ -1,5 +1,6 @@
 """What one scenario works with: a topic of its own, and a client behind a proxy of its own."""
 
+import socket
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
@@ -15,10 +16,19 @@ class Scene:
     def __init__(self, topic: str, driver: Driver, server: Server, cleanup: ExitStack) -> None:
         self.topic = topic
         self.server = server
-        self.proxy = cleanup.enter_context(closing(Proxy(server)))
-        self.client = {"url": self.proxy.url, "retry_for": "50000ms"}
         self._driver = driver
         self._cleanup = cleanup
+        self.proxy = self.another_proxy()
+        self.client = {"url": self.proxy.url, "retry_for": "50000ms"}
+
+    def another_proxy(self) -> Proxy:
+        return self._cleanup.enter_context(closing(Proxy(self.server)))
+
+    def unreachable_url(self) -> str:
+        """A port that this scene holds, and on which nothing listens."""
+        unheard = self._cleanup.enter_context(socket.socket())
+        unheard.bind(("127.0.0.1", 0))
+        return f"http://127.0.0.1:{unheard.getsockname()[1]}"
 
     def own_server(self, *flags: str, token: str | None = None) -> None:
         """For a scenario that kills the server, moves its clock or needs other settings."""
@@ -38,6 +48,15 @@ class Scene:
         self._cleanup.callback(lambda: worker.reply.done() or self.do("stop", worker=worker.id))
         eventually(lambda: self.proxy.seen("receive"))
         return worker
+
+    def failure(self, worker: Call) -> Any:
+        """Why the worker cannot work, or None."""
+        assert not worker.reply.done(), worker.reply.result()
+        return self.do("failure", worker=worker.id)
+
+    def send_at_once(self, messages: list[dict[str, object]]) -> list[Call]:
+        self.proxy.latency = 0.5
+        return [self.start("send", message) for message in messages]
 
     def finish(self, delivery: Any, outcome: str = "return", **fields: object) -> None:
         self.do("finish", receipt=delivery["receipt"], outcome=outcome, **fields)

@@ -54,11 +54,11 @@ class Server:
         self._folder.cleanup()
 
     def call(self, method: str, path: str, body: object = None) -> Any:
-        """A call under /v1 that goes past the client under test."""
+        """A call under /v1 that goes past the client under test. Bytes are sent as they are."""
         connection = HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
         headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
         try:
-            text = None if body is None else json.dumps(body)
+            text = body if isinstance(body, bytes | None) else json.dumps(body)
             connection.request(method, f"/v1/{path}", text, headers)
             response = connection.getresponse()
             reply = response.read()

@@ -28,6 +28,7 @@ DURATIONS = {
 RENAMED = {"keys": "key", "ids": "id", "advance": "by"}
 ON_GROUP = {
     "put_group",
+    "patch_group",
     "group",
     "delete_group",
     "pause",
@@ -61,12 +62,11 @@ async def answer(command: dict[str, Any]) -> None:
             result = await asyncio.to_thread(lambda: drained(perform(command)))
         elif isinstance(result := perform(command), AsyncIterator):
             result = [entry async for entry in result]
-        elif result is not None:
+        elif asyncio.iscoroutine(result):
             result = await result
         write(id=command["id"], ok=result)
-    except (laterq.Error, ValueError) as error:
-        fields = {name: getattr(error, name, None) for name in ("status", "code")}
-        write(id=command["id"], error={**fields, "detail": str(error)})
+    except (laterq.Error, ValueError, RecursionError) as error:
+        write(id=command["id"], error=error)
 
 
 def perform(command: dict[str, Any]) -> Any:
@@ -80,11 +80,16 @@ def perform(command: dict[str, Any]) -> Any:
             return workers.setdefault(command["id"], worker).run()
         case "stop":
             return workers[request["worker"]].stop()
+        case "failure":
+            return workers[request["worker"]].failure
         case "finish":
             return finishes.pop(request["receipt"]).set_result(request)
         case "now" | "advance_clock":
             return getattr(client, op)(**request)
-        case "put_schedule" | "schedule" | "delete_schedule":
+        case "put_schedule":
+            request.setdefault("message", laterq.Message())
+            return client.put_schedule(topic, command["name"], **request)
+        case "patch_schedule" | "schedule" | "delete_schedule":
             return getattr(client, op)(topic, command["name"], **request)
         case _ if op in ON_GROUP:
             return getattr(client, op)(topic, command["group"], **request)
@@ -135,6 +140,8 @@ def native(request: dict[str, Any]) -> dict[str, Any]:
             value = laterq.Message(**value)
         elif name == "body_base64":
             name, value = "body", base64.b64decode(value)
+        elif name == "body_json":
+            name, value = "body", json.loads(value)
         arguments[RENAMED.get(name, name)] = value
     return arguments
 
@@ -147,9 +154,17 @@ def write(**reply: Any) -> None:
     def plain(value: Any) -> Any:
         if isinstance(value, datetime):
             return value.isoformat()
+        if isinstance(value, Exception):
+            status, code = getattr(value, "status", None), getattr(value, "code", None)
+            return {"status": status, "code": code, "detail": str(value)}
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         if isinstance(fields.get("body"), bytes):
             fields["body_base64"] = base64.b64encode(fields.pop("body")).decode()
+        elif fields.get("tag") == "raw":
+            body = fields.pop("body")
+            fields["body_json"] = (
+                body.text if isinstance(body, laterq.RawJson) else json.dumps(body)
+            )
         return fields
 
     with printing:

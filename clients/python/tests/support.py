@@ -22,7 +22,7 @@ def run(
 
 def snippets(page: str, url: str) -> dict[str, str]:
     """The Python of a page of the manual, by heading, with `url` as its server."""
-    text = (ROOT / "docs" / page).read_text().replace("http://127.0.0.1:7460", url)
+    text = (ROOT / "docs/guides" / page).read_text().replace("http://127.0.0.1:7460", url)
     return {
         section.partition("\n")[0]: "\n".join(re.findall(r"```python\n(.*?)```", section, re.S))
         for section in text.split("\n## ")

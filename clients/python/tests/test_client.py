@@ -40,6 +40,15 @@ def test_the_calls_that_the_scenarios_leave_out(client: laterq.Client) -> None:
     assert [(topic.name, topic.scheduled) for topic in client.topics()] == [("t", 3)]
 
 
+def test_none_in_a_patch_restores_the_default(client: laterq.Client) -> None:
+    etag = client.put_group("t", "g", rate=5, max_attempts=3).etag
+    group = client.patch_group("t", "g", rate=None, if_match=etag)
+    assert (group.rate, group.max_attempts) == (None, 3)
+    with pytest.raises(laterq.ServerError) as refusal:
+        client.patch_group("t", "g", rate=1, if_match=etag)
+    assert refusal.value.code == "stale"
+
+
 def test_a_delay_is_rounded_up(client: laterq.Client) -> None:
     stored = client.message("t", client.send("t", delay=HOUR + timedelta(microseconds=1)).id)
     assert stored.due_at - stored.created_at >= HOUR + timedelta(milliseconds=1)

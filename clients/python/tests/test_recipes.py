@@ -1,4 +1,4 @@
-"""Runs the snippets of docs/recipes.md, as they stand there, on the test clock."""
+"""Runs the snippets of docs/guides/recipes.md, as they stand there, on the test clock."""
 
 import sqlite3
 from collections.abc import Callable, Iterator

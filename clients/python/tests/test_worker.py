@@ -2,6 +2,8 @@
 
 import asyncio
 import sys
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from typing import Any
 
 import pytest
@@ -23,6 +25,61 @@ def fail_with_half_a_character(_: laterq.Delivery) -> None:
     raise OSError("no file \udcff")
 
 
+def raising(error: BaseException) -> Any:
+    def handler(_: laterq.Delivery) -> None:
+        raise error
+
+    return handler
+
+
+async def await_a_cancelled_task(_: laterq.Delivery) -> None:
+    task = asyncio.create_task(asyncio.Event().wait())
+    task.cancel()
+    await task
+
+
+async def cancel_itself(_: laterq.Delivery) -> None:
+    task = asyncio.current_task()
+    assert task
+    task.cancel()
+    await asyncio.Event().wait()
+
+
+def work_until_settled(url: str, handler: Any) -> laterq.GroupTrace:
+    """Gives one message, with one attempt, to an async worker."""
+
+    async def main() -> laterq.GroupTrace:
+        started = asyncio.Event()
+
+        def announced(delivery: laterq.Delivery) -> Any:
+            started.set()
+            return handler(delivery)
+
+        async with laterq.AsyncClient(url) as client:
+            await client.put_group("t", "g", max_attempts=1)
+            sent = await client.send("t", "job")
+            async with client.worker("t", "g", announced):
+                await started.wait()
+            [trace] = (await client.message("t", sent.id)).groups or []
+            return trace
+
+    return asyncio.run(main())
+
+
+def test_a_plain_function_runs_once_in_an_async_worker(server: Server) -> None:
+    seen: list[laterq.Delivery] = []
+    assert work_until_settled(server.url, seen.append).state == "done"
+    assert [delivery.body for delivery in seen] == ["job"]
+
+
+@pytest.mark.parametrize(
+    "handler", [raising(asyncio.CancelledError()), await_a_cancelled_task, cancel_itself]
+)
+def test_a_cancellation_within_a_handler_is_a_nack(server: Server, handler: Any) -> None:
+    trace = work_until_settled(server.url, handler)
+    assert (trace.state, trace.error) == ("dead", "CancelledError: ")
+
+
 @pytest.mark.parametrize(
     ("handler", "text"),
     [
@@ -31,6 +88,11 @@ def fail_with_half_a_character(_: laterq.Delivery) -> None:
         (lambda delivery: never_awaited(delivery), "AsyncClient"),
         (snooze_badly, "delay: "),
         (fail_with_half_a_character, "no file"),
+        (raising(asyncio.CancelledError()), "CancelledError"),
+        (raising(CancelledError()), "CancelledError"),
+        (raising(GeneratorExit()), "GeneratorExit"),
+        (raising(KeyError(10**5000)), "KeyError"),
+        (raising(laterq.Snooze(print)), "not JSON"),  # type: ignore[arg-type]
     ],
 )
 def test_an_odd_ending_is_a_nack(client: laterq.Client, handler: Any, text: str) -> None:
@@ -46,6 +108,12 @@ def test_a_worker_that_cannot_work_is_refused(client: laterq.Client) -> None:
         client.worker("t", "g", never_awaited)
     with pytest.raises(ValueError, match="concurrency"):
         client.worker("t", "g", print, concurrency=0)
+
+    def generator(_: laterq.Delivery) -> Iterator[None]:
+        yield
+
+    with pytest.raises(TypeError, match="yield"):
+        client.worker("t", "g", generator)
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])

@@ -1,6 +1,5 @@
 """Concurrent sends share requests, and nothing else."""
 
-from driver import Call
 from scene import Scene, has, same
 
 MIB = 1 << 20
@@ -13,7 +12,7 @@ def test_a_lone_send_waits_for_no_other(scene: Scene) -> None:
 
 
 def test_concurrent_sends_share_requests(scene: Scene) -> None:
-    calls = _send_at_once(scene, [{"body": number} for number in range(100)])
+    calls = scene.send_at_once([{"body": number} for number in range(100)])
     answered = {call.ok()["id"]: number for number, call in enumerate(calls)}
     same({message["id"]: message["body"] for message in scene.stored()}, answered)
     same(len(answered), 100)
@@ -25,7 +24,7 @@ def test_a_bad_message_fails_alone(scene: Scene) -> None:
     messages: list[dict[str, object]] = [{"body": number} for number in range(20)]
     messages[7]["key"] = "k" * 513
     messages[13]["body"] = "x" * 2000
-    calls = _send_at_once(scene, messages)
+    calls = scene.send_at_once(messages)
     calls[0].ok()
     scene.proxy.latency = 0
     too_large, invalid = calls.pop(13).error(), calls.pop(7).error()
@@ -45,15 +44,16 @@ def test_a_batch_of_the_callers_is_refused_whole(scene: Scene) -> None:
 
 def test_batches_stay_small_and_a_large_message_goes_alone(scene: Scene) -> None:
     sizes = [MIB // 4] * 5 + [MIB + MIB // 2] + [MIB // 4] * 5
-    for call in _send_at_once(scene, [{"body": "x" * size} for size in sizes]):
+    for call in scene.send_at_once([{"body": "x" * size} for size in sizes]):
         has(call.ok(), outcome="created")
     for request in scene.proxy.seen("messages"):
-        assert request.size <= MIB + 2000 or isinstance(request.body, dict), request.size
+        size = len(request.content)
+        assert size <= MIB + 2000 or isinstance(request.body, dict), size
 
 
 def test_a_servers_lower_limit_is_met(scene: Scene) -> None:
     scene.own_server("--max-entries", "4")
-    calls = _send_at_once(scene, [{"body": number} for number in range(30)])
+    calls = scene.send_at_once([{"body": number} for number in range(30)])
     calls[0].ok()
     scene.proxy.latency = 0
     same(len({call.ok()["id"] for call in calls}), 30)
@@ -66,8 +66,3 @@ def test_a_servers_lower_request_size_is_met(scene: Scene) -> None:
     scene.client = {"url": scene.server.url, "retry_for": "0ms"}
     calls = [scene.start("send", body="x" * 30_000) for _ in range(100)]
     same(len({call.ok()["id"] for call in calls}), 100)
-
-
-def _send_at_once(scene: Scene, messages: list[dict[str, object]]) -> list[Call]:
-    scene.proxy.latency = 0.5
-    return [scene.start("send", message) for message in messages]

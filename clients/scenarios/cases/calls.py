@@ -142,6 +142,8 @@ def test_topics_and_schedules(scene: Scene) -> None:
     has(schedule, name="daily")
     same([time(tick).utctimetuple().tm_hour for tick in schedule["upcoming"]], [1] * 5)
     has(scene.direct("GET", "/schedules/daily")["message"], body="hi")
+    fridays = scene.do("put_schedule", cron="0 0 9 ? * 6", cron_dialect="quartz")["upcoming"]
+    same({time(tick).strftime("%a") for tick in fridays}, {"Fri"})
     scene.do("delete_schedule")
     has(scene.start("schedule").error(), code="not_found")
     scene.do("delete_topic")

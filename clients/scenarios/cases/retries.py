@@ -1,10 +1,11 @@
 """A send that is repeated stores its message once."""
 
-import socket
 import threading
+import time
 from collections.abc import Callable
+from email.utils import formatdate
 
-from proxy import lose_reply, refuse
+from proxy import Answer, foreign, lose_reply, refuse
 from scene import Scene, has, same
 from server import PATIENCE, eventually
 
@@ -32,10 +33,38 @@ def test_a_busy_server_is_asked_again(scene: Scene) -> None:
     scene.proxy.faults["messages"] = [
         refuse(429, "overloaded"),
         refuse(503, "unavailable"),
-        lambda _: (502, b"<html>Bad Gateway</html>"),
+        foreign(502),
     ]
     scene.do("send", body="", dedup_id="mine")
     same([request.body["dedup_id"] for request in scene.proxy.seen("messages")], ["mine"] * 4)
+
+
+def test_a_send_waits_out_a_retry_after(scene: Scene) -> None:
+    scene.proxy.faults["messages"] = [refuse(429, "overloaded", retry_after="2")]
+    scene.do("send", body="")
+    refused, repeated = scene.proxy.seen("messages")
+    assert repeated.arrived - refused.arrived >= 2
+
+
+def test_a_batch_waits_out_a_retry_after_that_is_a_date(scene: Scene) -> None:
+    def maintenance(_: object) -> Answer:
+        return Answer(503, b"", {"Retry-After": formatdate(time.time() + 4, usegmt=True)})
+
+    scene.proxy.faults["messages"] = [maintenance]
+    scene.do("send_batch", [{"body": ""}])
+    refused, repeated = scene.proxy.seen("messages")
+    assert repeated.arrived - refused.arrived >= 2
+
+
+def test_a_retry_after_beyond_the_retry_time_fails_the_send(scene: Scene) -> None:
+    scene.client["retry_for"] = "5000ms"
+    scene.proxy.faults["messages"] = [
+        refuse(429, "overloaded", "600"),
+        refuse(429, "overloaded", "9" * 30),
+    ]
+    has(scene.start("send", body="").error(), status=429)
+    has(scene.start("send_batch", [{"body": ""}]).error(), status=429)
+    same(len(scene.proxy.seen("messages")), 2)
 
 
 def test_a_refusal_is_not_repeated(scene: Scene) -> None:
@@ -52,17 +81,15 @@ def test_a_call_that_is_unsafe_to_repeat_is_not(scene: Scene) -> None:
 
 
 def test_retries_end(scene: Scene) -> None:
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        scene.client = {"url": f"http://127.0.0.1:{unheard.getsockname()[1]}", "retry_for": "300ms"}
-        has(scene.start("send", body="").error(), status=None)
+    scene.client = {"url": scene.unreachable_url(), "retry_for": "300ms"}
+    has(scene.start("send", body="").error(), status=None)
 
 
 def test_sends_outlast_a_killed_server(scene: Scene) -> None:
     scene.own_server()
     killed = threading.Event()
 
-    def kill_before_the_reply(forward: Callable[[], tuple[int, bytes]]) -> None:
+    def kill_before_the_reply(forward: Callable[[], Answer]) -> None:
         forward()
         scene.server.kill()
         killed.set()

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from proxy import lose_reply, refuse
+from proxy import foreign, lose_reply, refuse
 from scene import GROUP, Scene, has, same
 from server import eventually
 
@@ -95,6 +95,7 @@ def test_a_stop_drains(scene: Scene) -> None:
 
 def test_a_stop_does_not_wait_out_a_poll(scene: Scene) -> None:
     worker = scene.work()
+    _long_poll(scene)
     scene.do("stop", worker=worker.id)
     worker.reply.result(timeout=15)
     worker.ok()
@@ -114,15 +115,89 @@ def test_failed_polls_and_acks_are_repeated(scene: Scene) -> None:
 def test_a_worker_outlasts_a_killed_server(scene: Scene) -> None:
     scene.own_server()
     worker = scene.work()
+    _long_poll(scene)
     scene.server.kill()
-    eventually(lambda: len(scene.proxy.seen("receive")) >= 2)
+    has(eventually(lambda: scene.failure(worker)), status=None)
     scene.server.start()
     [message_id] = scene.publish("after")
     scene.finish(worker.next_delivery())
     scene.reaches(message_id, "done")
 
 
-def test_a_worker_ends_on_a_refusal(scene: Scene) -> None:
+def test_a_running_worker_outlasts_any_answer_and_says_why_it_waits(scene: Scene) -> None:
+    faults = [
+        (foreign(404), 404),
+        (refuse(401, "unauthorized"), 401),
+        (refuse(403, "forbidden"), 403),
+        (foreign(302), 302),
+        (foreign(200), None),
+        (foreign(200, b"{}"), None),
+    ]
+    worker = scene.work()
+    for fault, status in faults:
+        [message_id] = scene.publish("job")
+        delivery = worker.next_delivery()
+        has(delivery, id=message_id)
+        same(scene.failure(worker), None)
+        scene.proxy.faults = {"ack": [fault], "receive": [fault] * 1000}
+        scene.finish(delivery)
+        failure = eventually(lambda: scene.failure(worker))
+        assert failure["detail"] and status in (None, failure.get("status")), failure
+        scene.reaches(message_id, "done")
+        scene.proxy.faults = {}
+        eventually(lambda: scene.failure(worker) is None)
+
+
+def test_a_lease_is_extended_through_a_passing_refusal(scene: Scene) -> None:
+    scene.proxy.faults["extend"] = [foreign(200, b"{}"), refuse(401, "unauthorized")]
+    scene.publish("slow")
+    delivery = scene.work(lease="3000ms").next_delivery()
+    eventually(lambda: len(scene.proxy.seen("extend")) >= 4)
+    scene.finish(delivery)
+
+
+def test_a_running_worker_waits_for_a_deleted_group(scene: Scene) -> None:
+    worker = scene.work()
+    _long_poll(scene)
+    scene.direct("DELETE", THE_GROUP)
+    has(eventually(lambda: scene.failure(worker)), status=404, code="not_found")
+    scene.direct("PUT", THE_GROUP, {})
+    [message_id] = scene.publish("again")
+    scene.finish(worker.next_delivery())
+    scene.reaches(message_id, "done")
+
+
+def test_a_worker_waits_out_a_retry_after(scene: Scene) -> None:
+    busy = refuse(429, "overloaded", retry_after="2")
+    scene.proxy.faults = {"receive": [busy], "ack": [busy]}
+    [message_id] = scene.publish("job")
+    scene.finish(scene.work().next_delivery())
+    scene.reaches(message_id, "done")
+    for action in ("receive", "ack"):
+        refused, repeated, *_ = scene.proxy.seen(action)
+        assert repeated.arrived - refused.arrived >= 2, action
+
+
+def test_a_stop_does_not_wait_out_a_retry_after(scene: Scene) -> None:
+    scene.proxy.faults["receive"] = [refuse(429, "overloaded", retry_after="600")]
+    worker = scene.work()
+    has(eventually(lambda: scene.failure(worker)), status=429)
+    scene.do("stop", worker=worker.id)
+    worker.ok()
+
+
+def test_a_proxys_page_does_not_end_a_new_worker(scene: Scene) -> None:
+    scene.proxy.faults["receive"] = [foreign(404)]
+    scene.publish("job")
+    scene.finish(scene.work().next_delivery())
+
+
+def test_a_refusal_of_its_first_request_ends_a_worker(scene: Scene) -> None:
     scene.direct("PUT", THE_GROUP, {})
     scene.direct("DELETE", THE_GROUP)
     has(scene.work().error(), status=404, code="not_found")
+
+
+def _long_poll(scene: Scene) -> None:
+    """The first receive does not wait, so the second is the one that stays open."""
+    eventually(lambda: len(scene.proxy.seen("receive")) >= 2)

@@ -4,10 +4,12 @@ from ._async_client import AsyncClient
 from ._async_worker import AsyncWorker, Reject, Snooze
 from ._client import Client
 from ._errors import Error, NoAnswerError, ServerError
+from ._json import RawJson
 from ._replies import (
     Bucket,
     CancelReport,
     Change,
+    DataLoss,
     DeadLetter,
     Delivery,
     GroupInfo,
@@ -30,6 +32,7 @@ __all__ = [
     "CancelReport",
     "Change",
     "Client",
+    "DataLoss",
     "DeadLetter",
     "Delivery",
     "Error",
@@ -38,6 +41,7 @@ __all__ = [
     "Message",
     "NoAnswerError",
     "Published",
+    "RawJson",
     "Readiness",
     "Reject",
     "RescheduleReport",

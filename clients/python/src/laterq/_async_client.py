@@ -19,6 +19,7 @@ from ._requests import (
     OneOrMany,
     ScheduleSettings,
     Time,
+    TopicSettings,
     group_path,
     listed,
     plain,
@@ -39,6 +40,9 @@ class AsyncClient:
 
     `timeout` bounds one request, beyond the `wait` of a receive. A send is repeated for up to
     `retry_for`, with a `dedup_id` that makes that safe; no other call is repeated.
+
+    A change of settings with `if_match`, the `etag` of an earlier reply, is refused with the code
+    `stale` if they have changed since. So is one with `if_absent` if they exist.
     """
 
     def __init__(
@@ -153,7 +157,7 @@ class AsyncClient:
         held = wait if isinstance(wait, timedelta) else LONGEST_WAIT
         path = f"{group_path(topic, group)}/receive"
         reply = await self._http.call("POST", path, body, held.total_seconds())
-        return read(list[replies.Delivery], reply["messages"])
+        return read(replies.Received, reply).messages
 
     async def ack(self, topic: str, group: str, receipts: OneOrMany) -> replies.Settled:
         """Finishes deliveries for this group."""
@@ -226,14 +230,33 @@ class AsyncClient:
         return read(replies.GroupInfo, await self._http.get(group_path(topic, group)))
 
     async def put_group(
-        self, topic: str, group: str, **settings: Unpack[GroupSettings]
+        self,
+        topic: str,
+        group: str,
+        *,
+        if_match: str | None = None,
+        if_absent: bool = False,
+        **settings: Unpack[GroupSettings],
     ) -> replies.GroupInfo:
         """Creates a group, or replaces all its settings: what is left out takes the default."""
-        return read(replies.GroupInfo, await self._http.put(group_path(topic, group), **settings))
+        reply = await self._http.put(group_path(topic, group), if_match, if_absent, **settings)
+        return read(replies.GroupInfo, reply)
 
-    async def delete_group(self, topic: str, group: str) -> None:
+    async def patch_group(
+        self,
+        topic: str,
+        group: str,
+        *,
+        if_match: str | None = None,
+        **settings: Unpack[GroupSettings],
+    ) -> replies.GroupInfo:
+        """Changes only the settings that are named. None restores the default."""
+        reply = await self._http.patch(group_path(topic, group), if_match, settings)
+        return read(replies.GroupInfo, reply)
+
+    async def delete_group(self, topic: str, group: str, *, if_match: str | None = None) -> None:
         """Removes a group with its progress and dead letters. Only `put_group` brings it back."""
-        await self._http.call("DELETE", group_path(topic, group))
+        await self._http.delete(group_path(topic, group), if_match)
 
     async def pause(self, topic: str, group: str) -> replies.GroupInfo:
         """Stops handing out the group's messages."""
@@ -258,16 +281,27 @@ class AsyncClient:
         return read(replies.TopicInfo, await self._http.get(topic_path(topic)))
 
     async def put_topic(
-        self, topic: str, *, retention: Duration | None = None, dedup_window: Duration | None = None
+        self,
+        topic: str,
+        *,
+        if_match: str | None = None,
+        if_absent: bool = False,
+        **settings: Unpack[TopicSettings],
     ) -> replies.TopicInfo:
         """Creates a topic, or replaces all its settings: what is left out takes the default."""
-        path = topic_path(topic)
-        reply = await self._http.put(path, retention=retention, dedup_window=dedup_window)
+        reply = await self._http.put(topic_path(topic), if_match, if_absent, **settings)
         return read(replies.TopicInfo, reply)
 
-    async def delete_topic(self, topic: str) -> None:
+    async def patch_topic(
+        self, topic: str, *, if_match: str | None = None, **settings: Unpack[TopicSettings]
+    ) -> replies.TopicInfo:
+        """Changes only the settings that are named. None restores the default."""
+        reply = await self._http.patch(topic_path(topic), if_match, settings)
+        return read(replies.TopicInfo, reply)
+
+    async def delete_topic(self, topic: str, *, if_match: str | None = None) -> None:
         """Removes a topic with its messages, groups and schedules."""
-        await self._http.call("DELETE", topic_path(topic))
+        await self._http.delete(topic_path(topic), if_match)
 
     async def forecast(
         self, topic: str, *, span: Duration | None = None, step: Duration | None = None
@@ -286,15 +320,35 @@ class AsyncClient:
         return read(replies.ScheduleInfo, await self._http.get(schedule_path(topic, name)))
 
     async def put_schedule(
-        self, topic: str, name: str, message: Message, **settings: Unpack[ScheduleSettings]
+        self,
+        topic: str,
+        name: str,
+        message: Message,
+        *,
+        if_match: str | None = None,
+        if_absent: bool = False,
+        **settings: Unpack[ScheduleSettings],
     ) -> replies.ScheduleInfo:
         """Publishes `message` by `cron` or `every`. Repeating the same call changes nothing."""
-        reply = await self._http.put(schedule_path(topic, name), message=message, **settings)
+        path = schedule_path(topic, name)
+        reply = await self._http.put(path, if_match, if_absent, message=message, **settings)
         return read(replies.ScheduleInfo, reply)
 
-    async def delete_schedule(self, topic: str, name: str) -> None:
+    async def patch_schedule(
+        self,
+        topic: str,
+        name: str,
+        *,
+        if_match: str | None = None,
+        **settings: Unpack[ScheduleSettings],
+    ) -> replies.ScheduleInfo:
+        """Changes only the settings that are named. None restores the default."""
+        reply = await self._http.patch(schedule_path(topic, name), if_match, settings)
+        return read(replies.ScheduleInfo, reply)
+
+    async def delete_schedule(self, topic: str, name: str, *, if_match: str | None = None) -> None:
         """Removes a schedule. What it has published stays."""
-        await self._http.call("DELETE", schedule_path(topic, name))
+        await self._http.delete(schedule_path(topic, name), if_match)
 
     async def ready(self) -> replies.Readiness:
         """Succeeds if the server can serve, and says on which store."""

@@ -1,6 +1,7 @@
 """The loop that receives, runs handlers, extends their leases and settles."""
 
 import asyncio
+import inspect
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -62,6 +63,7 @@ class AsyncWorker:
             raise ValueError(f"concurrency: is {concurrency}; give at least 1")
         if not timedelta(0) < lease <= timedelta(hours=12):
             raise ValueError(f"lease: {lease} is out of range; give 1 ms to 12 hours")
+        check_runs_when_called(handler)
         self._name = group_path(topic, group)
         self._client = client
         self._group = (topic, group)
@@ -75,12 +77,18 @@ class AsyncWorker:
         #: Receipts that gather for the next ack.
         self._finished: set[str] = set()
         self._acking = asyncio.Lock()
+        self._failure: Error | None = None
+
+    @property
+    def failure(self) -> Error | None:
+        """Why the last receive failed. None while the worker can work."""
+        return self._failure
 
     async def run(self) -> None:
         """Works until `stop`, and then until the running handlers have ended and are settled.
 
-        Cancelling it drains in the same way; cancelling again cancels the handlers. It outlasts a
-        server that is away, and raises a refusal, such as of the token or of a deleted group.
+        Cancelling it drains in the same way; cancelling again cancels the handlers. It raises a
+        refusal of its first request, such as of the token, and outlasts every later failure.
         """
         shift = self._start()
         try:
@@ -127,46 +135,66 @@ class AsyncWorker:
             receiving.result()
 
     async def _receive(self) -> None:
-        backoff = Backoff()
+        backoff, is_first = Backoff(), True
         while not self._stopping.is_set():
             free = min(self._concurrency - len(self._held), MOST_PER_CALL)
             if free <= 0:
                 await asyncio.wait(self._held.values(), return_when=asyncio.FIRST_COMPLETED)
                 continue
+            # A poll that does not wait shows at once whether the worker can work.
+            wait = timedelta(0) if is_first or self._failure else None
             started = time.monotonic()
             try:
-                deliveries = await self._client.receive(*self._group, max=free, lease=self._lease)
+                deliveries = await self._client.receive(
+                    *self._group, max=free, wait=wait, lease=self._lease
+                )
             except Error as error:
-                if not _may_pass(error):
+                earlier, self._failure = self._failure, error
+                if is_first and _is_refusal(error):
                     log.error("the worker of %s ends: %s", self._name, error)
                     raise
-                log.warning("cannot receive from %s; trying again: %s", self._name, error)
-                await backoff.pause()
+                if earlier is None or str(earlier) != str(error):
+                    log.warning("cannot receive from %s; trying again: %s", self._name, error)
+                await backoff.pause(error)
                 continue
-            backoff = Backoff()
+            finally:
+                is_first = False
+            if self._failure:
+                log.info("receiving from %s again", self._name)
+            backoff, self._failure = Backoff(), None
             for delivery in deliveries:
                 self._held[delivery.receipt] = asyncio.create_task(self._process(delivery))
-            if not deliveries:
+            if not deliveries and wait is None:
                 await asyncio.sleep(started + SHORTEST_EMPTY_POLL_SECONDS - time.monotonic())
 
     async def _process(self, delivery: Delivery) -> None:
         receipt = delivery.receipt
         try:
             try:
-                await self._handler(delivery)
+                # In a task of its own, whose cancellation is not that of the worker.
+                await asyncio.create_task(self._handle(delivery))
             except Snooze as snooze:
                 await self._snooze(receipt, snooze.delay)
             except Reject as reject:
-                await self._nack(receipt, str(reject), dead=True)
-            except Exception as error:
+                await self._nack(receipt, _text(reject), dead=True)
+            except (KeyboardInterrupt, SystemExit, GeneratorExit):
+                raise
+            except BaseException as error:
+                if self._held[receipt].cancelling():
+                    raise
                 log.exception("the handler of %s failed on %s", self._name, delivery.id)
-                await self._nack(receipt, f"{type(error).__name__}: {error}")
+                await self._nack(receipt, f"{type(error).__name__}: {_text(error)}")
             else:
                 await self._ack(receipt)
         except Error as error:
             log.warning("cannot settle for %s; the lease will run out: %s", self._name, error)
         finally:
             self._held.pop(receipt, None)
+
+    async def _handle(self, delivery: Delivery) -> None:
+        # A plain function has done its work by the time that it returns.
+        if inspect.isawaitable(result := self._handler(delivery)):
+            await result
 
     async def _ack(self, receipt: str) -> None:
         self._finished.add(receipt)
@@ -186,14 +214,14 @@ class AsyncWorker:
     async def _snooze(self, receipt: str, delay: Duration) -> None:
         try:
             await self._settle(partial(self._client.snooze, *self._group, receipt, delay))
-        except ServerError as error:
-            if error.status != 400:
+        except (ServerError, TypeError, ValueError, OverflowError) as error:
+            if isinstance(error, ServerError) and error.status != 400:
                 raise
             # The refusal of a bad delay is best seen on the message.
-            await self._nack(receipt, error.detail)
+            await self._nack(receipt, str(error))
 
     async def _settle(self, call: Callable[[], Awaitable[Settled]]) -> None:
-        if stale := (await persist(self._lease.total_seconds(), call)).stale:
+        if stale := (await persist(self._lease.total_seconds(), call, _may_pass)).stale:
             log.warning(
                 "%d deliveries of %s were over before being settled", len(stale), self._name
             )
@@ -212,14 +240,35 @@ class AsyncWorker:
 
     async def _extend_some(self, receipts: list[str], seconds: float) -> None:
         try:
-            await persist(
-                seconds, partial(self._client.extend, *self._group, receipts, self._lease)
-            )
+            extend = partial(self._client.extend, *self._group, receipts, self._lease)
+            await persist(seconds, extend, _may_pass)
         except Error as error:
             log.warning("cannot extend the leases of %s: %s", self._name, error)
 
 
-def _may_pass(error: Error) -> bool:
+def check_runs_when_called(handler: object) -> None:
+    """Calling a generator function runs none of it, and the message would be acked unhandled."""
+    if not callable(handler):
+        raise TypeError("handler: is not a function")
+    if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
+        raise TypeError("handler: has a `yield`, so a call would not run it; remove that")
+
+
+def _is_refusal(error: Error) -> bool:
+    """Only laterq's own word counts: a proxy may answer 404 while the server behind it restarts."""
     if isinstance(error, ServerError):
-        return error.status in (200, 409, 429) or error.status >= 500
-    return error.retryable
+        return error.code is not None and error.status < 500 and error.status not in (409, 429)
+    return not error.retryable
+
+
+def _may_pass(error: Error) -> bool:
+    """Whether a call on receipts may yet succeed, as when a token is refused for a moment."""
+    return not (isinstance(error, ServerError) and error.code and error.status in (400, 404, 413))
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        # As that of a KeyError with an overlong integer.
+        return "(its text cannot be shown)"

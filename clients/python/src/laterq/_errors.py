@@ -1,11 +1,15 @@
 """Why a call failed. An argument that cannot be sent at all is a ValueError or a TypeError."""
 
+from datetime import timedelta
+
 
 class Error(Exception):
     """A call to the server failed."""
 
     #: Whether the same call may succeed later.
     retryable = False
+    #: How long the answer's `Retry-After` asked to wait before that.
+    retry_after = timedelta(0)
 
 
 class ServerError(Error):

@@ -16,7 +16,7 @@ from typing import Any
 from ._errors import Error, NoAnswerError, ServerError
 from ._replies import Published, read
 from ._requests import Message, to_json
-from ._retry import Backoff, persist
+from ._retry import Backoff, next_try, persist
 from ._transport import Transport
 
 BATCH_MESSAGES = 1000
@@ -92,9 +92,10 @@ class Outbox:
                     await self._deliver(path, batch[: len(batch) // 2])
                     await self._deliver(path, batch[len(batch) // 2 :])
                 elif error.retryable:
-                    now = time.monotonic()
-                    _fail([waiting for waiting in batch if waiting.deadline <= now], error)
-                    await backoff.pause(batch[0].deadline)
+                    earliest = next_try(error)
+                    _fail([waiting for waiting in batch if waiting.deadline <= earliest], error)
+                    if deadlines := [it.deadline for it in batch if it.deadline > earliest]:
+                        await backoff.pause(error, deadlines[0])
                 else:
                     _fail(batch, error)
             else:

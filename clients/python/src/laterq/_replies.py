@@ -5,11 +5,13 @@ States, outcomes and reasons are plain text, as a later server may add to them.
 
 import base64
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from datetime import datetime
 from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from ._errors import ServerError
 
 T = TypeVar("T")
 
@@ -26,7 +28,8 @@ class Published:
 class _Content:
     id: str
     topic: str
-    #: As it was sent: text, bytes, or parsed JSON. None in the record of a cancelled message.
+    #: As it was sent: text, bytes, parsed JSON, or a `RawJson` if Python cannot parse that. None in
+    #: the record of a cancelled message.
     body: Any
     key: str | None
     tag: str | None
@@ -44,6 +47,11 @@ class Delivery(_Content):
     attempt: int
     receipt: str
     lease_until: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Received:
+    messages: list[Delivery]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +116,13 @@ class Settled:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GroupInfo:
+class _Settings:
+    #: For `if_match`. An entry of a list has none.
+    etag: str | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupInfo(_Settings):
     name: str
     topic: str
     start: str
@@ -121,6 +135,8 @@ class GroupInfo:
     rate: float | None
     webhook: dict[str, Any] | None
     paused: bool
+    #: Why the server itself paused the group.
+    pause_reason: str | None = None
     ready: int
     leased: int
     retrying: int
@@ -129,7 +145,7 @@ class GroupInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TopicInfo:
+class TopicInfo(_Settings):
     name: str
     retention: str
     dedup_window: str
@@ -144,10 +160,11 @@ class Bucket:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScheduleInfo:
+class ScheduleInfo(_Settings):
     name: str
     topic: str
     cron: str | None
+    cron_dialect: str | None = None
     time_zone: str | None
     every: str | None
     message: dict[str, Any]
@@ -160,16 +177,31 @@ class ScheduleInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DataLoss:
+    noticed_at: datetime
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Readiness:
+    #: ready, or degraded while there is a `refusal`.
+    status: str = "ready"
     version: str
     store: str
     durability: str
+    #: Why the server refuses new messages. Consumers go on.
+    refusal: str | None = None
+    #: The latest time since its start that the server found confirmed data missing.
+    data_loss: DataLoss | None = None
 
 
 def read(kind: type[T], value: Any) -> T:
     """Builds a reply from its JSON, passing over unknown fields."""
     build: Callable[[Any], T] = _builder(kind)  # type: ignore[arg-type]
-    return build(value)
+    try:
+        return build(value)
+    except (AttributeError, TypeError, ValueError) as cause:
+        raise ServerError(200, None, f"the answer is not laterq's: {value!r:.80}") from cause
 
 
 @cache
@@ -189,6 +221,6 @@ def _builder(kind: Any) -> Callable[[Any], Any]:
     def build(reply: dict[str, Any]) -> Any:
         if reply.get("body_base64") is not None:
             reply["body"] = base64.b64decode(reply["body_base64"])
-        return kind(**{name: field(reply.get(name)) for name, field in fields.items()})
+        return kind(**{name: make(reply.get(name)) for name, make in fields.items()})
 
     return build

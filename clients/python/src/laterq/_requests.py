@@ -38,6 +38,11 @@ class Webhook(TypedDict):
     concurrency: NotRequired[int]
 
 
+class TopicSettings(TypedDict, total=False):
+    retention: Duration | None
+    dedup_window: Duration | None
+
+
 class GroupSettings(TypedDict, total=False):
     start: Time | None
     tags: Sequence[str] | None
@@ -52,6 +57,7 @@ class GroupSettings(TypedDict, total=False):
 
 class ScheduleSettings(TypedDict, total=False):
     cron: str | None
+    cron_dialect: Literal["unix", "spring", "quartz"] | None
     time_zone: str | None
     every: Duration | None
     start_at: Time | None
@@ -85,6 +91,11 @@ class Message:
 def plain(fields: Mapping[str, object]) -> dict[str, object]:
     """Leaves out None, and writes durations and times as the API does."""
     return {name: _plain(value) for name, value in fields.items() if value is not None}
+
+
+def merge_patch(fields: Mapping[str, object]) -> object:
+    """Like `plain`, but None stays, and so restores a setting's default."""
+    return _plain(fields)
 
 
 def to_json(value: object) -> bytes:

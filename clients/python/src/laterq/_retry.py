@@ -15,16 +15,25 @@ FIRST_PAUSE = 0.05
 LONGEST_PAUSE = 2.0
 
 
-async def persist(seconds: float, call: Callable[[], Awaitable[T]]) -> T:
-    """Repeats `call` after each retryable failure, until `seconds` have passed."""
+async def persist(
+    seconds: float,
+    call: Callable[[], Awaitable[T]],
+    may_pass: Callable[[Error], bool] = lambda error: error.retryable,
+) -> T:
+    """Repeats `call` after each failure that may pass, for up to `seconds`."""
     deadline, backoff = time.monotonic() + seconds, Backoff()
     while True:
         try:
             return await call()
         except Error as error:
-            if not error.retryable or time.monotonic() >= deadline:
+            if not may_pass(error) or next_try(error) >= deadline:
                 raise
-        await backoff.pause(deadline)
+            await backoff.pause(error, deadline)
+
+
+def next_try(error: Error) -> float:
+    """The earliest time at which a call that has just failed may be repeated."""
+    return time.monotonic() + error.retry_after.total_seconds()
 
 
 class Backoff:
@@ -33,7 +42,7 @@ class Backoff:
     def __init__(self) -> None:
         self._seconds = FIRST_PAUSE
 
-    async def pause(self, deadline: float = math.inf) -> None:
-        seconds = self._seconds * random.uniform(0.5, 1)
+    async def pause(self, error: Error, deadline: float = math.inf) -> None:
+        until = next_try(error) + self._seconds * random.uniform(0.5, 1)
         self._seconds = min(self._seconds * 2, LONGEST_PAUSE)
-        await asyncio.sleep(min(seconds, deadline - time.monotonic()))
+        await asyncio.sleep(min(until, deadline) - time.monotonic())

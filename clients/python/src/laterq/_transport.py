@@ -1,7 +1,8 @@
 """One JSON request and its answer."""
 
-import json
 from collections.abc import AsyncIterator, Mapping
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from io import BytesIO
 from ssl import SSLContext
 from typing import Any
@@ -10,9 +11,11 @@ from urllib.parse import urlencode, urlsplit
 import aiohttp
 
 from ._errors import NoAnswerError, ServerError
-from ._requests import plain, to_json
+from ._json import from_json
+from ._requests import merge_patch, plain, to_json
 
 CONNECT_SECONDS = 10.0
+LONGEST_RETRY_AFTER_SECONDS = 3600
 
 
 class Transport:
@@ -45,8 +48,18 @@ class Transport:
     async def post(self, path: str, /, **fields: object) -> Any:
         return await self.call("POST", path, to_json(plain(fields)))
 
-    async def put(self, path: str, /, **fields: object) -> Any:
-        return await self.call("PUT", path, to_json(plain(fields)))
+    async def put(
+        self, path: str, if_match: str | None, if_absent: bool, /, **fields: object
+    ) -> Any:
+        headers = _conditions(if_match, if_absent)
+        return await self.call("PUT", path, to_json(plain(fields)), headers=headers)
+
+    async def patch(self, path: str, if_match: str | None, fields: Mapping[str, object]) -> Any:
+        headers = _conditions(if_match)
+        return await self.call("PATCH", path, to_json(merge_patch(fields)), headers=headers)
+
+    async def delete(self, path: str, if_match: str | None) -> None:
+        await self.call("DELETE", path, headers=_conditions(if_match))
 
     async def pages(self, path: str, field: str, query: Mapping[str, object]) -> AsyncIterator[Any]:
         """The entries of a list. A page may be short, even empty, before the end."""
@@ -58,7 +71,14 @@ class Transport:
             if (cursor := page["next"]) is None:
                 return
 
-    async def call(self, method: str, path: str, body: bytes | None = None, held: float = 0) -> Any:
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        held: float = 0,
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
         """`held` allows for the seconds that the server may hold the request."""
         if self._session is None:
             # Without a limit, as long polls would use up the connections.
@@ -70,11 +90,11 @@ class Transport:
                 f"{self.url}/{path}",
                 # aiohttp warns of more than 1 MiB as bytes.
                 data=BytesIO(body) if body and len(body) > 1 << 20 else body,
-                headers=self._headers,
+                headers={**self._headers, **(headers or {})},
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(self.timeout + held, sock_connect=CONNECT_SECONDS),
             ) as response:
-                return self._read(response.status, await response.read())
+                return self._read(response.status, response.headers, await response.read())
         except (aiohttp.ClientError, TimeoutError) as cause:
             error = NoAnswerError(f"no answer from {self.url}: {str(cause) or 'timed out'}")
             error.retryable = not isinstance(cause, aiohttp.ClientSSLError)
@@ -86,13 +106,32 @@ class Transport:
         if session is not None:
             await session.close()
 
-    def _read(self, status: int, reply: bytes) -> Any:
+    def _read(self, status: int, headers: Mapping[str, str], reply: bytes) -> Any:
         try:
-            answer: Any = None if status == 204 else json.loads(reply)
+            answer: Any = None if status == 204 else from_json(reply)
             if 200 <= status < 300:
-                return answer
-            code, detail = answer["code"], answer["detail"]
+                return {**answer, "etag": headers["ETag"]} if "ETag" in headers else answer
+            error = ServerError(status, answer["code"], str(answer["detail"]))
         except (ValueError, TypeError, KeyError, RecursionError) as cause:
             detail = f"cannot read the answer of {self.url} (status {status}): {reply[:80]!r}"
-            raise ServerError(status, None, detail) from cause
-        raise ServerError(status, code, detail)
+            error = ServerError(status, None, detail)
+            error.__cause__ = cause
+        error.retry_after = _retry_after(headers.get("Retry-After", "0"))
+        raise error
+
+
+def _conditions(if_match: str | None, if_absent: bool = False) -> dict[str, str]:
+    headers = {"If-None-Match": "*"} if if_absent else {}
+    return headers if if_match is None else {**headers, "If-Match": if_match}
+
+
+def _retry_after(header: str) -> timedelta:
+    """Seconds or a date. Anything else asks for no wait."""
+    try:
+        if header.isdecimal():
+            seconds = float(header)
+        else:
+            seconds = (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+    except (ValueError, TypeError, OverflowError):
+        seconds = 0
+    return timedelta(seconds=min(max(seconds, 0), LONGEST_RETRY_AFTER_SECONDS))

@@ -7,7 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
+from ._async_worker import check_runs_when_called
 from ._background import background
+from ._errors import Error
 from ._replies import Delivery
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ class Worker:
     ) -> None:
         if inspect.iscoroutinefunction(handler):
             raise TypeError(NOT_BLOCKING)
+        check_runs_when_called(handler)
         # Keeps the client from being collected, and so closed.
         self._client = client
         self._handler = handler
@@ -44,11 +47,16 @@ class Worker:
         self._loop = background().loop()
         self._running: Future[None]
 
+    @property
+    def failure(self) -> Error | None:
+        """Why the last receive failed. None while the worker can work."""
+        return self._worker.failure
+
     def run(self) -> None:
         """Works until `stop`, and then until the running handlers have ended and are settled.
 
-        Ctrl-C drains in the same way before it is raised. The worker outlasts a server that is
-        away, and raises a refusal, such as of the token or of a deleted group.
+        Ctrl-C drains in the same way before it is raised. The worker raises a refusal of its
+        first request, such as of the token, and outlasts every later failure.
         """
         with self:
             # Waits without raising, which leaving the block does.
@@ -75,7 +83,7 @@ class Worker:
     def _call(self, delivery: Delivery) -> None:
         try:
             result = self._handler(delivery)
-        except (SystemExit, KeyboardInterrupt, StopIteration) as error:
+        except (SystemExit, KeyboardInterrupt, StopIteration, GeneratorExit) as error:
             # These would end the loop that all clients share, or never reach it.
             raise RuntimeError(f"the handler raised {error!r}") from error
         if inspect.iscoroutine(result):
