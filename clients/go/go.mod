@@ -1,0 +1,3 @@
+module laterq
+
+go 1.24
