@@ -136,7 +136,7 @@ pub struct MessageList {
 }
 
 impl From<model::GroupTrace> for GroupTrace {
-    fn from(model::GroupTrace { name, state, attempt, error }: model::GroupTrace) -> Self {
+    fn from(model::GroupTrace { name, state, attempt, error, .. }: model::GroupTrace) -> Self {
         Self { name, state: state.into(), attempt, error }
     }
 }

@@ -1,4 +1,4 @@
-//! A message's content, and the encoding of its *extras*: all that no store has to understand.
+//! A message's content, and the encoding of its *extras*.
 //!
 //! The extras are everything but the key, the tag and the body's bytes. They tell their own length,
 //! so the body can follow them, and a script can drop it without reading a field.
@@ -23,6 +23,11 @@ pub const EXTRAS_SHORT: u8 = 128;
 pub const EXTRAS_HEADER_NAME: u8 = b'n';
 /// It follows its name.
 pub const EXTRAS_HEADER_VALUE: u8 = b'v';
+/// These three come first, in this order, so that a script can stop at any other letter.
+pub const EXTRAS_PRIORITY: u8 = b'p';
+pub const EXTRAS_TENANT: u8 = b't';
+pub const EXTRAS_ORDER_KEY: u8 = b'o';
+const EXTRAS_PUBLISHER: u8 = b'b';
 const EXTRAS_ENVELOPE: u8 = b'e';
 
 /// What a producer sends and a consumer gets back unchanged.
@@ -30,6 +35,12 @@ const EXTRAS_ENVELOPE: u8 = b'e';
 pub struct Content {
     pub key: Option<String>,
     pub tag: Option<String>,
+    pub order_key: Option<String>,
+    pub tenant: Option<String>,
+    /// Up to [`MAX_PRIORITY`](crate::MAX_PRIORITY).
+    pub priority: u8,
+    /// The name of the token that published it, for its history.
+    pub publisher: Option<String>,
     pub headers: Vec<(String, String)>,
     pub body: Body,
     /// What a protocol or a bridge keeps beyond the model, such as typed headers.
@@ -63,6 +74,11 @@ code! {
 }
 
 impl Content {
+    /// What an ordered group orders it by.
+    pub fn ordering_key(&self) -> Option<&str> {
+        self.order_key.as_deref().or(self.key.as_deref())
+    }
+
     /// The bytes that count towards the `room` of a page or a receive.
     pub fn size(&self) -> usize {
         let labels = self.key.iter().chain(&self.tag).map(String::len);
@@ -122,7 +138,25 @@ impl Content {
 
     /// A new field needs a line here and one in `set_field`. One at its default is left out.
     fn each_field(&self, mut visit: impl FnMut(u8, &[u8])) {
-        let Self { key: _, tag: _, body: _, headers, envelope } = self;
+        let Self {
+            key: _,
+            tag: _,
+            body: _,
+            order_key,
+            tenant,
+            priority,
+            publisher,
+            headers,
+            envelope,
+        } = self;
+        if *priority > 0 {
+            visit(EXTRAS_PRIORITY, &[*priority]);
+        }
+        for (letter, text) in
+            [(EXTRAS_TENANT, tenant), (EXTRAS_ORDER_KEY, order_key), (EXTRAS_PUBLISHER, publisher)]
+        {
+            text.iter().for_each(|text| visit(letter, text.as_bytes()));
+        }
         if !envelope.is_empty() {
             visit(EXTRAS_ENVELOPE, envelope);
         }
@@ -135,6 +169,10 @@ impl Content {
     fn set_field(&mut self, letter: u8, field: &[u8]) -> Option<()> {
         let text = || str::from_utf8(field).ok().map(str::to_owned);
         match letter {
+            EXTRAS_PRIORITY => self.priority = *field.first()?,
+            EXTRAS_TENANT => self.tenant = Some(text()?),
+            EXTRAS_ORDER_KEY => self.order_key = Some(text()?),
+            EXTRAS_PUBLISHER => self.publisher = Some(text()?),
             EXTRAS_ENVELOPE => self.envelope = Bytes::copy_from_slice(field),
             EXTRAS_HEADER_NAME => self.headers.push((text()?, String::new())),
             EXTRAS_HEADER_VALUE => self.headers.last_mut()?.1 = text()?,
@@ -181,6 +219,10 @@ mod tests {
             headers: lengths.map(|length| ("订\0".into(), "x".repeat(length))).into(),
             body: Body { kind: BodyKind::Binary, bytes: vec![0, 255].into() },
             envelope: vec![b'K'; 128].into(),
+            order_key: Some("A-1001".into()),
+            tenant: Some("店".into()),
+            priority: 9,
+            publisher: Some("shop".into()),
             ..Content::default()
         }
     }

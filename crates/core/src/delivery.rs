@@ -30,7 +30,8 @@ impl Receive {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Received {
-    /// Repeats whose time has come, oldest time first; then first attempts in timeline order.
+    /// Repeats whose time has come, oldest time first; then first attempts in timeline order. That
+    /// is within each *lane*, if there are tenants or priorities: see `lane.rs`.
     pub deliveries: Vec<Delivery>,
     /// For an empty reply, when to ask again at the latest: a due time, a retry, the end of a lease
     /// or of a rate limit. It may be early, or already past if the store stopped to bound its work.
@@ -66,7 +67,7 @@ pub enum Settlement {
     Snooze {
         delay_ms: i64,
     },
-    /// `None` takes the group's lease.
+    /// `None` takes the group's lease. Past the group's `timeout` the receipt is stale for this.
     Extend {
         lease_ms: Option<i64>,
     },
@@ -111,14 +112,22 @@ impl DeadLetter {
 pub struct DeadFilter {
     pub key: Option<String>,
     pub tag: Option<String>,
+    pub tenant: Option<String>,
     pub reason: Option<DeadReason>,
+    /// The whole error. An empty one stands for none as well.
+    pub error: Option<String>,
+    /// Inclusive. It keeps an action to the letters that its caller has counted.
+    pub died_by: Option<Millis>,
 }
 
 impl DeadFilter {
     pub fn matches(&self, letter: &DeadLetter) -> bool {
         narrows_to(&self.key, &letter.message.content.key)
             && narrows_to(&self.tag, &letter.message.content.tag)
+            && narrows_to(&self.tenant, &letter.message.content.tenant)
             && self.takes_reason(letter.reason, None)
+            && self.error.as_ref().is_none_or(|it| it == letter.error.as_deref().unwrap_or(""))
+            && self.died_by.is_none_or(|latest| letter.died_at <= latest)
     }
 
     pub fn selects(&self, letter: &DeadLetter, action: DeadAction) -> bool {

@@ -20,6 +20,16 @@ pub struct GroupSettings {
     pub ordered: bool,
     /// Messages per second.
     pub rate: Option<f64>,
+    /// The most leases of one tenant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant_concurrency: Option<u32>,
+    /// Messages per second for each tenant, by the rule of [`RateLimiter`](crate::RateLimiter). A
+    /// store may forget the allowance of a tenant that has rested long enough for one message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant_rate: Option<f64>,
+    /// No lease of an attempt ends later than this after its hand-out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<i64>,
     pub webhook: Option<Webhook>,
     /// Why the server paused the group. It is no setting, but is stored with them. It is written
     /// before the pause, so it means nothing while the group is not paused.
@@ -38,6 +48,9 @@ impl Default for GroupSettings {
             jitter: 0.1,
             ordered: false,
             rate: None,
+            tenant_concurrency: None,
+            tenant_rate: None,
+            timeout_ms: None,
             webhook: None,
             pause_reason: None,
         }
@@ -48,7 +61,7 @@ impl GroupSettings {
     /// About what a group with these settings takes, in memory or in a reply.
     pub fn size(&self) -> usize {
         let tags = self.tags.iter().flatten().map(|tag| size_of::<String>() + tag.len());
-        let webhook = self.webhook.as_ref().map_or(0, |it| it.url.len() + it.secret.len());
+        let webhook = self.webhook.as_ref().map_or(0, Webhook::size);
         512 + tags.sum::<usize>() + self.backoff_ms.len() * size_of::<String>() + webhook
     }
 
@@ -60,6 +73,15 @@ impl GroupSettings {
     /// What users have set, which is what an `ETag` stands for.
     pub fn declared(&self) -> Self {
         Self { pause_reason: None, ..self.clone() }
+    }
+
+    pub fn limits_tenants(&self) -> bool {
+        self.tenant_concurrency.is_some() || self.tenant_rate.is_some()
+    }
+
+    /// When a lease ends that is `asked` to, of an attempt that was handed out at `began_at`.
+    pub fn lease_end(&self, began_at: Millis, asked: Millis) -> Millis {
+        self.timeout_ms.map_or(asked, |timeout_ms| asked.min(began_at + timeout_ms))
     }
 
     pub fn takes_tag(&self, tag: Option<&str>) -> bool {
@@ -96,10 +118,23 @@ pub struct Webhook {
     pub secret: String,
     pub timeout_ms: i64,
     pub concurrency: u32,
+    /// Their values are secrets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<(String, String)>,
+    /// The secret before a rotation, which signs too until this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_secret: Option<(String, Millis)>,
+}
+
+impl Webhook {
+    fn size(&self) -> usize {
+        let headers = self.headers.iter().map(|(name, value)| name.len() + value.len());
+        self.url.len() + 2 * self.secret.len() + headers.sum::<usize>()
+    }
 }
 
 impl std::fmt::Debug for Webhook {
-    /// Leaves out the secret, and the URL, which may hold one.
+    /// Leaves out the secrets, and the URL, which may hold one.
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter
             .debug_struct("Webhook")

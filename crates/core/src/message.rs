@@ -1,6 +1,6 @@
 //! Messages, from publishing to looking them up.
 
-use crate::{Content, Millis, code};
+use crate::{Content, Event, Millis, Outcome, code};
 
 /// The refusal of an `if_exists` on a message without a key.
 pub const IF_EXISTS_NEEDS_KEY: &str = "if_exists: compares keys; give the message a `key`";
@@ -13,6 +13,8 @@ pub struct NewMessage {
     pub due_at: Millis,
     pub expires_after_ms: Option<i64>,
     pub if_exists: IfExists,
+    /// Only with [`IfExists::Replace`].
+    pub max_wait_ms: Option<i64>,
     pub dedup_id: Option<String>,
 }
 
@@ -20,6 +22,12 @@ impl NewMessage {
     /// The key under which to look for its *twins*: scheduled messages with its key and tag.
     pub fn twin_key(&self) -> Option<&str> {
         self.content.key.as_deref().filter(|_| self.if_exists != IfExists::Add)
+    }
+
+    /// Its due time under `max_wait`. A message's *chain* began when the earliest chain of the twins
+    /// that it replaced did, and without a twin at its own `created_at`. A reschedule keeps the chain.
+    pub fn due_after_replacing(&self, chain_began_at: Millis) -> Millis {
+        self.max_wait_ms.map_or(self.due_at, |wait_ms| self.due_at.min(chain_began_at + wait_ms))
     }
 
     pub fn into_message(self, id: String) -> Message {
@@ -115,6 +123,8 @@ pub struct Traced {
     pub state: MessageState,
     /// By name; empty for a cancelled message.
     pub groups: Vec<GroupTrace>,
+    /// What [`Message::history`] takes.
+    pub events: Vec<Event>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -124,6 +134,8 @@ pub struct GroupTrace {
     /// The attempt of the latest delivery. A store may forget it once the message is done.
     pub attempt: Option<u32>,
     pub error: Option<String>,
+    /// Once it is done, unless that was under a release that kept no history.
+    pub outcome: Option<Outcome>,
 }
 
 code! {
@@ -143,7 +155,9 @@ code! {
 pub struct MessageFilter {
     /// With a key, cancelled records are listed too.
     pub key: Option<String>,
+    pub key_prefix: Option<String>,
     pub tag: Option<String>,
+    pub tenant: Option<String>,
     pub state: Option<MessageState>,
     /// Inclusive, on `due_at`.
     pub from: Option<Millis>,
@@ -153,8 +167,12 @@ pub struct MessageFilter {
 
 impl MessageFilter {
     pub fn matches(&self, message: &Message, state: MessageState) -> bool {
-        narrows_to(&self.key, &message.content.key)
-            && narrows_to(&self.tag, &message.content.tag)
+        let Content { key, tag, tenant, .. } = &message.content;
+        let has_prefix = |prefix: &String| key.as_ref().is_some_and(|key| key.starts_with(prefix));
+        narrows_to(&self.key, key)
+            && self.key_prefix.as_ref().is_none_or(has_prefix)
+            && narrows_to(&self.tag, tag)
+            && narrows_to(&self.tenant, tenant)
             && self.state.is_none_or(|wanted| wanted == state)
             && self.from.is_none_or(|from| message.due_at >= from)
             && self.until.is_none_or(|until| message.due_at < until)

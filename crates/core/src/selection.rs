@@ -1,6 +1,6 @@
 //! Choosing messages to cancel or reschedule, and the report of what happened to them.
 
-use crate::{MessageState, Millis, code};
+use crate::{EARLIEST_DUE_AT, MessageState, Millis, code};
 
 /// A report lists this many messages; its counts cover all.
 pub const REPORTED_MESSAGES: usize = 1000;
@@ -23,20 +23,37 @@ pub enum SelectBy {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ChangeAction {
     /// `force` also removes the messages for which it is too late.
-    Cancel {
-        force: bool,
-    },
+    Cancel { force: bool },
     Reschedule {
-        due_at: Millis,
+        to: NewDue,
+        /// A message that was last rescheduled under the same mark is left alone, and not reported.
+        /// So one who walks along the timeline moves nothing twice.
+        mark: Option<u32>,
     },
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NewDue {
+    At(Millis),
+    /// So many milliseconds after its own due time, or before.
+    Shift(i64),
+}
+
+impl NewDue {
+    pub fn instead_of(self, due_at: Millis) -> Millis {
+        match self {
+            Self::At(at) => at,
+            Self::Shift(ms) => (due_at + ms).max(EARLIEST_DUE_AT.min(due_at)),
+        }
+    }
+}
+
 impl ChangeAction {
-    /// The new due time; `None` for a cancel.
-    pub fn due_at(self) -> Option<Millis> {
+    /// `None` for a cancel.
+    pub fn new_due(self) -> Option<NewDue> {
         match self {
             Self::Cancel { .. } => None,
-            Self::Reschedule { due_at } => Some(due_at),
+            Self::Reschedule { to, .. } => Some(to),
         }
     }
 

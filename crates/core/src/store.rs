@@ -58,21 +58,39 @@ pub trait Store: Send + Sync + 'static {
         page: &PageRequest,
     ) -> Result<Page<Listed>>;
 
-    /// Cancels scheduled messages. `force` also removes due ones, leaving no record.
-    async fn cancel(&self, topic: &str, selection: &Selection, force: bool)
-    -> Result<ChangeReport>;
-
-    /// Moves scheduled messages. Among equal due times they keep their publish order.
-    async fn reschedule(
+    /// Cancels or moves scheduled messages. Among equal due times, moved ones keep their publish order.
+    ///
+    /// Here and below, `by` is the name of the caller's token, for the [`Event`]s.
+    async fn change(
         &self,
         topic: &str,
         selection: &Selection,
-        due_at: Millis,
+        action: ChangeAction,
+        by: Option<&str>,
     ) -> Result<ChangeReport>;
+
+    /// `force` also removes due messages, leaving no record.
+    async fn cancel(&self, topic: &str, what: &Selection, force: bool) -> Result<ChangeReport> {
+        self.change(topic, what, ChangeAction::Cancel { force }, None).await
+    }
+
+    async fn reschedule(&self, topic: &str, what: &Selection, to: Millis) -> Result<ChangeReport> {
+        let action = ChangeAction::Reschedule { to: NewDue::At(to), mark: None };
+        self.change(topic, what, action, None).await
+    }
 
     /// Leases what is ready, without waiting for more. A restart may end these leases; that spends
     /// no attempt, and the messages are ready at once.
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received>;
+
+    async fn settle_by(
+        &self,
+        topic: &str,
+        group: &str,
+        receipts: Vec<String>,
+        settlement: &Settlement,
+        by: Option<&str>,
+    ) -> Result<Settled>;
 
     async fn settle(
         &self,
@@ -80,7 +98,20 @@ pub trait Store: Send + Sync + 'static {
         group: &str,
         receipts: Vec<String>,
         settlement: &Settlement,
-    ) -> Result<Settled>;
+    ) -> Result<Settled> {
+        self.settle_by(topic, group, receipts, settlement, None).await
+    }
+
+    /// Splits a group's `ready` and `leased` by tenant, in any order, and changes nothing. A tenant may
+    /// have several entries, on several pages, which add up. None is all zero.
+    async fn tenants(
+        &self,
+        _topic: &str,
+        _group: &str,
+        _page: &PageRequest,
+    ) -> Result<Page<TenantCounts>> {
+        Err(Error::unavailable("this store cannot count tenants yet"))
+    }
 
     /// Lists a group's dead letters in timeline order.
     async fn dead_letters(
@@ -92,13 +123,24 @@ pub trait Store: Send + Sync + 'static {
     ) -> Result<Page<DeadLetter>>;
 
     /// Redrives or discards dead letters, and counts them.
+    async fn resolve_dead_by(
+        &self,
+        topic: &str,
+        group: &str,
+        selection: &DeadSelection,
+        action: DeadAction,
+        by: Option<&str>,
+    ) -> Result<u64>;
+
     async fn resolve_dead(
         &self,
         topic: &str,
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
-    ) -> Result<u64>;
+    ) -> Result<u64> {
+        self.resolve_dead_by(topic, group, selection, action, None).await
+    }
 
     /// Creates a group, and its topic, or replaces its settings. A pause stays.
     async fn put_group_if(
@@ -199,7 +241,23 @@ pub trait Store: Send + Sync + 'static {
         steps: Vec<Step>,
     ) -> Result<Applied>;
 
-    /// Gives back the space of what has outlived its retention, and says when to call again.
+    /// Lists all that a topic holds, and changes nothing. `Conflict` unless it is [`Transfer::Leaving`].
+    /// A cursor stays good through a restart, and on every node. The `limit` may be up to 10,000.
+    async fn dump(&self, _topic: &str, _page: &PageRequest) -> Result<Page<Dumped>> {
+        Err(Error::unavailable("this store cannot dump a topic yet"))
+    }
+
+    /// Stores the next items of a dump, in order. `Conflict` unless the topic is [`Transfer::Arriving`].
+    ///
+    /// An item that the topic already has changes nothing, so a call can be repeated after any failure.
+    /// Items come from outside: one that cannot stand where it is, such as a progress of an unknown
+    /// group, is an `InvalidRequest`.
+    async fn restore(&self, _topic: &str, _items: Vec<Dumped>) -> Result<()> {
+        Err(Error::unavailable("this store cannot restore a topic yet"))
+    }
+
+    /// Gives back the space of what has outlived its retention, goes on sorting what a receive left
+    /// unsorted, and says when to call again.
     /// `None` means only after a [`Wake::Upkeep`].
     async fn upkeep(&self) -> Result<Option<Millis>>;
 

@@ -67,7 +67,15 @@ pub fn message(number: u64, key: Option<String>, due_at: Millis, rng: &mut Rng) 
         ..Content::default()
     };
     let (if_exists, dedup_id) = (IfExists::Add, Some(number.to_string()));
-    NewMessage { content, created_at: 0, due_at, expires_after_ms: None, if_exists, dedup_id }
+    NewMessage {
+        content,
+        created_at: 0,
+        due_at,
+        expires_after_ms: None,
+        if_exists,
+        dedup_id,
+        max_wait_ms: None,
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -41,7 +41,7 @@ pub(crate) fn to_stored(
 
 fn encode(definition: &Definition, progress: &Progress) -> Bytes {
     let Definition { rule, message, start_at, end_at, count, missed } = definition.clone();
-    let Content { key, tag, headers, body, envelope } = message;
+    let Content { key, tag, headers, body, envelope, .. } = message;
     let head = Head {
         rule,
         start_at,
@@ -92,7 +92,8 @@ fn parse(bytes: &Bytes) -> Option<State> {
     }
     let body = Body { kind: head.body_kind, bytes: bytes.slice_ref(bytes.get(json.len() + 2..)?) };
     let Head { rule, start_at, end_at, count, missed, key, tag, headers, .. } = head;
-    let message = Content { key, tag, headers, body, envelope: head.envelope.into() };
+    let message =
+        Content { key, tag, headers, body, envelope: head.envelope.into(), ..Content::default() };
     let definition = Definition { rule, message, start_at, end_at, count, missed };
     let mut state = State::resume(definition, head.progress).ok()?;
     state.follow_zone_rules();

@@ -49,6 +49,7 @@ impl Draft {
             expires_after_ms: self.expires_after.map(expiry).transpose()?,
             if_exists: self.if_exists,
             dedup_id: self.dedup_id,
+            max_wait_ms: None,
         }))
     }
 }

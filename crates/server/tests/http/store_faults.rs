@@ -62,12 +62,14 @@ refuse! {
     publish(&str, Vec<NewMessage>, bool) -> Vec<Published>;
     message(&str, &str) -> Traced;
     messages(&str, &MessageFilter, &PageRequest) -> Page<Listed>;
-    cancel(&str, &Selection, bool) -> ChangeReport;
-    reschedule(&str, &Selection, Millis) -> ChangeReport;
+    change(&str, &Selection, ChangeAction, Option<&str>) -> ChangeReport;
     receive(&str, &str, Receive) -> Received;
-    settle(&str, &str, Vec<String>, &Settlement) -> Settled;
+    settle_by(&str, &str, Vec<String>, &Settlement, Option<&str>) -> Settled;
     dead_letters(&str, &str, &DeadFilter, &PageRequest) -> Page<DeadLetter>;
-    resolve_dead(&str, &str, &DeadSelection, DeadAction) -> u64;
+    resolve_dead_by(&str, &str, &DeadSelection, DeadAction, Option<&str>) -> u64;
+    tenants(&str, &str, &PageRequest) -> Page<TenantCounts>;
+    dump(&str, &PageRequest) -> Page<Dumped>;
+    restore(&str, Vec<Dumped>) -> ();
     put_group_if(&str, &str, &Expected<GroupSettings>, GroupSettings) -> GroupInfo;
     group(&str, &str) -> GroupInfo;
     steer_group(&str, &str, Steer) -> GroupInfo;

@@ -17,6 +17,7 @@ impl Node {
         let (found, groups) = rows.split_first().ok_or_else(|| Error::no_message(topic, id))?;
         let group = |row: &Row| {
             Ok(GroupTrace {
+                outcome: None,
                 name: get(row, "id")?,
                 state: code(get(row, "state")?)?,
                 attempt: get::<Option<i32>>(row, "attempt")?.map(|attempt| attempt as u32),
@@ -24,7 +25,12 @@ impl Node {
             })
         };
         let groups = groups.iter().map(group).collect::<Result<_>>()?;
-        Ok(Traced { message: message(found)?, state: code(get(found, "state")?)?, groups })
+        Ok(Traced {
+            message: message(found)?,
+            state: code(get(found, "state")?)?,
+            groups,
+            events: Vec::new(),
+        })
     }
 
     pub async fn list(

@@ -77,7 +77,10 @@ impl Node {
             SelectBy::Keys(keys) => (Some(Vec::from_iter(keys.iter().map(String::as_bytes))), None),
             SelectBy::Ids(ids) => (None, Some(plausible_ids(ids.iter().map(String::as_str)))),
         };
-        let (due_at, force) = (action.due_at(), action == ChangeAction::Cancel { force: true });
+        let (due_at, force) = (
+            action.new_due().map(|to| to.instead_of(0)),
+            action == ChangeAction::Cancel { force: true },
+        );
         let sql = "CALL laterq.change_messages($now, $commit, $2, $3, $4, $5, $6, $7,
             NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)";
         let arguments: [&dyn Argument; _] =
@@ -99,7 +102,10 @@ fn report(row: &Row, action: ChangeAction) -> Result<ChangeReport> {
     let (mut due_ats, mut states) = (Column::of(row, "due_ats")?, Column::of(row, "states")?);
     let change = |id| {
         let outcome = action.outcome(code(states.take()?)?).ok_or_else(|| unexpected("states"))?;
-        let moved_to = action.due_at().filter(|_| outcome == ChangeOutcome::Rescheduled);
+        let moved_to = action
+            .new_due()
+            .map(|to| to.instead_of(0))
+            .filter(|_| outcome == ChangeOutcome::Rescheduled);
         let due_at = moved_to.unwrap_or(due_ats.take()?);
         Ok(Change { id, key: text(keys.take()?), tag: text(tags.take()?), due_at, outcome })
     };

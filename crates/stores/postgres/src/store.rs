@@ -115,14 +115,14 @@ impl Store for PostgresStore {
         self.node.read(self.node.list(topic, filter, page)).await
     }
 
-    async fn cancel(&self, topic: &str, what: &Selection, force: bool) -> Result<ChangeReport> {
-        self.node.write(self.node.change(topic, what, ChangeAction::Cancel { force })).await
-    }
-
-    async fn reschedule(&self, topic: &str, what: &Selection, to: Millis) -> Result<ChangeReport> {
-        self.node
-            .write(self.node.change(topic, what, ChangeAction::Reschedule { due_at: to }))
-            .await
+    async fn change(
+        &self,
+        topic: &str,
+        selection: &Selection,
+        action: ChangeAction,
+        _by: Option<&str>,
+    ) -> Result<ChangeReport> {
+        self.node.write(self.node.change(topic, selection, action)).await
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
@@ -136,12 +136,13 @@ impl Store for PostgresStore {
             .await
     }
 
-    async fn settle(
+    async fn settle_by(
         &self,
         topic: &str,
         group: &str,
         receipts: Vec<String>,
         settlement: &Settlement,
+        _by: Option<&str>,
     ) -> Result<Settled> {
         self.node.write(self.node.settle(Subject { topic, group }, receipts, settlement)).await
     }
@@ -156,12 +157,13 @@ impl Store for PostgresStore {
         self.node.read(self.node.list_dead(Subject { topic, group }, filter, page)).await
     }
 
-    async fn resolve_dead(
+    async fn resolve_dead_by(
         &self,
         topic: &str,
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
+        _by: Option<&str>,
     ) -> Result<u64> {
         self.node.write(self.node.resolve_dead(Subject { topic, group }, selection, action)).await
     }

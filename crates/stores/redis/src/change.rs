@@ -108,7 +108,7 @@ impl Job<'_> {
             call.arg(match self.action {
                 ChangeAction::Cancel { force: false } => ("cancel", 0),
                 ChangeAction::Cancel { force: true } => ("force", 0),
-                ChangeAction::Reschedule { due_at } => ("move", due_at),
+                ChangeAction::Reschedule { to, .. } => ("move", to.instead_of(0)),
             });
             call.arg(by).arg(optional(self.tag));
             for (_, name) in all.iter().take(BATCH) {

@@ -12,7 +12,7 @@ use crate::record::SERIAL_BYTES;
 
 /// Memory is dearer than disk, so finished messages go sooner than on other stores.
 pub const TOPIC_DEFAULTS: TopicSettings =
-    TopicSettings { retention_ms: HOUR_MS, dedup_window_ms: HOUR_MS };
+    TopicSettings { retention_ms: HOUR_MS, dedup_window_ms: HOUR_MS, transfer: None };
 
 /// A topic's entry in the catalog. The default stands for no entry.
 #[derive(Default)]

@@ -35,7 +35,13 @@ impl Backend {
         traces.sort();
         let trace = |(name, state, attempt, error): Trace| {
             let state = DeliveryState::from_number(state)?;
-            Some(GroupTrace { name, state, attempt: (attempt > 0).then_some(attempt), error })
+            Some(GroupTrace {
+                name,
+                state,
+                attempt: (attempt > 0).then_some(attempt),
+                error,
+                outcome: None,
+            })
         };
         let groups = traces.into_iter().map(trace).collect::<Option<_>>();
         let record = Record::decode(id.shard, stored)?;
@@ -43,6 +49,7 @@ impl Backend {
             state: record.state(is_due),
             message: record.into_message(body_apart)?,
             groups: groups.ok_or_else(|| damaged("a reply"))?,
+            events: Vec::new(),
         })
     }
 

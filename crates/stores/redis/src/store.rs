@@ -92,34 +92,27 @@ impl Store for RedisStore {
         self.backend.messages(topic, filter, page).await
     }
 
-    async fn cancel(
+    async fn change(
         &self,
         topic: &str,
         selection: &Selection,
-        force: bool,
+        action: ChangeAction,
+        _by: Option<&str>,
     ) -> Result<ChangeReport> {
-        self.backend.change(topic, selection, ChangeAction::Cancel { force }).await
-    }
-
-    async fn reschedule(
-        &self,
-        topic: &str,
-        selection: &Selection,
-        due_at: Millis,
-    ) -> Result<ChangeReport> {
-        self.backend.change(topic, selection, ChangeAction::Reschedule { due_at }).await
+        self.backend.change(topic, selection, action).await
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
         self.backend.receive(topic, group, request).await
     }
 
-    async fn settle(
+    async fn settle_by(
         &self,
         topic: &str,
         group: &str,
         receipts: Vec<String>,
         settlement: &Settlement,
+        _by: Option<&str>,
     ) -> Result<Settled> {
         self.backend.settle(topic, group, receipts, settlement).await
     }
@@ -134,12 +127,13 @@ impl Store for RedisStore {
         self.backend.dead_letters(topic, group, filter, page).await
     }
 
-    async fn resolve_dead(
+    async fn resolve_dead_by(
         &self,
         topic: &str,
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
+        _by: Option<&str>,
     ) -> Result<u64> {
         self.backend.resolve_dead(topic, group, selection, action).await
     }

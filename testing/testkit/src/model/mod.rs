@@ -115,7 +115,7 @@ impl ModelStore {
         reply
     }
 
-    fn change<T>(
+    fn write<T>(
         &self,
         topic: &str,
         create: bool,

@@ -38,7 +38,7 @@ impl Store for ModelStore {
         messages: Vec<NewMessage>,
         create: bool,
     ) -> Result<Vec<Published>> {
-        self.change(topic, create, |topic, now| {
+        self.write(topic, create, |topic, now| {
             Ok(messages.into_iter().map(|new| topic.publish(new, now.millis())).collect())
         })
     }
@@ -58,26 +58,14 @@ impl Store for ModelStore {
         })
     }
 
-    async fn cancel(
+    async fn change(
         &self,
         topic: &str,
         selection: &Selection,
-        force: bool,
+        action: ChangeAction,
+        _by: Option<&str>,
     ) -> Result<ChangeReport> {
-        self.change(topic, false, |topic, now| {
-            Ok(topic.change(selection, ChangeAction::Cancel { force }, now.millis()))
-        })
-    }
-
-    async fn reschedule(
-        &self,
-        topic: &str,
-        selection: &Selection,
-        due_at: Millis,
-    ) -> Result<ChangeReport> {
-        self.change(topic, false, |topic, now| {
-            Ok(topic.change(selection, ChangeAction::Reschedule { due_at }, now.millis()))
-        })
+        self.write(topic, false, |topic, now| Ok(topic.change(selection, action, now.millis())))
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
@@ -91,14 +79,15 @@ impl Store for ModelStore {
         })
     }
 
-    async fn settle(
+    async fn settle_by(
         &self,
         topic: &str,
         group: &str,
         receipts: Vec<String>,
         settlement: &Settlement,
+        _by: Option<&str>,
     ) -> Result<Settled> {
-        self.change(topic, false, |topic, now| {
+        self.write(topic, false, |topic, now| {
             let (group, _) = topic.group_and_timeline(group)?;
             let (done, stale): (Vec<_>, _) =
                 receipts.into_iter().partition(|receipt| group.settle(receipt, settlement, now));
@@ -121,14 +110,15 @@ impl Store for ModelStore {
         })
     }
 
-    async fn resolve_dead(
+    async fn resolve_dead_by(
         &self,
         topic: &str,
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
+        _by: Option<&str>,
     ) -> Result<u64> {
-        self.change(topic, false, |topic, now| {
+        self.write(topic, false, |topic, now| {
             Ok(topic.group_and_timeline(group)?.0.resolve(selection, action, now.millis()))
         })
     }
@@ -155,7 +145,7 @@ impl Store for ModelStore {
     }
 
     async fn steer_group(&self, topic: &str, group: &str, steer: Steer) -> Result<GroupInfo> {
-        self.change(topic, false, |topic, now| {
+        self.write(topic, false, |topic, now| {
             let (group, timeline) = topic.group_and_timeline(group)?;
             group.steer(timeline, steer);
             Ok(group.info(timeline, now.millis()))
@@ -221,7 +211,7 @@ impl Store for ModelStore {
         schedule: StoredSchedule,
         ticks: Vec<NewMessage>,
     ) -> Result<bool> {
-        let saved = self.change(&schedule.topic, schedule.revision == 0, |topic, now| {
+        let saved = self.write(&schedule.topic, schedule.revision == 0, |topic, now| {
             let stored = topic.schedules.get(&schedule.name).map_or(0, |stored| stored.revision);
             if stored != schedule.revision {
                 return Ok(false);
@@ -292,7 +282,7 @@ impl Store for ModelStore {
         Checkpoint { revision, state }: Checkpoint,
         steps: Vec<Step>,
     ) -> Result<Applied> {
-        self.change(topic, false, |topic, now| {
+        self.write(topic, false, |topic, now| {
             if topic.checkpoints.get(name).map_or(0, |stored| stored.revision) != revision {
                 return Err(Error::stale());
             }

@@ -92,7 +92,12 @@ impl Topic {
         let entry = self.timeline.find(id).ok_or_else(|| Error::no_message(&self.name, id))?;
         let groups = self.groups.values().filter(|_| entry.state != MessageState::Cancelled);
         let groups = groups.map(|group| group.trace(entry, now)).collect();
-        Ok(Traced { message: entry.message.clone(), state: entry.state, groups })
+        Ok(Traced {
+            message: entry.message.clone(),
+            state: entry.state,
+            groups,
+            events: Vec::new(),
+        })
     }
 
     pub fn list(&self, filter: &MessageFilter) -> Vec<(String, Listed)> {
@@ -116,7 +121,8 @@ impl Topic {
             for mut change in changes {
                 match (change.outcome, action) {
                     (ChangeOutcome::Cancelled, _) => self.timeline.cancel(&change.id, now),
-                    (ChangeOutcome::Rescheduled, ChangeAction::Reschedule { due_at }) => {
+                    (ChangeOutcome::Rescheduled, ChangeAction::Reschedule { to, .. }) => {
+                        let due_at = to.instead_of(0);
                         change.due_at = due_at;
                         moved.push(change.id.clone());
                     }
@@ -128,7 +134,7 @@ impl Topic {
                 }
                 report.record(change);
             }
-            if let Some(due_at) = action.due_at() {
+            if let Some(due_at) = action.new_due().map(|to| to.instead_of(0)) {
                 self.timeline.set_due_time(&moved, due_at, now);
             }
         }

@@ -151,6 +151,7 @@ impl Source {
             state: self.seldom(|s| s.one_of(&[MessageState::Scheduled, MessageState::Due])),
             from: self.seldom(Self::delay),
             until: self.seldom(Self::delay),
+            ..MessageFilter::default()
         }
     }
 
@@ -210,6 +211,7 @@ impl Source {
             key: self.seldom(|s| s.one_of(&KEYS).into()),
             tag: self.seldom(|s| s.one_of(&TAGS).into()),
             reason: self.seldom(|s| s.one_of(&reasons)),
+            ..DeadFilter::default()
         }
     }
 

@@ -157,6 +157,7 @@ impl Run {
             expires_after_ms: draft.expires_ms,
             if_exists: draft.if_exists,
             dedup_id: draft.dedup.map(|id| format!("{id}-{}", self.notes.times_put_back)),
+            max_wait_ms: None,
         }
     }
 }

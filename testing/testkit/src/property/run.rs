@@ -168,7 +168,7 @@ impl Run {
             Retention::Long => 100_000 * DAY,
             Retention::Short => scale * 2 * SECOND,
         };
-        TopicSettings { retention_ms, dedup_window_ms: scale * scale * 5 * SECOND }
+        TopicSettings { retention_ms, dedup_window_ms: scale * scale * 5 * SECOND, transfer: None }
     }
 }
 

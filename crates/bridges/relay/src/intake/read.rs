@@ -27,6 +27,7 @@ pub(super) struct Request {
     pub action: Action,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly all are publishes")]
 pub(super) enum Action {
     Publish(NewMessage, Option<Repeat>),
     Cancel(Cancel),

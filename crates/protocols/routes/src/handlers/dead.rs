@@ -66,5 +66,10 @@ fn filter(
     tag: Option<String>,
     reason: Option<api::DeadReason>,
 ) -> Result<DeadFilter> {
-    Ok(DeadFilter { key, tag, reason: reason.map(|reason| reason.known("reason")).transpose()? })
+    Ok(DeadFilter {
+        key,
+        tag,
+        reason: reason.map(|reason| reason.known("reason")).transpose()?,
+        ..DeadFilter::default()
+    })
 }

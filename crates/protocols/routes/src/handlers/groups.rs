@@ -117,6 +117,7 @@ fn settings(request: api::GroupSettings, defaults: GroupSettings) -> Result<Grou
         rate: request.rate,
         webhook: request.webhook.map(webhook).transpose()?,
         pause_reason: None,
+        ..GroupSettings::default()
     })
 }
 
@@ -142,5 +143,7 @@ fn webhook(request: api::WebhookSettings) -> Result<Webhook> {
         secret: request.secret.unwrap_or_default(),
         timeout_ms: duration("webhook.timeout", request.timeout)?.unwrap_or(WEBHOOK_TIMEOUT_MS),
         concurrency: request.concurrency.unwrap_or(WEBHOOK_CONCURRENCY),
+        headers: Vec::new(),
+        old_secret: None,
     })
 }

@@ -73,7 +73,7 @@ async fn list_messages(call: &Call<'_>) -> Result<Response> {
     let api::MessageQuery { key, tag, state, from, until, limit, cursor } = call.query()?;
     let state = state.map(|state| state.known("state")).transpose()?;
     let (from, until) = (time("from", from)?, time("until", until)?);
-    let filter = MessageFilter { key, tag, state, from, until };
+    let filter = MessageFilter { key, tag, state, from, until, ..MessageFilter::default() };
     let page = topic.messages(&filter, page(limit, cursor)).await?;
     let sizes = page.items.iter().map(|listed| reply::size_of(&listed.message));
     let mut out = Messages::make_room(call.engine, sizes, None)?;

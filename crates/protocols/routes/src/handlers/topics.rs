@@ -89,5 +89,6 @@ fn settings(request: api::TopicSettings, defaults: TopicSettings) -> Result<Topi
     Ok(TopicSettings {
         retention_ms: retention_ms.unwrap_or(defaults.retention_ms),
         dedup_window_ms: window_ms.unwrap_or(defaults.dedup_window_ms),
+        transfer: None,
     })
 }

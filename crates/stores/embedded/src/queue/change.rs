@@ -50,7 +50,7 @@ impl TopicOp<'_> {
                 break;
             }
         }
-        if let ChangeAction::Reschedule { due_at } = action {
+        if let ChangeAction::Reschedule { to: laterq_core::NewDue::At(due_at), .. } = action {
             self.wake_groups(due_at);
         }
         Ok(changing.entries_done == entries.len())
@@ -128,7 +128,7 @@ impl TopicOp<'_> {
     ) -> Result<()> {
         changing.first_new_seq = self.common.counters.peek_seq();
         let start = Area::Timeline.at(Position::START);
-        let ChangeAction::Reschedule { due_at } = action else {
+        let ChangeAction::Reschedule { to: laterq_core::NewDue::At(due_at), .. } = action else {
             return self.search_key(key, tag, start..Area::Cancelled.at(Position::END), changing);
         };
         let end = Area::Overtaken.at(Position::END);
@@ -211,7 +211,8 @@ impl TopicOp<'_> {
                     self.record_cancelled(&record, self.now.millis());
                 }
             }
-            (MessageState::Scheduled, ChangeAction::Reschedule { due_at }) => {
+            (MessageState::Scheduled, ChangeAction::Reschedule { to, .. }) => {
+                let due_at = to.instead_of(0);
                 record = self.topic.timeline.read(self.tables, record.location)?;
                 self.relocate(&mut record, due_at);
             }

@@ -22,7 +22,7 @@ impl TopicOp<'_> {
         if location.area != Area::Cancelled {
             self.each_group(|group| group.trace(location).map(|trace| groups.push(trace)))?;
         }
-        Ok(Some(Traced { message, state: self.state_at(location), groups }))
+        Ok(Some(Traced { message, state: self.state_at(location), groups, events: Vec::new() }))
     }
 
     pub(super) fn state_at(&self, location: Location) -> MessageState {

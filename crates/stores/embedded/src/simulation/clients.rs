@@ -148,7 +148,15 @@ impl Clients {
         let body = Body::text(format!("{}{padding}", self.sent));
         let content = Content { key, body, ..Default::default() };
         let (created_at, due_at) = (now, due_time(now));
-        NewMessage { content, created_at, due_at, expires_after_ms: None, if_exists, dedup_id }
+        NewMessage {
+            content,
+            created_at,
+            due_at,
+            expires_after_ms: None,
+            if_exists,
+            dedup_id,
+            max_wait_ms: None,
+        }
     }
 
     fn end(&mut self, started: Started, event: Event) {

@@ -218,7 +218,11 @@ impl World {
     }
 
     fn topic_settings(&self) -> TopicSettings {
-        TopicSettings { retention_ms: self.retention_ms, dedup_window_ms: 100 * YEAR_MS }
+        TopicSettings {
+            retention_ms: self.retention_ms,
+            dedup_window_ms: 100 * YEAR_MS,
+            transfer: None,
+        }
     }
 
     fn step_clock(&self, by_ms: i64) {

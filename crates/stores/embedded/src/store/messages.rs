@@ -36,7 +36,7 @@ impl EmbeddedStore {
         Ok(answers)
     }
 
-    pub(super) async fn change(
+    pub(super) async fn change_selected(
         &self,
         topic: &str,
         selection: &Selection,

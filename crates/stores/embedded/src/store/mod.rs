@@ -70,34 +70,27 @@ impl Store for EmbeddedStore {
         Ok(pager.into_page())
     }
 
-    async fn cancel(
+    async fn change(
         &self,
         topic: &str,
         selection: &Selection,
-        force: bool,
+        action: ChangeAction,
+        _by: Option<&str>,
     ) -> Result<ChangeReport> {
-        self.change(topic, selection, ChangeAction::Cancel { force }).await
-    }
-
-    async fn reschedule(
-        &self,
-        topic: &str,
-        selection: &Selection,
-        due_at: Millis,
-    ) -> Result<ChangeReport> {
-        self.change(topic, selection, ChangeAction::Reschedule { due_at }).await
+        self.change_selected(topic, selection, action).await
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
         self.hand_out(topic, group, request).await
     }
 
-    async fn settle(
+    async fn settle_by(
         &self,
         topic: &str,
         group: &str,
         receipts: Vec<String>,
         settlement: &Settlement,
+        _by: Option<&str>,
     ) -> Result<Settled> {
         let (mut receipts, mut settled) = (receipts.into_iter(), Settled::default());
         self.shared
@@ -124,12 +117,13 @@ impl Store for EmbeddedStore {
         Ok(pager.into_page())
     }
 
-    async fn resolve_dead(
+    async fn resolve_dead_by(
         &self,
         topic: &str,
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
+        _by: Option<&str>,
     ) -> Result<u64> {
         let mut resolving = Resolving::default();
         self.shared

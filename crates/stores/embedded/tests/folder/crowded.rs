@@ -106,7 +106,10 @@ async fn a_checkpoint_cancels_a_crowded_key_in_order_with_its_publishes() {
 async fn a_seek_over_many_old_retries_outlasts_a_merge_and_a_crash() {
     let site = Site::new(1 << 20);
     let store = site.open();
-    store.put_topic("t", TopicSettings { retention_ms: HOUR, dedup_window_ms: 0 }).await.unwrap();
+    store
+        .put_topic("t", TopicSettings { retention_ms: HOUR, dedup_window_ms: 0, transfer: None })
+        .await
+        .unwrap();
     publish_many(&store, CROWD, |number| message(&number.to_string(), "", START, START)).await;
     settle_all(&store, "g", &Settlement::Snooze { delay_ms: YEAR }).await;
     site.clock.advance(2 * HOUR);

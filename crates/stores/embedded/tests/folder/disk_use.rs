@@ -16,7 +16,7 @@ async fn a_few_far_messages_pin_nothing_of_a_million_that_come_and_go() {
     let site = Site::new(4 * MEMTABLE_BYTES);
     let store = site.open();
     store
-        .put_topic("t", TopicSettings { retention_ms: HOUR, dedup_window_ms: HOUR })
+        .put_topic("t", TopicSettings { retention_ms: HOUR, dedup_window_ms: HOUR, transfer: None })
         .await
         .unwrap();
     let mut peak_bytes = 0;

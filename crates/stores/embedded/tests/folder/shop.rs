@@ -8,7 +8,8 @@ use laterq_embedded::EmbeddedStore;
 use crate::support::*;
 
 pub const FAR_MESSAGES: usize = 300;
-const SETTINGS: TopicSettings = TopicSettings { retention_ms: 2 * YEAR, dedup_window_ms: 2 * HOUR };
+const SETTINGS: TopicSettings =
+    TopicSettings { retention_ms: 2 * YEAR, dedup_window_ms: 2 * HOUR, transfer: None };
 
 pub async fn fill(site: &Site) {
     let store = site.open();
@@ -105,6 +106,7 @@ fn unusual() -> NewMessage {
         headers: vec![("traceparent".into(), "00-1-2-01".into())],
         body: Body { kind: BodyKind::Binary, bytes: Bytes::from_static(b"\0\xff") },
         envelope: Bytes::from_static(b"partition 3"),
+        ..Content::default()
     };
     NewMessage {
         content,

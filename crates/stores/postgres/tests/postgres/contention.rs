@@ -87,7 +87,7 @@ async fn random_call(node: &Node, app: &Client, rng: &mut Rng) -> Result<()> {
         77..80 => {
             let settings = GroupSettings { ordered: rng.bool(), ..Default::default() };
             store.put_group(TOPIC, "workers", settings).await?;
-            let brief = TopicSettings { retention_ms: 20, dedup_window_ms: 50 };
+            let brief = TopicSettings { retention_ms: 20, dedup_window_ms: 50, transfer: None };
             store.put_topic(TOPIC, brief).await.map(drop)
         }
         80 if rng.bool() => store.delete_topic(TOPIC).await,

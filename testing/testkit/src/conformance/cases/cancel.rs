@@ -15,7 +15,7 @@ pub async fn a_cancelled_message_leaves_a_record_and_never_arrives(rig: &Rig) {
     rig.crash().await;
     rig.advance(2 * DAY).await;
 
-    let Traced { message, state, groups } = rig.trace(&id).await;
+    let Traced { message, state, groups, .. } = rig.trace(&id).await;
     assert_eq!((state, groups, message.due_at), (MessageState::Cancelled, vec![], due_at));
     assert_eq!((message.content.key, message.content.tag), (change.key, change.tag));
     assert!(message.content.body.bytes.is_empty());

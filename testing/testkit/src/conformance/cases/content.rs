@@ -176,7 +176,14 @@ pub async fn keys_that_look_alike_are_apart(rig: &Rig) {
 fn every_content() -> Vec<Content> {
     let (headers, envelope) = (vec![("跟踪".into(), "é".repeat(99))], vec![1, 128, 0].into());
     // It names every field, so that a new one has to be given a value.
-    let all = Content { key: None, tag: None, body: Body::default(), headers, envelope };
+    let all = Content {
+        key: None,
+        tag: None,
+        body: Body::default(),
+        headers,
+        envelope,
+        ..Content::default()
+    };
     let extras = [
         Content::default(),
         Content { headers: all.headers.clone(), ..Content::default() },

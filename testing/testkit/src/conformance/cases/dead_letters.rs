@@ -50,7 +50,7 @@ pub async fn they_are_listed_in_timeline_order_and_filtered(rig: &Rig) {
         (DeadFilter { key: key.clone(), ..Default::default() }, "abd"),
         (DeadFilter { tag: tag.clone(), ..Default::default() }, "acd"),
         (DeadFilter { reason, ..Default::default() }, "bde"),
-        (DeadFilter { key, tag, reason }, "d"),
+        (DeadFilter { key, tag, reason, ..DeadFilter::default() }, "d"),
     ] {
         assert_eq!(texts(&group.dead_where(filter.clone()).await).concat(), expected, "{filter:?}");
     }

@@ -30,8 +30,11 @@ pub async fn a_group_changes_only_from_what_was_read(rig: &Rig) {
 
 pub async fn a_topic_changes_only_from_what_was_read(rig: &Rig) {
     let store = rig.store();
-    let [first, second] =
-        [1, 2].map(|days| TopicSettings { retention_ms: days * DAY, dedup_window_ms: 7 });
+    let [first, second] = [1, 2].map(|days| TopicSettings {
+        retention_ms: days * DAY,
+        dedup_window_ms: 7,
+        transfer: None,
+    });
     assert_fails(store.put_topic_if("new", &Exactly(first), second).await, Stale);
     store.put_topic_if("new", &Nothing, first).await.unwrap();
     assert_fails(store.put_topic_if("new", &Nothing, second).await, Stale);

@@ -40,8 +40,16 @@ pub async fn settings_are_kept_as_put(rig: &Rig) {
         jitter: 0.25,
         ordered: true,
         rate: Some(0.5),
-        webhook: Some(Webhook { url, secret, timeout_ms: 5_000, concurrency: 3 }),
+        webhook: Some(Webhook {
+            url,
+            secret,
+            timeout_ms: 5_000,
+            concurrency: 3,
+            headers: Vec::new(),
+            old_secret: None,
+        }),
         pause_reason: Some("the endpoint is gone".into()),
+        ..GroupSettings::default()
     };
     let info = rig.store().put_group("new", "hook", settings.clone()).await.unwrap();
     let counts = GroupCounts::default();

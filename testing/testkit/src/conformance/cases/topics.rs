@@ -19,7 +19,7 @@ pub async fn a_put_changes_the_settings_and_nothing_else(rig: &Rig) {
     rig.workers().await;
     rig.publish(rig.draft("a", HOUR)).await;
     let before = rig.store().topic(TOPIC).await.unwrap();
-    let settings = TopicSettings { retention_ms: 123, dedup_window_ms: 456 };
+    let settings = TopicSettings { retention_ms: 123, dedup_window_ms: 456, transfer: None };
     let after = rig.store().put_topic(TOPIC, settings).await.unwrap();
     assert_eq!(after, TopicInfo { settings, ..before });
     rig.crash().await;

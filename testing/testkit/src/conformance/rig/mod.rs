@@ -76,7 +76,8 @@ impl Rig {
     }
 
     pub(super) async fn set_retention(&self, retention_ms: i64) {
-        let settings = TopicSettings { retention_ms, dedup_window_ms: DEDUP_WINDOW };
+        let settings =
+            TopicSettings { retention_ms, dedup_window_ms: DEDUP_WINDOW, transfer: None };
         self.store().put_topic(TOPIC, settings).await.unwrap();
     }
 

@@ -37,6 +37,7 @@ impl Group {
             state,
             attempt: open.map(|open| open.attempt).filter(|&attempt| attempt > 0),
             error: open.and_then(|open| open.error.clone()),
+            outcome: None,
         }
     }
 

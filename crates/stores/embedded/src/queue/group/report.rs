@@ -61,7 +61,7 @@ impl GroupOp<'_> {
         };
         let attempt = Some(delivery.attempt).filter(|attempt| *attempt > 0);
         let error = self.read_error(delivery.error)?;
-        Ok(GroupTrace { name: self.group.name.clone(), state, attempt, error })
+        Ok(GroupTrace { name: self.group.name.clone(), state, attempt, error, outcome: None })
     }
 
     fn first_joined_at(&self, rows: Range<Key>) -> Result<Option<Millis>> {
