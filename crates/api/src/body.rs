@@ -69,6 +69,16 @@ macro_rules! with_content {
             /// A label that groups filter on.
             #[serde(skip_serializing_if = "Option::is_none")]
             pub tag: Option<String>,
+            /// What an ordered group orders by, instead of `key`.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub order_key: Option<String>,
+            /// Whose work this is. A group serves tenants in turn.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub tenant: Option<String>,
+            /// 0 by default. Among due messages, a higher one goes first.
+            #[schema(maximum = 9)]
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub priority: Option<u8>,
             #[serde(default, with = "crate::read::pairs", skip_serializing_if = "Vec::is_empty")]
             #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
             pub headers: Vec<(String, String)>,
@@ -83,6 +93,9 @@ macro_rules! with_content {
                     body: crate::decode_body(self.body.take(), self.body_base64.take().as_deref())?,
                     key: self.key.take(),
                     tag: self.tag.take(),
+                    order_key: self.order_key.take(),
+                    tenant: self.tenant.take(),
+                    priority: self.priority.take().unwrap_or(0),
                     headers: std::mem::take(&mut self.headers),
                     ..Default::default()
                 })

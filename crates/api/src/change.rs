@@ -18,12 +18,36 @@ pub struct Cancel {
     #[serde(default, deserialize_with = "read::optional_list")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ids: Option<Vec<String>>,
+    /// Instead of `keys` or `ids`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r#where: Option<Where>,
     /// Only messages with this tag.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<String>,
     /// Also remove messages that are already due. They are still reported `too_late`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub force: Option<bool>,
+    /// Change nothing, and only count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dry_run: Option<bool>,
+}
+
+/// The messages that meet every condition given. It needs at least one.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub struct Where {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_prefix: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    /// Due at or after this time.
+    #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// Due before this time.
+    #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -31,7 +55,7 @@ pub struct Cancel {
 pub struct CancelReport {
     pub cancelled: u64,
     pub too_late: u64,
-    /// The first 1,000 matches.
+    /// The first 1,000 matches; none in a dry run.
     pub messages: Vec<Change>,
 }
 
@@ -46,6 +70,9 @@ pub struct Reschedule {
     #[serde(default, deserialize_with = "read::optional_list")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ids: Option<Vec<String>>,
+    /// Instead of `keys` or `ids`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r#where: Option<Where>,
     /// Only messages with this tag.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<String>,
@@ -66,6 +93,12 @@ pub struct Reschedule {
     /// An IANA name, for a `due_at` without an offset.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
+    /// Instead of a time field: moves each message from its own due time, such as `1h` or `-30m`.
+    #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]
+    pub shift: Option<String>,
+    /// Change nothing, and only count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dry_run: Option<bool>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -73,7 +106,7 @@ pub struct Reschedule {
 pub struct RescheduleReport {
     pub rescheduled: u64,
     pub too_late: u64,
-    /// The first 1,000 matches.
+    /// The first 1,000 matches; none in a dry run.
     pub messages: Vec<Change>,
 }
 

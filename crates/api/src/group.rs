@@ -4,7 +4,7 @@ use laterq_core::{self as model, format_duration, format_time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::read;
+use crate::{Time, read};
 
 /// All settings of a group: what is left out takes its default. The other fields of a GET reply
 /// are accepted and ignored.
@@ -31,12 +31,21 @@ pub struct GroupSettings {
     /// Lengthens each backoff by up to this share, from 0 to 1; 0.1 by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jitter: Option<f64>,
-    /// One unfinished message per key at a time, in due order.
+    /// One unfinished message per `order_key`, or else `key`, at a time, in due order.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ordered: Option<bool>,
     /// Messages per second, for the whole group.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate: Option<f64>,
+    /// The most leases of one tenant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant_concurrency: Option<u32>,
+    /// Messages per second, for each tenant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant_rate: Option<f64>,
+    /// The longest that one attempt may be extended to. Past it, the attempt has failed.
+    #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub webhook: Option<WebhookSettings>,
 }
@@ -72,6 +81,10 @@ pub struct WebhookSettings {
     /// Requests at a time; 16 by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<u32>,
+    /// Sent with every request. Left out, the group's headers stay. An empty value keeps the stored one.
+    #[serde(default, with = "read::optional_pairs", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
+    pub headers: Option<Vec<(String, String)>>,
 }
 
 /// A group's settings and counts.
@@ -88,6 +101,9 @@ pub struct Group {
     pub jitter: f64,
     pub ordered: bool,
     pub rate: Option<f64>,
+    pub tenant_concurrency: Option<u32>,
+    pub tenant_rate: Option<f64>,
+    pub timeout: Option<String>,
     pub webhook: Option<Webhook>,
     pub paused: bool,
     /// Why the server paused the group; null if it runs, or if a user paused it.
@@ -110,6 +126,27 @@ pub struct Webhook {
     pub secret: Option<String>,
     pub timeout: String,
     pub concurrency: u32,
+    /// Their values are secrets, so each shows as empty.
+    #[serde(default, with = "read::pairs", skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Option<std::collections::BTreeMap<String, String>>)]
+    pub headers: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"overlap": "24h"})))]
+pub struct RotateSecret {
+    /// How long requests are signed with the old secret too; `24h` by default.
+    #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]
+    pub overlap: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct RotatedSecret {
+    /// It is shown only this once.
+    pub secret: String,
+    pub old_secret_until: Time,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -141,11 +178,19 @@ impl Group {
             jitter: settings.jitter,
             ordered: settings.ordered,
             rate: settings.rate,
+            tenant_concurrency: settings.tenant_concurrency,
+            tenant_rate: settings.tenant_rate,
+            timeout: settings.timeout_ms.map(format_duration),
             webhook: settings.webhook.map(|webhook| Webhook {
                 url: webhook.url,
                 secret: None,
                 timeout: format_duration(webhook.timeout_ms),
                 concurrency: webhook.concurrency,
+                headers: webhook
+                    .headers
+                    .into_iter()
+                    .map(|(name, _)| (name, String::new()))
+                    .collect(),
             }),
             paused,
             pause_reason: settings.pause_reason.filter(|_| paused),
@@ -155,6 +200,13 @@ impl Group {
             dead: counts.dead,
             lag_ms: counts.lag_ms,
         }
+    }
+}
+
+impl RotatedSecret {
+    #[doc(hidden)]
+    pub fn new(secret: String, old_secret_until: Time) -> Self {
+        Self { secret, old_secret_until }
     }
 }
 
@@ -170,11 +222,15 @@ impl From<Group> for GroupSettings {
             jitter: Some(group.jitter),
             ordered: Some(group.ordered),
             rate: group.rate,
+            tenant_concurrency: group.tenant_concurrency,
+            tenant_rate: group.tenant_rate,
+            timeout: group.timeout,
             webhook: group.webhook.map(|webhook| WebhookSettings {
                 url: webhook.url,
                 secret: None,
                 timeout: Some(webhook.timeout),
                 concurrency: Some(webhook.concurrency),
+                headers: Some(webhook.headers),
             }),
         }
     }
@@ -187,7 +243,7 @@ impl From<model::GroupSettings> for GroupSettings {
     }
 }
 
-// Both leave out the secret, and the URL, which may hold one.
+// These leave out the secrets, and the URL, which may hold one.
 impl std::fmt::Debug for WebhookSettings {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("WebhookSettings").finish_non_exhaustive()
@@ -197,5 +253,11 @@ impl std::fmt::Debug for WebhookSettings {
 impl std::fmt::Debug for Webhook {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("Webhook").finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for RotatedSecret {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("RotatedSecret").finish_non_exhaustive()
     }
 }

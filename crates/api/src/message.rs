@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::open_enum::open_enum;
+use crate::{Event, Outcome};
 
 /// Declares a reply with a stored message's fields, followed by its own. Serde cannot flatten a
 /// struct that holds raw JSON.
@@ -19,6 +20,13 @@ macro_rules! message_reply {
             pub topic: String,
             pub key: Option<String>,
             pub tag: Option<String>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub order_key: Option<String>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub tenant: Option<String>,
+            /// Absent for 0.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub priority: Option<u8>,
             #[serde(default, with = "crate::read::pairs")]
             #[schema(value_type = std::collections::BTreeMap<String, String>)]
             pub headers: Vec<(String, String)>,
@@ -45,12 +53,16 @@ macro_rules! message_reply {
                 message: laterq_core::Message,
                 $($field: $type,)*
             ) -> (Self, laterq_core::Body) {
-                let laterq_core::Content { key, tag, headers, body, .. } = message.content;
+                let laterq_core::Content { key, tag, order_key, tenant, priority, headers, body, .. } =
+                    message.content;
                 let reply = Self {
                     id: message.id,
                     topic: topic.to_owned(),
                     key,
                     tag,
+                    order_key,
+                    tenant,
+                    priority: (priority > 0).then_some(priority),
                     headers,
                     created_at: crate::Time::from_millis(message.created_at),
                     due_at: crate::Time::from_millis(message.due_at),
@@ -74,6 +86,9 @@ message_reply! {
         /// How far each group has come. Only a look-up by id has it.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub groups: Option<Vec<GroupTrace>>,
+        /// The publish and the latest 20 events, oldest first. Only a look-up by id has it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub history: Option<Vec<Event>>,
     }
 }
 
@@ -92,6 +107,8 @@ pub struct GroupTrace {
     pub attempt: Option<u32>,
     /// The last error, where known.
     pub error: Option<String>,
+    /// Why it is `done`; null until then, and where that is not known.
+    pub outcome: Option<Outcome>,
 }
 
 open_enum! {
@@ -108,8 +125,13 @@ pub struct MessageQuery {
     /// Only this key. Its cancelled messages are listed too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// Only keys that start with this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_prefix: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[param(inline)]
     pub state: Option<MessageState>,
@@ -136,7 +158,7 @@ pub struct MessageList {
 }
 
 impl From<model::GroupTrace> for GroupTrace {
-    fn from(model::GroupTrace { name, state, attempt, error, .. }: model::GroupTrace) -> Self {
-        Self { name, state: state.into(), attempt, error }
+    fn from(model::GroupTrace { name, state, attempt, error, outcome }: model::GroupTrace) -> Self {
+        Self { name, state: state.into(), attempt, error, outcome: outcome.map(Outcome::from) }
     }
 }

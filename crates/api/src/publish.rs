@@ -37,6 +37,9 @@ with_content! {
         pub expires_after: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub if_exists: Option<IfExists>,
+        /// With `replace`: it is due at the latest this long after the first publish that it replaces.
+        #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]
+        pub max_wait: Option<String>,
         /// A repeat with the same key, tag and `dedup_id` within the topic's window stores nothing.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub dedup_id: Option<String>,

@@ -106,6 +106,24 @@ pub(crate) mod pairs {
     }
 }
 
+/// [`pairs`] where leaving them out differs from giving none. A `null` gives none.
+pub(crate) mod optional_pairs {
+    type Pairs = Option<Vec<(String, String)>>;
+
+    pub fn serialize<S: serde::Serializer>(
+        pairs: &Pairs,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        super::pairs::serialize(pairs.as_deref().unwrap_or_default(), serializer)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Pairs, D::Error> {
+        super::pairs::deserialize(deserializer).map(Some)
+    }
+}
+
 /// An array of which only enough is kept to be refused by any server: millions of tiny entries
 /// would take many times the memory of their request.
 struct List<T>(Vec<T>);

@@ -36,6 +36,8 @@ pub struct ScheduleSettings {
     pub count: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missed: Option<Missed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overlap: Option<Overlap>,
 }
 
 impl ScheduleSettings {
@@ -61,6 +63,11 @@ open_enum! {
     Missed { Once "once", All "all", Skip "skip" }
 }
 
+open_enum! {
+    /// With `skip`, a tick publishes nothing while a group has not finished the one before.
+    Overlap { Allow "allow", Skip "skip" }
+}
+
 /// A schedule's settings and its next ticks.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -77,6 +84,9 @@ pub struct Schedule {
     pub end_at: Option<Time>,
     pub count: Option<u64>,
     pub missed: Missed,
+    #[serde(default = "allow")]
+    #[schema(required = true)]
+    pub overlap: Overlap,
     /// Messages published so far.
     pub fired: u64,
     /// The next five ticks; none once the schedule has ended.
@@ -107,6 +117,7 @@ impl Schedule {
             end_at: None,
             count: None,
             missed,
+            overlap: Overlap::Allow,
             fired: 0,
             upcoming: Vec::new(),
         }
@@ -121,9 +132,11 @@ impl ScheduleList {
 }
 
 impl From<Content> for ScheduleMessage {
-    fn from(Content { key, tag, headers, body, .. }: Content) -> Self {
+    fn from(content: Content) -> Self {
+        let Content { key, tag, order_key, tenant, priority, headers, body, .. } = content;
+        let priority = (priority > 0).then_some(priority);
         let (body, body_base64) = encode_body(&body);
-        Self { body, body_base64, key, tag, headers }
+        Self { body, body_base64, key, tag, order_key, tenant, priority, headers }
     }
 }
 
@@ -140,8 +153,13 @@ impl From<Schedule> for ScheduleSettings {
             end_at: schedule.end_at.map(|at| at.to_string()),
             count: schedule.count,
             missed: Some(schedule.missed),
+            overlap: Some(schedule.overlap),
         }
     }
+}
+
+fn allow() -> Overlap {
+    Overlap::Allow
 }
 
 /// In a reply, the message may have fields that this release does not know.

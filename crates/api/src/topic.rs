@@ -4,6 +4,7 @@ use laterq_core::{self as model, format_duration};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::open_enum::open_enum;
 use crate::{Group, Time, read};
 
 /// All settings of a topic: what is left out takes its default. The other fields of a GET reply
@@ -22,7 +23,7 @@ pub struct TopicSettings {
 
 impl TopicSettings {
     /// The fields of [`Topic`] that a PUT ignores.
-    pub const READ_ONLY: &[&str] = &["name", "scheduled", "groups"];
+    pub const READ_ONLY: &[&str] = &["name", "scheduled", "groups", "moving"];
 }
 
 impl From<model::TopicSettings> for TopicSettings {
@@ -44,6 +45,14 @@ pub struct Topic {
     /// Messages that are not yet due.
     pub scheduled: u64,
     pub groups: Vec<Group>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moving: Option<Moving>,
+}
+
+open_enum! {
+    /// The topic's part in `laterq move`. It refuses changes, and hands out nothing. On the old server
+    /// it stays `leaving` after the move.
+    Moving { Leaving "leaving", Arriving "arriving" }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
@@ -100,6 +109,11 @@ impl From<model::TopicInfo> for Topic {
             retention: format_duration(topic.settings.retention_ms),
             dedup_window: format_duration(topic.settings.dedup_window_ms),
             scheduled: topic.scheduled,
+            moving: match topic.settings.transfer {
+                Some(model::Transfer::Leaving(_)) => Some(Moving::Leaving),
+                Some(model::Transfer::Arriving(_)) => Some(Moving::Arriving),
+                Some(model::Transfer::Arrived(_)) | None => None,
+            },
         }
     }
 }

@@ -152,8 +152,7 @@ impl Group {
     }
 
     async fn redrive_with(&self, selection: DeadSelection, spread: Option<String>) -> Result<u64> {
-        let api::Discard { ids, all, key, tag, reason } = selection.0;
-        let redrive = api::Redrive { ids, all, key, tag, reason, spread };
+        let redrive = api::Redrive { spread, ..selection.0.into() };
         Ok(self.route.join("redrive").post::<api::Resolved>(&redrive).await?.done)
     }
 }

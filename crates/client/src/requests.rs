@@ -135,8 +135,7 @@ impl DeadSelection {
 
     /// Those that `filter` lets through. A redrive takes expired ones only if it names that reason.
     pub fn matching(filter: DeadFilter) -> Self {
-        let api::DeadQuery { key, tag, reason, .. } = filter.0;
-        Self(api::Discard { ids: None, all: Some(true), key, tag, reason })
+        Self(api::DeadSummaryQuery::from(filter.0).into())
     }
 }
 

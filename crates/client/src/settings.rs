@@ -107,10 +107,21 @@ impl Schedule {
         Self(api::ScheduleSettings { every: Some(span_text(interval)), ..Default::default() })
     }
 
-    /// Each tick publishes the body, key, tag and headers of `message`, and nothing else of it.
+    /// Each tick publishes the content of `message`. Its times, `if_exists` and `dedup_id` are left out.
     pub fn message(mut self, message: Message) -> Self {
-        let api::Publish { body, body_base64, key, tag, headers, .. } = message.0;
-        self.0.message = Some(api::ScheduleMessage { body, body_base64, key, tag, headers });
+        let api::Publish {
+            body, body_base64, key, tag, order_key, tenant, priority, headers, ..
+        } = message.0;
+        self.0.message = Some(api::ScheduleMessage {
+            body,
+            body_base64,
+            key,
+            tag,
+            order_key,
+            tenant,
+            priority,
+            headers,
+        });
         self
     }
 }

@@ -100,7 +100,7 @@ async fn perform(client: Client, command: &Value, signals: Signals) -> Result<Va
         "reschedule" => {
             let due: api::Reschedule = read(request);
             let api::Reschedule { keys, ids, tag, .. } = due.clone();
-            let selection = api::Cancel { keys, ids, tag, force: None };
+            let selection = api::Cancel { keys, ids, tag, ..Default::default() };
             json!(topic.reschedule(selection.into(), due.into()).await?)
         }
         "put_topic" => json!(topic.put(topic_settings()).await?),

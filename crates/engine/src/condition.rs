@@ -18,13 +18,14 @@ pub enum Condition {
 
 /// Settings that a [`Condition`] can name.
 pub trait Etag {
-    /// A fingerprint, in quotes. Counts and a pause are no part of it.
+    /// A fingerprint, in quotes. Counts, a pause and a move are no part of it.
     fn etag(&self) -> String;
 }
 
 impl Etag for TopicSettings {
     fn etag(&self) -> String {
-        fingerprint(&serde_json::to_vec(self).expect("settings have string keys"))
+        let declared = Self { transfer: None, ..*self };
+        fingerprint(&serde_json::to_vec(&declared).expect("settings have string keys"))
     }
 }
 

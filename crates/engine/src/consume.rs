@@ -78,7 +78,8 @@ impl Group<'_> {
         let (mut all, mut step) = (Settled::default(), receipts);
         loop {
             let rest = step.split_off(per_step.min(step.len()));
-            let Settled { done, stale } = store.settle(topic, group, step, how).await?;
+            let Settled { done, stale } =
+                store.settle_by(topic, group, step, how, self.topic.by()).await?;
             engine.telemetry().settled(topic, group, how, done, engine.now());
             all.done += done;
             all.stale.extend(stale);

@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use crate::alarm::{Alarm, Timers};
 use crate::budget::Charge;
 use crate::capacity::Capacity;
+use crate::changes::MATCHING_AT_ONCE;
 use crate::memory::Memory;
 use crate::polls::Polls;
 use crate::reloadable::Reloadable;
@@ -125,6 +126,7 @@ impl Engine {
             polls: Polls::default(),
             telemetry: Telemetry::default(),
             backup_turn: Arc::default(),
+            matching_turns: Arc::new(Semaphore::new(MATCHING_AT_ONCE)),
             schedules_woken: Notify::new(),
             schedules_turn: Mutex::default(),
             upkeep: Alarm::default(),
@@ -181,6 +183,8 @@ pub(crate) struct Shared {
     pub memory: Memory,
     pub safety: SafetyWatch,
     pub backup_turn: Arc<Mutex<()>>,
+    /// Of changes by `where`.
+    pub matching_turns: Arc<Semaphore>,
     pub schedules_woken: Notify,
     /// Keeps this node's rounds of firing from racing each other for the same schedules.
     pub schedules_turn: Mutex<()>,

@@ -1,10 +1,9 @@
-//! Managing groups and their dead letters.
+//! Managing groups.
 
 use std::sync::OnceLock;
 
 use laterq_core::{
-    Checkpoint, DeadAction, DeadFilter, DeadLetter, DeadSelection, Error, ErrorKind, Expected,
-    GroupInfo, GroupSettings, Millis, Page, PageRequest, Result, Steer,
+    Checkpoint, Error, ErrorKind, Expected, GroupInfo, GroupSettings, Millis, Result, Steer,
 };
 
 use crate::access::Role;
@@ -12,7 +11,7 @@ use crate::checkpoints::Changes;
 use crate::condition::{Condition, if_found, until_undisturbed};
 use crate::handles::Group;
 use crate::validate;
-use crate::webhook::new_secret;
+use crate::webhook::{keep_secrets, new_secret};
 
 impl Group<'_> {
     pub async fn info(&self) -> Result<GroupInfo> {
@@ -21,7 +20,8 @@ impl Group<'_> {
     }
 
     /// Creates the group or replaces its settings, with what `edit` makes of the present ones and
-    /// the defaults. A webhook with an empty secret keeps the stored one, or gets a new one.
+    /// the defaults. A webhook with an empty secret keeps the stored one, or gets a new one, and a
+    /// header with an empty value keeps the stored one.
     ///
     /// Also returns that new secret: the one time that it is shown.
     pub async fn edit(
@@ -42,19 +42,37 @@ impl Group<'_> {
             let mut settings = validate::group_settings(settings, stored, engine.limits())?;
             if let Some(webhook) = &mut settings.webhook {
                 engine.check_webhook_url(&webhook.url)?;
+                keep_secrets(webhook, stored.and_then(|it| it.webhook.as_ref()))?;
                 if webhook.secret.is_empty() {
-                    webhook.secret = match stored.and_then(|it| it.webhook.as_ref()) {
-                        Some(kept) => kept.secret.clone(),
-                        None => made.get_or_init(new_secret).clone()?,
-                    };
+                    webhook.secret = made.get_or_init(new_secret).clone()?;
                 }
             }
             Ok(settings)
         };
-        let info = self.change(change).await?;
+        let info = self.audit("edit_group").of(self.change(change)).await?;
         let is_used = |made: &String| info.settings.webhook.iter().any(|it| it.secret == *made);
         let made = made.into_inner().and_then(Result::ok).filter(is_used);
         Ok((info, made))
+    }
+
+    /// Gives the webhook a new secret. Returns it, and the time until which the old one signs too.
+    pub async fn rotate_secret(&self, overlap_ms: i64) -> Result<(String, Millis)> {
+        let (_, topic, group) = self.store(Role::Admin)?;
+        validate::secret_overlap(overlap_ms)?;
+        let (secret, until) = (new_secret()?, self.topic.engine.now().millis() + overlap_ms);
+        let rotate = |stored: Option<&GroupSettings>| {
+            let mut settings = stored.cloned().ok_or_else(|| Error::no_group(topic, group))?;
+            let webhook = settings.webhook.as_mut().ok_or_else(|| {
+                let detail =
+                    format!("group `{group}` has no webhook, and so no secret; PUT one first");
+                Error::new(ErrorKind::Conflict, detail)
+            })?;
+            let old = std::mem::replace(&mut webhook.secret, secret.clone());
+            webhook.old_secret = (overlap_ms > 0).then_some((old, until));
+            Ok(settings)
+        };
+        self.audit("rotate_secret").of(self.change(rotate)).await?;
+        Ok((secret, until))
     }
 
     /// Like [`edit`](Self::edit), for settings that the server works out from stored ones, which
@@ -64,6 +82,7 @@ impl Group<'_> {
         change: impl Fn(Option<&GroupSettings>) -> Result<GroupSettings>,
     ) -> Result<GroupInfo> {
         let (store, topic, group) = self.store(Role::Admin)?;
+        self.topic.require_not_moving().await?;
         until_undisturbed(|| async {
             let stored = self.settings().await?;
             let pause_reason = stored.as_ref().and_then(|it| it.pause_reason.clone());
@@ -75,25 +94,32 @@ impl Group<'_> {
 
     pub async fn delete(&self, condition: &Condition) -> Result<()> {
         let (store, topic, group) = self.store(Role::Admin)?;
-        if *condition == Condition::Always {
-            return store.delete_group(topic, group).await;
-        }
-        until_undisturbed(|| async {
+        let delete = until_undisturbed(|| async {
+            self.topic.require_not_moving().await?;
+            if *condition == Condition::Always {
+                return Ok(store.delete_group(topic, group).await);
+            }
             let stored = self.settings().await?;
             condition.check(stored.as_ref())?;
             Ok(store.delete_group_if(topic, group, &Expected::as_read(stored)).await)
-        })
-        .await
+        });
+        self.audit("delete_group").of(delete).await
     }
 
     pub async fn steer(&self, steer: Steer) -> Result<GroupInfo> {
         let (store, topic, group) = self.store(Role::Admin)?;
-        if let Steer::Seek(to) = steer {
-            validate::start("to", to)?;
-        } else {
-            self.set_pause_reason(None, |it| steer == Steer::Resume || !it.paused).await?;
-        }
-        store.steer_group(topic, group, steer).await
+        let action = match steer {
+            Steer::Pause => "pause",
+            Steer::Resume => "resume",
+            Steer::Seek(to) => validate::start("to", to).map(|()| "seek")?,
+        };
+        let steered = async {
+            if !matches!(steer, Steer::Seek(_)) {
+                self.set_pause_reason(None, |it| steer == Steer::Resume || !it.paused).await?;
+            }
+            store.steer_group(topic, group, steer).await
+        };
+        self.audit(action).of(steered).await
     }
 
     /// Pauses the group and keeps the `reason`, if `applies` holds for its present settings.
@@ -125,23 +151,6 @@ impl Group<'_> {
         .await
     }
 
-    pub async fn dead_letters(
-        &self,
-        filter: &DeadFilter,
-        page: PageRequest,
-    ) -> Result<Page<DeadLetter>> {
-        let (store, topic, group) = self.store(Role::Read)?;
-        let read = async |page| store.dead_letters(topic, group, filter, &page).await;
-        self.topic.engine.read_page(topic, page, read).await
-    }
-
-    /// Redrives or discards dead letters, and counts them.
-    pub async fn resolve_dead(&self, selection: DeadSelection, action: DeadAction) -> Result<u64> {
-        let (store, topic, group) = self.store(Role::Admin)?;
-        let selection = validate::dead_selection(selection, action, self.topic.engine.limits())?;
-        store.resolve_dead(topic, group, &selection, action).await
-    }
-
     async fn is_kept_ordered(&self) -> Result<bool> {
         let stored = if_found(self.topic.checkpoint(&self.order_checkpoint()).await)?;
         let until =
@@ -160,6 +169,7 @@ impl Group<'_> {
         applies: impl Fn(&GroupInfo) -> bool,
     ) -> Result<GroupInfo> {
         let (store, topic, group) = self.store(Role::Admin)?;
+        self.topic.require_not_moving().await?;
         until_undisturbed(|| async {
             let found = self.info().await?;
             if found.settings.pause_reason.as_deref() == reason || !applies(&found) {

@@ -1,6 +1,7 @@
 //! A topic or a group, as one caller may use it. Neither need exist.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use laterq_core::{Result, Store, check_name};
 
@@ -13,6 +14,10 @@ pub struct Topic<'a> {
     pub(crate) name: Cow<'a, str>,
     /// In the order of [`Role::ALL`].
     roles: [bool; Role::ALL.len()],
+    /// The name of the caller's token.
+    by: Option<Arc<str>>,
+    /// The server's own work leaves no audit line.
+    pub(crate) is_own: bool,
 }
 
 pub struct Group<'a> {
@@ -25,12 +30,12 @@ impl Engine {
         let name = name.into();
         check_name("topic", &name)?;
         let roles = Role::ALL.map(|role| caller.may(role, Scope::Topic(&name)));
-        Ok(Topic { engine: self.clone(), name, roles })
+        Ok(Topic { engine: self.clone(), name, roles, by: caller.name.clone(), is_own: false })
     }
 
     /// For the server's own work, which has every role.
     pub fn own_topic<'a>(&self, name: &'a str) -> Result<Topic<'a>> {
-        self.topic(Caller::UNLIMITED, name)
+        Ok(Topic { is_own: true, ..self.topic(Caller::UNLIMITED, name)? })
     }
 
     /// For the server's own work, which has every role.
@@ -56,6 +61,17 @@ impl<'a> Topic<'a> {
             true => Ok(()),
             false => Err(lacking(role, Scope::Topic(&self.name))),
         }
+    }
+
+    /// Who calls, for histories.
+    pub(crate) fn by(&self) -> Option<&str> {
+        self.by.as_deref()
+    }
+
+    /// For work that outlives its request.
+    pub(crate) fn detached(&self) -> Topic<'static> {
+        let (engine, name) = (self.engine.clone(), self.name.to_string().into());
+        Topic { engine, name, roles: self.roles, by: self.by.clone(), is_own: self.is_own }
     }
 
     /// An operation gets the store by naming the role that it needs.

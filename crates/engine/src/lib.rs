@@ -6,11 +6,14 @@
 
 mod access;
 mod alarm;
+mod audit;
 mod budget;
 mod capacity;
+mod changes;
 mod checkpoints;
 mod condition;
 mod consume;
+mod dead;
 mod engine;
 mod groups;
 mod handles;
@@ -23,18 +26,23 @@ mod ports;
 mod reloadable;
 mod safety;
 pub mod schedules;
+mod tally;
 pub mod telemetry;
+mod tenants;
 mod topics;
 mod turns;
 mod validate;
+mod walk;
 mod webhook;
 
 pub use access::{Caller, Role, Scope, Token, Tokens};
 pub use budget::{Budget, Charge, ConnectionCharge, FREE_BYTES, Priority};
 pub use capacity::Capacity;
+pub use changes::{Action, Target};
 pub use checkpoints::Changes;
 pub use condition::{Condition, Etag, if_found};
 pub use consume::Polled;
+pub use dead::DeadSummary;
 pub use engine::{Engine, Settings, SettingsChange};
 pub use handles::{Group, Topic};
 pub use memory::{CONNECTION_BYTES, TLS_BYTES, charged, no_room_for_reply, no_room_for_request};

@@ -95,8 +95,16 @@ impl Memory {
                 (REPORTED_MESSAGES, keys.iter().map(String::len).max().unwrap_or(0))
             }
         };
-        let entry_bytes = size_of::<laterq_core::Change>() + key_bytes + limits.tag_bytes;
-        self.wait_for(entries.min(REPORTED_MESSAGES) * entry_bytes).await
+        self.wait_for(entries.min(REPORTED_MESSAGES) * change_bytes(key_bytes, limits)).await
+    }
+
+    pub async fn for_full_report(&self, limits: &Limits) -> Result<Option<Charge>> {
+        self.wait_for(REPORTED_MESSAGES * change_bytes(limits.key_bytes, limits)).await
+    }
+
+    /// It may grow for as long as there is room.
+    pub async fn for_tally(&self, bytes: usize) -> Result<Charge> {
+        self.whole.wait_for(bytes, Priority::Ordinary).await.ok_or_else(no_room_for_reply)
     }
 
     /// For bytes that a request does not hold, but has the store write.
@@ -133,7 +141,7 @@ impl Memory {
 
     /// Narrows a page as [`for_receive`](Self::for_receive) does a receive.
     pub async fn for_page(&self, page: PageRequest) -> Result<(PageRequest, Charge)> {
-        let room = (self.replies.spare() / 4).clamp(MODEST_BYTES, REPLY_BYTES);
+        let room = (self.replies.spare() / 4).clamp(MODEST_BYTES, REPLY_BYTES).min(page.room);
         Ok((PageRequest { room, ..page }, self.for_reading(room).await?))
     }
 
@@ -176,6 +184,10 @@ pub fn charged(bytes: impl AsRef<[u8]> + Send + 'static, charge: Charge) -> Byte
         }
     }
     Bytes::from_owner(Charged { bytes, _charge: charge })
+}
+
+fn change_bytes(key_bytes: usize, limits: &Limits) -> usize {
+    size_of::<laterq_core::Change>() + key_bytes + limits.tag_bytes
 }
 
 /// With a third more, for Base64.

@@ -1,13 +1,10 @@
-//! What a producer does: publish, find, cancel and reschedule.
+//! What a producer does: publish and find.
 
-use laterq_core::{
-    ChangeReport, Error, ErrorKind, Listed, MessageFilter, Page, PageRequest, Published, Result,
-    Selection, Traced,
-};
+use laterq_core::{Error, Listed, MessageFilter, Page, PageRequest, Published, Result, Traced};
 
 use crate::access::Role;
 use crate::handles::Topic;
-use crate::validate::{self, CheckedMessage, Draft, When};
+use crate::validate::{self, CheckedMessage, Draft};
 
 impl Topic<'_> {
     pub async fn publish_one(&self, message: Draft) -> Result<Published> {
@@ -29,7 +26,8 @@ impl Topic<'_> {
     pub async fn publish_checked(&self, messages: Vec<CheckedMessage>) -> Result<Vec<Published>> {
         let (store, engine) = (self.store(Role::Publish)?, &self.engine);
         // This reuses the vector.
-        let messages: Vec<_> = messages.into_iter().map(CheckedMessage::into_inner).collect();
+        let mut messages: Vec<_> = messages.into_iter().map(CheckedMessage::into_inner).collect();
+        messages.iter_mut().for_each(|it| it.content.publisher = self.by().map(str::to_owned));
         let _charge = engine.admit(&messages)?;
         let published = store.publish(&self.name, messages, engine.auto_create()).await?;
         let stored = published.iter().filter(|it| it.is_new()).count();
@@ -51,36 +49,5 @@ impl Topic<'_> {
         validate::message_filter(filter)?;
         let read = async |page| store.messages(&self.name, filter, &page).await;
         self.engine.read_page(&self.name, page, read).await
-    }
-
-    /// `force` also removes messages that are already due.
-    pub async fn cancel(&self, selection: Selection, force: bool) -> Result<ChangeReport> {
-        let store = self.store(if force { Role::Admin } else { Role::Publish })?;
-        let engine = &self.engine;
-        let selection = validate::selection(selection, engine.limits())?;
-        let _charge = engine.0.memory.for_report(&selection, engine.limits()).await?;
-        let report =
-            self.excuse_missing_topic(store.cancel(&self.name, &selection, force).await)?;
-        engine.telemetry().cancelled(&self.name, report.changed, engine.now());
-        Ok(report)
-    }
-
-    pub async fn reschedule(&self, selection: Selection, when: &When) -> Result<ChangeReport> {
-        let (store, engine) = (self.store(Role::Publish)?, &self.engine);
-        let selection = validate::selection(selection, engine.limits())?;
-        let due_at = when.new_due_time(engine.limits(), engine.now())?;
-        engine.0.safety.admit_new_messages()?;
-        let _charge = engine.0.memory.for_report(&selection, engine.limits()).await?;
-        self.excuse_missing_topic(store.reschedule(&self.name, &selection, due_at).await)
-    }
-
-    /// Where topics appear on first use, one that has not appeared yet simply has no match.
-    fn excuse_missing_topic(&self, report: Result<ChangeReport>) -> Result<ChangeReport> {
-        match report {
-            Err(error) if error.kind == ErrorKind::NotFound && self.engine.auto_create() => {
-                Ok(ChangeReport::default())
-            }
-            report => report,
-        }
     }
 }

@@ -51,7 +51,7 @@ impl Engine {
     pub async fn move_clock(&self, caller: &Caller, change: ClockMove) -> Result<Now> {
         caller.require(Role::Admin, Scope::AllTopics)?;
         validate::clock_move(change, self.now())?;
-        let now = self.0.store.move_clock(change).await?;
+        let now = caller.audit("move_clock").of(self.0.store.move_clock(change)).await?;
         // Otherwise a second move could overtake the ticks of this one.
         if let Err(error) = self.fire_due_schedules().await {
             tracing::warn!(%error, "schedules did not fire after the clock moved");
@@ -65,7 +65,7 @@ impl Engine {
         let turn = self.0.backup_turn.clone().try_lock_owned().map_err(|_| {
             Error::new(ErrorKind::Overloaded, "another backup is running; try again once it ends")
         })?;
-        Ok(Backup { files: self.0.store.backup().await?, turn })
+        Ok(Backup { files: caller.audit("backup").of(self.0.store.backup()).await?, turn })
     }
 
     pub(crate) async fn health(&self) -> Result<Health> {

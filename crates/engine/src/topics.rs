@@ -28,12 +28,14 @@ impl Topic<'_> {
         edit: impl Fn(Option<TopicSettings>, TopicSettings) -> Result<TopicSettings>,
     ) -> Result<TopicInfo> {
         let store = self.store(Role::Admin)?;
-        until_undisturbed(|| async {
+        let write = until_undisturbed(|| async {
             let stored = self.settings(condition).await?;
+            self.refuse_if_moving(stored)?;
             let new = validate::topic_settings(edit(stored, store.topic_defaults())?)?;
+            let new = TopicSettings { transfer: stored.and_then(|it| it.transfer), ..new };
             Ok(store.put_topic_if(&self.name, &Expected::as_read(stored), new).await)
-        })
-        .await
+        });
+        self.audit("edit_topic").of(write).await
     }
 
     /// Creates the topic with the default settings. `Stale` if it exists.
@@ -43,14 +45,14 @@ impl Topic<'_> {
 
     pub async fn delete(&self, condition: &Condition) -> Result<()> {
         let store = self.store(Role::Admin)?;
-        if *condition == Condition::Always {
-            return store.delete_topic(&self.name).await;
-        }
-        until_undisturbed(|| async {
-            let expected = Expected::as_read(self.settings(condition).await?);
+        let delete = until_undisturbed(|| async {
+            let expected = match condition {
+                Condition::Always => Expected::Anything,
+                _ => Expected::as_read(self.settings(condition).await?),
+            };
             Ok(store.delete_topic_if(&self.name, &expected).await)
-        })
-        .await
+        });
+        self.audit("delete_topic").of(delete).await
     }
 
     /// Counts what falls due in each step of the span, from the present minute on.
@@ -58,6 +60,19 @@ impl Topic<'_> {
         let store = self.store(Role::Read)?;
         let buckets = validate::buckets(span_ms, step_ms, self.engine.now())?;
         Ok((buckets, self.engine.read_one(&self.name, store.forecast(&self.name, buckets)).await?))
+    }
+
+    /// Comes before the changes that a store still takes during a move, and that the move would lose.
+    pub(crate) async fn require_not_moving(&self) -> Result<()> {
+        let stored = if_found(self.engine.0.store.topic(&self.name).await)?;
+        self.refuse_if_moving(stored.map(|info| info.settings))
+    }
+
+    fn refuse_if_moving(&self, stored: Option<TopicSettings>) -> Result<()> {
+        match stored.is_some_and(|it| it.is_moving()) {
+            true => Err(Error::moving(&self.name)),
+            false => Ok(()),
+        }
     }
 
     async fn settings(&self, meeting: &Condition) -> Result<Option<TopicSettings>> {

@@ -1,10 +1,10 @@
-//! Which addresses a webhook may call, and its secret.
+//! Which addresses a webhook may call, and its secrets.
 
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use data_encoding::{BASE64, BASE64_NOPAD};
-use laterq_core::{Error, Result, excerpt};
+use laterq_core::{Error, Result, Webhook, excerpt};
 use url::{Host, Url};
 
 const SECRET_PREFIX: &str = "whsec_";
@@ -81,6 +81,35 @@ pub(crate) fn check_new_secret(secret: &str) -> Result<()> {
         bytes if NEW_KEY_BYTES.contains(&bytes) => Ok(()),
         bytes => Err(bad_secret(&format!("holds a key of length {bytes}"))),
     }
+}
+
+/// Fills in what a reader of the settings could not see, and so has left empty.
+pub(crate) fn keep_secrets(new: &mut Webhook, stored: Option<&Webhook>) -> Result<()> {
+    let kept = stored.filter(|it| new.secret.is_empty() || new.secret == it.secret);
+    new.old_secret = kept.and_then(|it| it.old_secret.clone());
+    if let Some(kept) = kept {
+        new.secret.clone_from(&kept.secret);
+    }
+    let site = |url: &str| {
+        Url::parse(url)
+            .ok()
+            .map(|it| (it.scheme() == "https", it.host().map(|host| host.to_owned())))
+    };
+    // One host's key must not be sent to another by an oversight, or in the clear.
+    let is_same_site = stored.is_some_and(|it| site(&it.url) == site(&new.url));
+    for (name, value) in new.headers.iter_mut().filter(|(_, value)| value.is_empty()) {
+        let mut known = stored.iter().flat_map(|it| &it.headers);
+        let cause = match known.find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+            Some((_, known)) if is_same_site => {
+                value.clone_from(known);
+                continue;
+            }
+            Some(_) => "was given for another host or scheme; give its value again, or remove it",
+            None => "is empty; give it a value",
+        };
+        return Err(Error::invalid(format!("webhook.headers: {} {cause}", excerpt(name))));
+    }
+    Ok(())
 }
 
 fn bad_secret(cause: &str) -> Error {

@@ -2,6 +2,8 @@
 
 mod token;
 
+use std::sync::Arc;
+
 use laterq_core::{Error, ErrorKind, Result, excerpt};
 use subtle::ConstantTimeEq;
 
@@ -13,13 +15,17 @@ pub use token::{Role, Scope, Token};
 pub struct Tokens(Vec<(Secret, Caller)>);
 
 impl Tokens {
-    /// Tokens with the same secret add up.
+    /// Tokens with the same secret add up, under the first name that they have.
     pub fn new(tokens: impl IntoIterator<Item = Token>) -> Self {
         let mut callers = Vec::<(Secret, Caller)>::new();
-        for Token { secret, grant } in tokens {
+        for Token { secret, grant, name } in tokens {
+            let name = name.map(Arc::from);
             match callers.iter_mut().find(|(known, _)| *known == secret) {
-                Some((_, Caller(grants))) => grants.get_or_insert_default().push(grant),
-                None => callers.push((secret, Caller(Some(vec![grant])))),
+                Some((_, caller)) => {
+                    caller.grants.get_or_insert_default().push(grant);
+                    caller.name = caller.name.take().or(name);
+                }
+                None => callers.push((secret, Caller { grants: Some(vec![grant]), name })),
             }
         }
         Self(callers)
@@ -38,18 +44,23 @@ impl Tokens {
     }
 }
 
-/// What the sender of a request may do.
+/// Who sent a request, and what they may do.
 #[derive(Debug)]
-pub struct Caller(Option<Vec<Grant>>);
+pub struct Caller {
+    grants: Option<Vec<Grant>>,
+    pub(crate) name: Option<Arc<str>>,
+}
 
 impl Caller {
     /// The caller of a server without tokens.
-    pub const UNLIMITED: &Self = &Self(None);
+    pub const UNLIMITED: &Self = &Self { grants: None, name: None };
     /// One who has shown no valid token.
-    pub const STRANGER: &Self = &Self(Some(Vec::new()));
+    pub const STRANGER: &Self = &Self { grants: Some(Vec::new()), name: None };
 
     pub fn may(&self, role: Role, scope: Scope<'_>) -> bool {
-        self.0.as_ref().is_none_or(|grants| grants.iter().any(|grant| grant.allows(role, scope)))
+        self.grants
+            .as_ref()
+            .is_none_or(|grants| grants.iter().any(|grant| grant.allows(role, scope)))
     }
 
     pub fn require(&self, role: Role, scope: Scope<'_>) -> Result<()> {

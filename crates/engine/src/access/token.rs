@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug, Formatter};
 
-use laterq_core::{Error, Result, check_name};
+use laterq_core::{Error, MAX_AUTHOR_BYTES, Result, check_name};
 use sha2::{Digest as _, Sha256};
 
 /// The topics on which an operation needs a role.
@@ -50,6 +50,7 @@ impl Role {
 pub struct Token {
     pub(super) secret: Secret,
     pub(super) grant: Grant,
+    pub(super) name: Option<String>,
 }
 
 impl Token {
@@ -75,7 +76,19 @@ impl Token {
         } else {
             let grant = Grant { roles: roles.to_vec(), patterns };
             let secret = Secret { digest: digest(secret.as_bytes()), text: secret.to_owned() };
-            return Ok(Self { secret, grant });
+            return Ok(Self { secret, grant, name: None });
+        };
+        Err(Error::invalid(refusal))
+    }
+
+    /// Histories and audit lines show this name. It has no colon, as the server's own names do.
+    pub fn named(self, name: &str) -> Result<Self> {
+        let refusal = if name.len() > MAX_AUTHOR_BYTES || check_name("name", name).is_err() {
+            format!("name: must be 1 to {MAX_AUTHOR_BYTES} of A-Z a-z 0-9 . _ -")
+        } else if name == self.secret.text {
+            "name: is the token itself, which every reader would see; choose another".to_owned()
+        } else {
+            return Ok(Self { name: Some(name.to_owned()), ..self });
         };
         Err(Error::invalid(refusal))
     }

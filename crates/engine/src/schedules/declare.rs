@@ -24,7 +24,8 @@ impl Topic<'_> {
     ) -> Result<Schedule> {
         self.schedule_store(Role::Admin, name)?;
         self.engine.0.safety.admit_new_messages()?;
-        until_undisturbed(|| async {
+        let edit = until_undisturbed(|| async {
+            self.require_not_moving().await?;
             let stored = self.find_schedule(name, condition).await?;
             let definition = define(stored.clone().map(|it| self.describe(it)).transpose()?)?;
             let now = self.engine.now().millis();
@@ -46,8 +47,8 @@ impl Topic<'_> {
                 true => Ok(state.describe(topic.into(), name.into(), self.engine.now().millis())),
                 false => Err(Error::stale()),
             })
-        })
-        .await
+        });
+        self.audit("edit_schedule").on_schedule(name).of(edit).await
     }
 
     pub async fn schedule(&self, name: &str) -> Result<Schedule> {
@@ -68,14 +69,15 @@ impl Topic<'_> {
 
     pub async fn delete_schedule(&self, name: &str, condition: &Condition) -> Result<()> {
         let store = self.schedule_store(Role::Admin, name)?;
-        if *condition == Condition::Always {
-            return store.delete_schedule(&self.name, name).await;
-        }
-        until_undisturbed(|| async {
+        let delete = until_undisturbed(|| async {
+            self.require_not_moving().await?;
+            if *condition == Condition::Always {
+                return Ok(store.delete_schedule(&self.name, name).await);
+            }
             let revision = self.find_schedule(name, condition).await?.map(|it| it.revision);
             Ok(store.delete_schedule_if(&self.name, name, &Expected::as_read(revision)).await)
-        })
-        .await
+        });
+        self.audit("delete_schedule").on_schedule(name).of(delete).await
     }
 
     fn schedule_store(&self, role: Role, name: &str) -> Result<&dyn Store> {

@@ -15,6 +15,7 @@ pub struct Definition {
     /// The most messages to publish. A tick without a message does not count.
     pub count: Option<u64>,
     pub missed: Missed,
+    pub overlap: Overlap,
 }
 
 /// Stored as JSON, so its names are part of the format.
@@ -54,6 +55,15 @@ pub enum Missed {
     Skip,
 }
 
+/// What becomes of a tick while a group has not finished the one before. Its names are stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Overlap {
+    #[default]
+    Allow,
+    Skip,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Schedule {
     pub topic: String,
@@ -68,6 +78,7 @@ pub struct Schedule {
 impl Definition {
     /// It starts at once and has no end.
     pub fn new(rule: Rule, message: Content) -> Self {
-        Self { rule, message, start_at: None, end_at: None, count: None, missed: Missed::default() }
+        let (missed, overlap) = Default::default();
+        Self { rule, message, start_at: None, end_at: None, count: None, missed, overlap }
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::condition::{Etag, fingerprint};
 use crate::schedules::state::{Progress, State};
-use crate::schedules::{Definition, Missed, Rule};
+use crate::schedules::{Definition, Missed, Overlap, Rule};
 
 const VERSION: u8 = 1;
 
@@ -40,16 +40,20 @@ pub(crate) fn to_stored(
 }
 
 fn encode(definition: &Definition, progress: &Progress) -> Bytes {
-    let Definition { rule, message, start_at, end_at, count, missed } = definition.clone();
-    let Content { key, tag, headers, body, envelope, .. } = message;
+    let Definition { rule, message, start_at, end_at, count, missed, overlap } = definition.clone();
+    let Content { key, tag, order_key, tenant, priority, headers, body, envelope, .. } = message;
     let head = Head {
         rule,
         start_at,
         end_at,
         count,
         missed,
+        overlap,
         key,
         tag,
+        order_key,
+        tenant,
+        priority,
         headers,
         body_kind: body.kind,
         envelope: envelope.into(),
@@ -76,12 +80,25 @@ struct Head {
     end_at: Option<Millis>,
     count: Option<u64>,
     missed: Missed,
+    #[serde(default, skip_serializing_if = "is_default")]
+    overlap: Overlap,
     key: Option<String>,
     tag: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    order_key: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    tenant: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    priority: u8,
     headers: Vec<(String, String)>,
     body_kind: BodyKind,
     envelope: Vec<u8>,
     progress: Progress,
+}
+
+/// What is left out keeps the bytes, and so the `ETag`, of a schedule that does not use it.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 fn parse(bytes: &Bytes) -> Option<State> {
@@ -91,10 +108,12 @@ fn parse(bytes: &Bytes) -> Option<State> {
         return None;
     }
     let body = Body { kind: head.body_kind, bytes: bytes.slice_ref(bytes.get(json.len() + 2..)?) };
-    let Head { rule, start_at, end_at, count, missed, key, tag, headers, .. } = head;
+    let Head { key, tag, order_key, tenant, priority, headers, .. } = head;
+    let (envelope, publisher) = (head.envelope.into(), None);
     let message =
-        Content { key, tag, headers, body, envelope: head.envelope.into(), ..Content::default() };
-    let definition = Definition { rule, message, start_at, end_at, count, missed };
+        Content { key, tag, order_key, tenant, priority, publisher, headers, body, envelope };
+    let Head { rule, start_at, end_at, count, missed, overlap, .. } = head;
+    let definition = Definition { rule, message, start_at, end_at, count, missed, overlap };
     let mut state = State::resume(definition, head.progress).ok()?;
     state.follow_zone_rules();
     Some(state)

@@ -17,4 +17,4 @@ mod ticks;
 mod zone_rules;
 
 pub use cron::from_activemq;
-pub use definition::{Definition, Dialect, Missed, Rule, Schedule};
+pub use definition::{Definition, Dialect, Missed, Overlap, Rule, Schedule};

@@ -155,6 +155,7 @@ fn time(text: &str) -> Millis {
 fn minutely(missed: Missed) -> Definition {
     Definition {
         missed,
+        overlap: Default::default(),
         ..Definition::new(Rule::Every { interval_ms: MINUTE_MS }, Content::default())
     }
 }

@@ -3,12 +3,12 @@
 use std::ops::Deref;
 
 use laterq_core::{
-    Content, Error, IF_EXISTS_NEEDS_KEY, IfExists, Limits, NewMessage, Now, Result, excerpt,
-    parse_duration,
+    Content, Error, IF_EXISTS_NEEDS_KEY, IfExists, Limits, MAX_PRIORITY, NewMessage, Now, Result,
+    excerpt, parse_duration,
 };
 
 use super::due::{Due, When};
-use super::field::{duration, entries, label, too_large};
+use super::field::{duration, entries, label, number, too_large};
 
 /// A message as its producer gives it, in any protocol. Durations are text, such as `30m`.
 #[derive(Debug, Clone, Default)]
@@ -19,6 +19,7 @@ pub struct Draft {
     pub spread: Option<String>,
     pub expires_after: Option<String>,
     pub if_exists: IfExists,
+    pub max_wait: Option<String>,
     pub dedup_id: Option<String>,
 }
 
@@ -37,19 +38,25 @@ impl Draft {
         if self.if_exists != IfExists::Add && self.content.key.is_none() {
             return Err(Error::invalid(IF_EXISTS_NEEDS_KEY));
         }
+        if self.max_wait.is_some() && self.if_exists != IfExists::Replace {
+            return Err(Error::invalid(
+                "max_wait: bounds a chain of replacements; add \"if_exists\": \"replace\"",
+            ));
+        }
         // Clients and `import` make ids of their own, whatever a server allows of keys.
         label("dedup_id", self.dedup_id.as_deref(), limits.key_bytes.max(64))?;
-        let expiry = |text: String| {
-            duration("expires_after", parse_duration("expires_after", &text)?, 1..=limits.delay_ms)
+        let span = |field, text: Option<String>| {
+            text.map(|text| duration(field, parse_duration(field, &text)?, 1..=limits.delay_ms))
+                .transpose()
         };
         Ok(CheckedMessage(NewMessage {
             content: self.content,
             created_at: due.counted_from,
             due_at: due.at,
-            expires_after_ms: self.expires_after.map(expiry).transpose()?,
+            expires_after_ms: span("expires_after", self.expires_after)?,
             if_exists: self.if_exists,
             dedup_id: self.dedup_id,
-            max_wait_ms: None,
+            max_wait_ms: span("max_wait", self.max_wait)?,
         }))
     }
 }
@@ -86,7 +93,7 @@ pub(crate) fn messages(
 }
 
 pub(crate) fn content(content: &Content, limits: &Limits) -> Result<()> {
-    let Content { key, tag, headers, body, .. } = content;
+    let Content { key, tag, order_key, tenant, priority, headers, body, .. } = content;
     if body.bytes.len() > limits.body_bytes {
         return Err(too_large(format!(
             "body: is {} bytes, and the limit is {}; keep it elsewhere and send a reference",
@@ -96,6 +103,9 @@ pub(crate) fn content(content: &Content, limits: &Limits) -> Result<()> {
     }
     label("key", key.as_deref(), limits.key_bytes)?;
     label("tag", tag.as_deref(), limits.tag_bytes)?;
+    label("order_key", order_key.as_deref(), limits.key_bytes)?;
+    label("tenant", tenant.as_deref(), limits.tag_bytes)?;
+    number("priority", *priority, 0..=MAX_PRIORITY)?;
     check_headers(headers, limits)
 }
 

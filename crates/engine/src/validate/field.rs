@@ -20,7 +20,7 @@ pub(super) fn too_large(detail: String) -> Error {
     Error::new(ErrorKind::TooLarge, detail)
 }
 
-/// A key, a tag or a `dedup_id`.
+/// A key, a tag, a tenant or a `dedup_id`.
 pub(super) fn label(field: &str, text: Option<&str>, max_bytes: usize) -> Result<()> {
     match text.map(str::len) {
         Some(0) => Err(Error::invalid(format!("{field}: is empty; give a value, or leave it out"))),

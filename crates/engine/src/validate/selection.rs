@@ -2,8 +2,12 @@
 
 use std::collections::HashSet;
 
-use laterq_core::{DeadAction, DeadSelection, Limits, Result, SelectBy, Selection};
+use laterq_core::{
+    DeadAction, DeadSelection, Error, Limits, MessageFilter, Result, SelectBy, Selection,
+    format_duration,
+};
 
+use super::due::check_is_set;
 use super::field::{duration, entries, label};
 
 pub(crate) fn selection(Selection { by, tag }: Selection, limits: &Limits) -> Result<Selection> {
@@ -18,6 +22,38 @@ pub(crate) fn selection(Selection { by, tag }: Selection, limits: &Limits) -> Re
         SelectBy::Ids(ids) => SelectBy::Ids(distinct("ids", ids, limits)?),
     };
     Ok(Selection { by, tag })
+}
+
+/// A `where`. Nothing that a program leaves unset by mistake may come to mean every message.
+pub(crate) fn conditions(filter: MessageFilter, limits: &Limits) -> Result<MessageFilter> {
+    let MessageFilter { key_prefix, tag, tenant, from, until, .. } = filter;
+    let filter = MessageFilter { key_prefix, tag, tenant, from, until, ..MessageFilter::default() };
+    if filter == MessageFilter::default() {
+        return Err(Error::invalid(
+            "where: is empty; give one or more of `key_prefix`, `tag`, `tenant`, `from` and `until`",
+        ));
+    }
+    label("where.key_prefix", filter.key_prefix.as_deref(), limits.key_bytes)?;
+    label("where.tag", filter.tag.as_deref(), limits.tag_bytes)?;
+    label("where.tenant", filter.tenant.as_deref(), limits.tag_bytes)?;
+    for (field, time) in [("where.from", from), ("where.until", until)] {
+        time.map_or(Ok(()), |at| check_is_set(field, at, "leave it out"))?;
+    }
+    if from.zip(until).is_some_and(|(from, until)| until <= from) {
+        return Err(Error::invalid("where.until: is not after `from`; give a later time"));
+    }
+    Ok(filter)
+}
+
+pub(crate) fn shift(by_ms: i64, limits: &Limits) -> Result<()> {
+    if (-limits.delay_ms..=limits.delay_ms).contains(&by_ms) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "shift: {} is too long; give at most {} either way",
+        format_duration(by_ms),
+        format_duration(limits.delay_ms)
+    )))
 }
 
 pub(crate) fn dead_selection(

@@ -1,14 +1,18 @@
 //! The settings of topics and groups.
 
 use laterq_core::{
-    CENTURY_MS, Error, GroupSettings, Limits, MINUTE_MS, Result, Start, TopicSettings,
+    CENTURY_MS, DAY_MS, Error, GroupSettings, Limits, MAX_LEASES_PER_GROUP, MINUTE_MS, Result,
+    Start, TopicSettings,
 };
 
 use super::consume::lease;
 use super::due::check_is_set;
 use super::field::{duration, entries, label, number};
 use super::selection::distinct;
+use super::webhook_headers;
 use crate::webhook::check_new_secret;
+
+const YEAR_MS: i64 = 365 * DAY_MS;
 
 /// Where a group starts, or seeks to.
 pub(crate) fn start(field: &str, start: Start) -> Result<()> {
@@ -41,7 +45,13 @@ pub(crate) fn group_settings(
         backoff(&settings.backoff_ms, limits)?;
     }
     number("jitter", settings.jitter, 0.0..=1.0)?;
-    settings.rate.map(|rate| number("rate", rate, 1e-6..=1e9)).transpose()?;
+    for (field, rate) in [("rate", settings.rate), ("tenant_rate", settings.tenant_rate)] {
+        rate.map(|rate| number(field, rate, 1e-6..=1e9)).transpose()?;
+    }
+    if let Some(most) = settings.tenant_concurrency {
+        number("tenant_concurrency", most as usize, 1..=MAX_LEASES_PER_GROUP)?;
+    }
+    settings.timeout_ms.map(|ms| duration("timeout", ms, 1..=YEAR_MS)).transpose()?;
     if let Some(webhook) = &settings.webhook {
         let stored = stored.and_then(|it| it.webhook.as_ref());
         if !webhook.secret.is_empty() && stored.is_none_or(|it| it.secret != webhook.secret) {
@@ -49,8 +59,13 @@ pub(crate) fn group_settings(
         }
         duration("webhook.timeout", webhook.timeout_ms, 1..=5 * MINUTE_MS)?;
         number("webhook.concurrency", webhook.concurrency, 1..=1000)?;
+        webhook_headers::check(&webhook.headers)?;
     }
     Ok(settings)
+}
+
+pub(crate) fn secret_overlap(overlap_ms: i64) -> Result<()> {
+    duration("overlap", overlap_ms, 0..=YEAR_MS).map(drop)
 }
 
 fn tags(list: Vec<String>, limits: &Limits) -> Result<Vec<String>> {

@@ -75,7 +75,7 @@ impl RescheduleArgs {
 
 impl From<SelectionArgs> for Selection {
     fn from(SelectionArgs { keys, ids, tag }: SelectionArgs) -> Self {
-        Cancel { keys, ids, tag, force: None }.into()
+        Cancel { keys, ids, tag, ..Default::default() }.into()
     }
 }
 

@@ -92,6 +92,7 @@ impl SettingsArgs {
             ordered: Some(self.ordered || (current.ordered == Some(true) && !self.no_ordered)),
             rate: self.rate.or(current.rate).filter(|_| !self.no_rate),
             webhook: self.webhook.over(current.webhook).filter(|_| !self.no_webhook),
+            ..current
         }
     }
 }
@@ -107,6 +108,7 @@ impl WebhookArgs {
             secret: self.webhook_secret,
             timeout: self.webhook_timeout.or(current.timeout),
             concurrency: self.webhook_concurrency.or(current.concurrency),
+            headers: current.headers,
         })
     }
 }

@@ -111,6 +111,7 @@ impl SettingsArgs {
             end_at: self.end_at.or(current.end_at),
             count: self.count.or(current.count),
             missed: self.missed.or(current.missed),
+            overlap: current.overlap,
         }
     }
 }
@@ -124,7 +125,9 @@ fn message_over(named: Publish, current: ScheduleMessage) -> ScheduleMessage {
     headers.retain(|(name, _)| named.headers.iter().all(|(named, _)| named != name));
     headers.extend(named.headers);
     let (key, tag) = (named.key.or(current.key), named.tag.or(current.tag));
-    ScheduleMessage { body, body_base64, key, tag, headers }
+    let order_key = named.order_key.or(current.order_key);
+    let (tenant, priority) = (named.tenant.or(current.tenant), named.priority.or(current.priority));
+    ScheduleMessage { body, body_base64, key, tag, order_key, tenant, priority, headers }
 }
 
 impl Listed for Schedule {

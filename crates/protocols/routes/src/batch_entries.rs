@@ -52,6 +52,18 @@ impl Entries {
         name!(out, ",", "topic");
         text(out, topic);
         key_and_tag(out, content.key.as_deref(), content.tag.as_deref());
+        if let Some(order_key) = &content.order_key {
+            name!(out, ",", "order_key");
+            text(out, order_key);
+        }
+        if let Some(tenant) = &content.tenant {
+            name!(out, ",", "tenant");
+            text(out, tenant);
+        }
+        if content.priority > 0 {
+            name!(out, ",", "priority");
+            write(out, &content.priority);
+        }
         name!(out, ",", "headers");
         separated(out, *b"{}", &content.headers, |out, (name, value)| {
             text(out, name);
@@ -173,6 +185,9 @@ mod tests {
             let content = Content {
                 headers: key.iter().flat_map(pairs).collect(),
                 tag: key.as_ref().map(|key| key.repeat(2)),
+                order_key: key.as_ref().map(|key| key.repeat(3)),
+                tenant: key.as_ref().map(|key| key.repeat(4)),
+                priority: (at % 10) as u8,
                 key,
                 ..Content::default()
             };

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use laterq_api::Publish;
 use laterq_core::{
-    DEFAULT_PAGE, Error, ErrorKind, Limits, PageRequest, Result, excerpt, parse_duration,
+    DEFAULT_PAGE, Error, ErrorKind, Limits, Millis, PageRequest, Result, excerpt, parse_duration,
+    parse_time,
 };
 use laterq_engine::{Caller, Condition, Engine, Group, Topic};
 use serde::de::DeserializeOwned;
@@ -179,6 +180,18 @@ impl<'a> Call<'a> {
 
 pub(crate) fn duration(field: &str, text: Option<String>) -> Result<Option<i64>> {
     text.map(|text| parse_duration(field, &text)).transpose()
+}
+
+pub(crate) fn time(field: &str, text: Option<String>) -> Result<Option<Millis>> {
+    text.map(|text| parse_time(field, &text, None)).transpose()
+}
+
+pub(crate) fn time_in_url(field: &str, text: Option<String>) -> Result<Option<Millis>> {
+    let has_space = text.as_ref().is_some_and(|text| text.contains(' '));
+    time(field, text).map_err(|error| match has_space {
+        true => Error::invalid(format!("{error}; in a URL, write + as %2B")),
+        false => error,
+    })
 }
 
 pub(crate) fn page(limit: Option<usize>, cursor: Option<String>) -> PageRequest {

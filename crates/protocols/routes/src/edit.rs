@@ -11,7 +11,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::json;
 
 /// The fields whose own fields a patch can name. Any other is replaced whole, as a body must be.
-const OBJECTS: [&str; 3] = ["webhook", "message", "message.headers"];
+const OBJECTS: [&str; 4] = ["webhook", "webhook.headers", "message", "message.headers"];
 
 /// Reads the condition of a request that changes settings.
 pub fn condition(headers: &HeaderMap) -> Result<Condition> {
@@ -57,7 +57,12 @@ fn merge(path: &str, target: Option<&RawValue>, patch: Fields) -> Result<Box<Raw
     let mut fields: Fields = json::object(target.map_or("{}", RawValue::get), &[])?;
     for (name, value) in patch {
         let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
-        if value.get() == "null" && path.starts_with("message.") {
+        if path.starts_with("webhook.headers.") {
+            // HTTP does not tell names apart by case.
+            fields.retain(|known, _| *known == name || !known.eq_ignore_ascii_case(&name));
+        }
+        let is_entry = path.starts_with("message.") || path.starts_with("webhook.headers.");
+        if value.get() == "null" && is_entry {
             fields.shift_remove(&name);
         } else if OBJECTS.contains(&&*path) && value.get().starts_with('{') {
             let inner = fields.get(&name).map(Box::as_ref);

@@ -15,7 +15,8 @@ use serde_path_to_error::{Path, Track};
 const MAX_CAUSE_CHARS: usize = 400;
 
 /// Serde's names for the types of fields, and what they are in JSON.
-const RUST_TYPES: [(&str, &str); 6] = [
+const RUST_TYPES: [(&str, &str); 7] = [
+    ("expected u8", "expected a whole number from 0 to 9"),
     ("expected i64", "expected a whole number"),
     ("expected u32", "expected a count"),
     ("expected u64", "expected a count"),

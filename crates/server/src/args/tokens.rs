@@ -27,6 +27,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Secret<T> {
 #[serde(deny_unknown_fields)]
 pub(super) struct Entry {
     token: String,
+    name: Option<String>,
     roles: Vec<String>,
     topics: Vec<String>,
 }
@@ -47,7 +48,7 @@ pub(super) fn resolve(
         let entry = entry.with_context(|| {
             format!(
                 "tokens[{index}]: takes exactly `token` (text), `roles` and `topics` (lists of \
-                 text); other settings go above the first [[tokens]]"
+                 text), and a `name` if you like; other settings go above the first [[tokens]]"
             )
         })?;
         tokens.push(entry.resolve().map_err(|cause| anyhow!("tokens[{index}].{cause}"))?);
@@ -60,6 +61,10 @@ impl Entry {
         let roles: Option<Vec<_>> = self.roles.iter().map(|name| Role::named(name)).collect();
         let roles =
             roles.context("roles: one is not known; list publish, consume, read or admin")?;
-        Ok(Token::new(&self.token, &roles, &self.topics)?)
+        let token = Token::new(&self.token, &roles, &self.topics)?;
+        Ok(match self.name {
+            Some(name) => token.named(&name)?,
+            None => token,
+        })
     }
 }

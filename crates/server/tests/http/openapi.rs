@@ -21,6 +21,7 @@ const ROUTES: &str = "
     /v1/topics/{topic}/groups/{group} GET, PUT, PATCH, DELETE
     /v1/topics/{topic}/groups/{group}/ack POST
     /v1/topics/{topic}/groups/{group}/dead GET
+    /v1/topics/{topic}/groups/{group}/dead-summary GET
     /v1/topics/{topic}/groups/{group}/discard POST
     /v1/topics/{topic}/groups/{group}/extend POST
     /v1/topics/{topic}/groups/{group}/nack POST
@@ -28,8 +29,10 @@ const ROUTES: &str = "
     /v1/topics/{topic}/groups/{group}/receive POST
     /v1/topics/{topic}/groups/{group}/redrive POST
     /v1/topics/{topic}/groups/{group}/resume POST
+    /v1/topics/{topic}/groups/{group}/rotate-secret POST
     /v1/topics/{topic}/groups/{group}/seek POST
     /v1/topics/{topic}/groups/{group}/snooze POST
+    /v1/topics/{topic}/groups/{group}/tenants GET
     /v1/topics/{topic}/messages GET, POST
     /v1/topics/{topic}/messages/{id} GET
     /v1/topics/{topic}/reschedule POST

@@ -15,6 +15,7 @@ fn minutely(missed: Missed) -> Definition {
         end_at: None,
         count: None,
         missed,
+        overlap: Default::default(),
     }
 }
 

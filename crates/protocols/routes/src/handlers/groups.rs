@@ -1,7 +1,7 @@
 use laterq_api as api;
 use laterq_core::{
-    Error, GroupInfo, GroupSettings, Result, Start, Steer, Webhook, excerpt, parse_duration,
-    parse_time,
+    DAY_MS, DEFAULT_PAGE, Error, GroupInfo, GroupSettings, Result, Start, Steer, Webhook, excerpt,
+    parse_duration, parse_time,
 };
 use laterq_engine::{Etag, Group, webhook_key};
 
@@ -19,7 +19,7 @@ pub(super) const ROUTES: &[Route] = &[
         .reply::<api::Group>(200, "The group"),
     route!(PUT "/v1/topics/{topic}/groups/{group}", ADMIN, put_group)
         .summary("Create a group, or replace its settings")
-        .details("A pause stays, and so does a webhook's secret that is left out.")
+        .details("A pause stays, and so do a webhook's secret and headers that are left out.")
         .body::<api::GroupSettings>()
         .reply::<api::Group>(200, "The group"),
     route!(PATCH "/v1/topics/{topic}/groups/{group}", ADMIN, patch_group)
@@ -41,6 +41,15 @@ pub(super) const ROUTES: &[Route] = &[
     route!(POST "/v1/topics/{topic}/groups/{group}/resume", ADMIN, resume)
         .summary("Hand out messages again")
         .reply::<api::Group>(200, "The group"),
+    route!(POST "/v1/topics/{topic}/groups/{group}/rotate-secret", ADMIN, rotate_secret)
+        .summary("Give a webhook a new secret")
+        .details("During the overlap, requests carry a signature by each of the two secrets.")
+        .body::<api::RotateSecret>()
+        .reply::<api::RotatedSecret>(200, "The new secret"),
+    route!(GET "/v1/topics/{topic}/groups/{group}/tenants", READ, list_tenants)
+        .summary("List the tenants with the most waiting")
+        .query::<api::TenantQuery>()
+        .reply::<api::TenantList>(200, "The tenants"),
 ];
 
 async fn get_group(call: &Call<'_>) -> Result<Response> {
@@ -52,7 +61,8 @@ async fn get_group(call: &Call<'_>) -> Result<Response> {
 async fn put_group(call: &Call<'_>) -> Result<Response> {
     let group = call.group()?;
     let request: api::GroupSettings = call.settings(api::GroupSettings::READ_ONLY)?;
-    let edit = |_: Option<&GroupSettings>, defaults| settings(request.clone(), defaults);
+    let edit =
+        |present: Option<&GroupSettings>, defaults| settings(request.clone(), present, defaults);
     Ok(describe(&group, group.edit(&call.condition, edit).await?))
 }
 
@@ -60,8 +70,8 @@ async fn patch_group(call: &Call<'_>) -> Result<Response> {
     let group = call.group()?;
     let missing = || Error::no_group(group.topic().name(), group.name());
     let edit = |present: Option<&GroupSettings>, defaults| {
-        let present = present.cloned().map(api::GroupSettings::from);
-        settings(call.patched(present, api::GroupSettings::READ_ONLY, missing)?, defaults)
+        let shown = present.cloned().map(api::GroupSettings::from);
+        settings(call.patched(shown, api::GroupSettings::READ_ONLY, missing)?, present, defaults)
     };
     Ok(describe(&group, group.edit(&call.condition, edit).await?))
 }
@@ -87,6 +97,19 @@ async fn resume(call: &Call<'_>) -> Result<Response> {
     steer(call, Steer::Resume).await
 }
 
+async fn rotate_secret(call: &Call<'_>) -> Result<Response> {
+    let api::RotateSecret { overlap } = call.json()?;
+    let overlap_ms = duration("overlap", overlap)?.unwrap_or(DAY_MS);
+    let (secret, until) = call.group()?.rotate_secret(overlap_ms).await?;
+    Ok(reply::ok(&api::RotatedSecret::new(secret, api::Time::from_millis(until))))
+}
+
+async fn list_tenants(call: &Call<'_>) -> Result<Response> {
+    let api::TenantQuery { limit } = call.query()?;
+    let tenants = call.group()?.tenants(limit.unwrap_or(DEFAULT_PAGE)).await?;
+    Ok(reply::ok(&api::TenantList::from(tenants)))
+}
+
 async fn steer(call: &Call<'_>, steer: Steer) -> Result<Response> {
     let group = call.group()?;
     Ok(describe(&group, (group.steer(steer).await?, None)))
@@ -101,7 +124,12 @@ fn describe(group: &Group<'_>, (info, new_secret): (GroupInfo, Option<String>)) 
     reply::with_etag(&described, etag)
 }
 
-fn settings(request: api::GroupSettings, defaults: GroupSettings) -> Result<GroupSettings> {
+fn settings(
+    request: api::GroupSettings,
+    present: Option<&GroupSettings>,
+    defaults: GroupSettings,
+) -> Result<GroupSettings> {
+    let present = present.and_then(|it| it.webhook.as_ref());
     let backoff = |steps: Vec<String>| -> Result<_> {
         let steps = steps.iter().enumerate();
         steps.map(|(index, text)| parse_duration(&format!("backoff[{index}]"), text)).collect()
@@ -115,9 +143,11 @@ fn settings(request: api::GroupSettings, defaults: GroupSettings) -> Result<Grou
         jitter: request.jitter.unwrap_or(defaults.jitter),
         ordered: request.ordered.unwrap_or(defaults.ordered),
         rate: request.rate,
-        webhook: request.webhook.map(webhook).transpose()?,
+        tenant_concurrency: request.tenant_concurrency,
+        tenant_rate: request.tenant_rate,
+        timeout_ms: duration("timeout", request.timeout)?,
+        webhook: request.webhook.map(|request| webhook(request, present)).transpose()?,
         pause_reason: None,
-        ..GroupSettings::default()
     })
 }
 
@@ -135,15 +165,17 @@ fn start(field: &str, text: &str) -> Result<Start> {
     }
 }
 
-fn webhook(request: api::WebhookSettings) -> Result<Webhook> {
+fn webhook(request: api::WebhookSettings, present: Option<&Webhook>) -> Result<Webhook> {
     // To the engine an empty secret is one that was left out, so one that is given must hold a key.
     request.secret.as_deref().map(webhook_key).transpose()?;
+    let kept =
+        present.iter().flat_map(|it| &it.headers).map(|(name, _)| (name.clone(), String::new()));
     Ok(Webhook {
         url: request.url,
         secret: request.secret.unwrap_or_default(),
         timeout_ms: duration("webhook.timeout", request.timeout)?.unwrap_or(WEBHOOK_TIMEOUT_MS),
         concurrency: request.concurrency.unwrap_or(WEBHOOK_CONCURRENCY),
-        headers: Vec::new(),
+        headers: request.headers.unwrap_or_else(|| kept.collect()),
         old_secret: None,
     })
 }

@@ -1,7 +1,7 @@
 use laterq_api::{self as api, Time};
 use laterq_core::{Error, Result, format_duration, parse_duration, parse_time, parse_time_zone};
 use laterq_engine::Etag;
-use laterq_engine::schedules::{Definition, Dialect, Missed, Rule, Schedule};
+use laterq_engine::schedules::{Definition, Dialect, Missed, Overlap, Rule, Schedule};
 
 use crate::call::{Call, page};
 use crate::reply::{self, Response};
@@ -69,7 +69,8 @@ fn with_etag(schedule: Schedule) -> Response {
 }
 
 fn describe(schedule: Schedule) -> api::Schedule {
-    let Definition { rule, message, start_at, end_at, count, missed } = schedule.definition;
+    let Definition { rule, message, start_at, end_at, count, missed, overlap } =
+        schedule.definition;
     let message = api::ScheduleMessage::from(message);
     let missed = match missed {
         Missed::Once => api::Missed::Once,
@@ -91,6 +92,10 @@ fn describe(schedule: Schedule) -> api::Schedule {
     reply.start_at = start_at.map(Time::from_millis);
     reply.end_at = end_at.map(Time::from_millis);
     reply.count = count;
+    reply.overlap = match overlap {
+        Overlap::Allow => api::Overlap::Allow,
+        Overlap::Skip => api::Overlap::Skip,
+    };
     reply.fired = schedule.fired;
     reply.upcoming = schedule.upcoming.into_iter().map(Time::from_millis).collect();
     reply
@@ -135,6 +140,11 @@ fn definition(request: api::ScheduleSettings) -> Result<Definition> {
             Some(api::Missed::All) => Missed::All,
             Some(api::Missed::Skip) => Missed::Skip,
             Some(other) => return Err(other.refusal("missed")),
+        },
+        overlap: match request.overlap {
+            None | Some(api::Overlap::Allow) => Overlap::Allow,
+            Some(api::Overlap::Skip) => Overlap::Skip,
+            Some(other) => return Err(other.refusal("overlap")),
         },
     })
 }
