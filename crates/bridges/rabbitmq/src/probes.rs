@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::types::AMQPValue;
-use lapin::{BasicProperties, Confirmation, Connection};
+use lapin::{BasicProperties, Confirmation, Connection, Event};
 use laterq_core::excerpt;
 use laterq_relay::Outage;
 use tokio::time::timeout;
@@ -24,7 +25,7 @@ pub(crate) async fn probe(dialer: &Dialer, targets: &[String]) -> Result<bool, O
     let connection = dialer.connect("probe").await?;
     let probing = async {
         for target in targets {
-            if try_publish(&connection, target).await.is_err_and(|it| is_internal(&it)) {
+            if is_internal(&connection, target).await {
                 return Err(Outage(format!(
                     "target: the exchange {} is internal, so no client can publish to it; declare \
                      a fanout exchange, bind the internal one to it, and name that as the target",
@@ -57,8 +58,18 @@ async fn try_publish(connection: &Connection, exchange: &str) -> lapin::Result<(
     channel.tx_rollback().await
 }
 
-fn is_internal(error: &lapin::Error) -> bool {
-    error.to_string().contains("cannot publish to internal")
+async fn is_internal(connection: &Connection, exchange: &str) -> bool {
+    let mut events = connection.events_listener().boxed();
+    if try_publish(connection, exchange).await.is_ok() {
+        return false;
+    }
+    // If the broker closes the channel between two calls, only the connection hears why.
+    while let Some(event) = events.next().await {
+        if let Event::Error(error) = event {
+            return error.to_string().contains("cannot publish to internal");
+        }
+    }
+    false
 }
 
 async fn overwrites_stamp(connection: &Connection) -> lapin::Result<bool> {
