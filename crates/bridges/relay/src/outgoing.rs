@@ -28,16 +28,20 @@ impl Outgoing {
         headers.filter(|(name, _)| !header::is_own(name)).map(|(name, value)| (&**name, &**value))
     }
 
-    /// The id, key and tag, which every delivered message carries.
+    /// What every delivered message carries, so that it keeps its place if it is sent in again.
     pub fn own_headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let Message { id, content, .. } = &self.message;
+        let digit = usize::from(content.priority);
         [
-            (header::ID, Some(id)),
-            (header::KEY, content.key.as_ref()),
-            (header::TAG, content.tag.as_ref()),
+            (header::ID, Some(id.as_str())),
+            (header::KEY, content.key.as_deref()),
+            (header::TAG, content.tag.as_deref()),
+            (header::ORDER_KEY, content.order_key.as_deref()),
+            (header::TENANT, content.tenant.as_deref()),
+            (header::PRIORITY, "0123456789".get(digit..=digit).filter(|_| digit > 0)),
         ]
         .into_iter()
-        .filter_map(|(name, value)| Some((name, value?.as_str())))
+        .filter_map(|(name, value)| Some((name, value?)))
     }
 }
 

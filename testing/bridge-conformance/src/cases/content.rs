@@ -35,16 +35,27 @@ pub async fn bodies_and_headers_arrive_as_they_were_sent(mut scene: Scene) -> No
     for body in [every_byte, Vec::new(), "订单 \"A\"\r\n".into()] {
         let letter = Letter::new(body.clone()).header(header::DELAY, "1ms");
         let letter = letter.header("note", "a:b\\c, 订单\n").header("blank", "");
-        scene.send([letter.header(header::KEY, "A-1001").header(header::TAG, "timeout")]).await;
+        let own = [
+            (header::KEY, "A-1001"),
+            (header::TAG, "timeout"),
+            (header::ORDER_KEY, "buyer-7"),
+            (header::TENANT, "店"),
+            (header::PRIORITY, "9"),
+        ];
+        scene
+            .send([own.iter().fold(letter, |letter, (name, value)| letter.header(name, value))])
+            .await;
 
         let arrived = scene.inbox.take().await;
         assert!(arrived.body == body, "a body of {} bytes changed", body.len());
         let value = |name: &str| arrived.headers.get(name).map(String::as_str);
         assert_eq!([value("note"), value("blank")], [Some("a:b\\c, 订单\n"), Some("")]);
-        assert_eq!([value(header::KEY), value(header::TAG)], [Some("A-1001"), Some("timeout")]);
+        assert_eq!(own.map(|(name, _)| value(name)), own.map(|(_, sent)| Some(sent)));
         assert_eq!(value(header::DELAY), None);
         let stored = node.store.message(&node.topic, value(header::ID).unwrap()).await.unwrap();
-        assert!(stored.message.content.body.bytes == body);
+        let content = stored.message.content;
+        assert!(content.body.bytes == body);
+        assert_eq!((content.tenant.as_deref(), content.priority), (Some("店"), 9));
     }
     node
 }
@@ -57,6 +68,9 @@ pub async fn bad_input_is_dead_lettered_with_its_reason(mut scene: Scene) -> Nod
         ("bare", header::DELAY, "30", "laterq_delay: \"30\" has no unit"),
         ("far", header::DELAY, "5000d", "laterq_delay: 5000d is too long"),
         ("time", header::DUE_AT, "soon", "laterq_due_at: "),
+        ("ten", header::PRIORITY, "10", "laterq_priority: "),
+        ("high", header::PRIORITY, "high", "laterq_priority: \"high\" is no priority"),
+        ("wait", header::MAX_WAIT, "5m", "laterq_max_wait: bounds a chain"),
         ("typo", "laterq_dealy", "30m", "\"laterq_dealy\": is not a header"),
         ("keyless", header::IF_EXISTS, "keep", "laterq_if_exists: compares keys"),
         ("stranger", header::TARGET, &elsewhere, "is not allowed"),

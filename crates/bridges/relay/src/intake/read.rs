@@ -5,7 +5,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use laterq_core::{
-    Code, Content, IfExists, Limits, Millis, NewMessage, Now, SECOND_MS, excerpt, format_duration,
+    Code, Content, IfExists, Limits, MAX_PRIORITY, Millis, NewMessage, Now, SECOND_MS, excerpt,
+    format_duration,
 };
 use laterq_engine::schedules::Definition;
 use laterq_engine::{CheckedMessage, Draft, When};
@@ -62,6 +63,7 @@ impl Request {
                     dedup_id: first.dedup_id.as_ref().map(|id| format!("{id}#{number}")),
                     // Or each copy would replace the one before, or give way to it.
                     if_exists: IfExists::Add,
+                    max_wait_ms: None,
                     ..first.clone()
                 };
                 let source_id = source_id.filter(|_| number == repeat.times);
@@ -156,6 +158,10 @@ impl Asked {
                 header::EXPIRES_AFTER => draft.expires_after = Some(value),
                 header::KEY => draft.content.key = Some(value),
                 header::TAG => draft.content.tag = Some(value),
+                header::ORDER_KEY => draft.content.order_key = Some(value),
+                header::TENANT => draft.content.tenant = Some(value),
+                header::PRIORITY => draft.content.priority = priority(&value)?,
+                header::MAX_WAIT => draft.max_wait = Some(value),
                 header::IF_EXISTS => asked.if_exists = Some(value),
                 header::DEDUP_ID => draft.dedup_id = Some(value),
                 header::TARGET => asked.target = Some(value),
@@ -262,6 +268,14 @@ fn millis(name: &str, value: &str) -> Result<i64, String> {
     let refusal =
         |_| format!("{name}: {} is not a whole number; give milliseconds", excerpt(value));
     value.trim().parse().map_err(refusal)
+}
+
+fn priority(value: &str) -> Result<u8, String> {
+    let (name, shown) = (header::PRIORITY, excerpt(value));
+    value
+        .trim()
+        .parse()
+        .map_err(|_| format!("{name}: {shown} is no priority; give 0 to {MAX_PRIORITY}"))
 }
 
 fn check_size(arrival: &Arrival, limits: &Limits) -> Result<(), String> {
