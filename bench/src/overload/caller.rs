@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::account::publish_path;
-use super::client::{Client, Reply, request};
+use super::client::{Client, Reply, head, request};
 use super::scene::Scene;
 
 pub const BATCH: u64 = 1000;
@@ -66,6 +66,23 @@ impl<'a> Caller<'a> {
         let (whole, last) = (build(per_request), build((count - 1) % per_request + 1));
         Self::share(scene, topic, [4, count.div_ceil(per_request)], async |caller, number| {
             caller.send(if number == 0 { &last } else { &whole }).await.map(drop)
+        })
+        .await
+    }
+
+    /// Publishes the JSON that `message` gives for each number up to `count`.
+    pub async fn fill_numbered(
+        scene: &'a Scene<'a>,
+        topic: &'a str,
+        count: u64,
+        message: impl Fn(u64) -> String,
+    ) -> Result<()> {
+        Self::share(scene, topic, [4, count.div_ceil(BATCH)], async |caller, number| {
+            let batch: Vec<_> =
+                (number * BATCH..count).take(BATCH as usize).map(&message).collect();
+            let body = format!("[{}]", batch.join(","));
+            let request = head("POST", &publish_path(topic), body.len()) + &body;
+            caller.send(request.as_bytes()).await.map(drop)
         })
         .await
     }

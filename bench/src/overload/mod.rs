@@ -7,8 +7,10 @@ mod client;
 mod crowds;
 mod flood;
 mod full_store;
+mod lanes;
 mod large;
 mod leases;
+mod operations;
 mod polls;
 mod scene;
 mod slow_clients;
@@ -66,6 +68,16 @@ pub enum Overload {
     Seek,
     /// 1,000 URLs of 40,000 bytes
     LongUrls,
+    /// Another tenant's message behind a million of one tenant
+    TenantBacklog,
+    /// A message of a higher priority behind a million
+    PriorityBacklog,
+    /// Receives among 100,000 tenants, and among ten
+    Tenants,
+    /// A cancel by tenant of a hundredth of ten million
+    Selection,
+    /// That cancel, and then a move to an embedded store that is killed halfway
+    Move,
 }
 
 impl Overload {
@@ -86,6 +98,9 @@ impl Overload {
             Self::Tags => (50_000, "tags"),
             Self::Seek => (1_000_000, "retries"),
             Self::LongUrls => (1000, "clients"),
+            Self::TenantBacklog | Self::PriorityBacklog => (1_000_000, "messages"),
+            Self::Tenants => (100_000, "tenants"),
+            Self::Selection | Self::Move => (10_000_000, "messages"),
         }
     }
 
@@ -114,7 +129,7 @@ impl Overload {
         }
         let server = Server::start(&peer, folder).await?;
         let scene = Scene::new(&server, files - SPARE_FILES);
-        let figures = self.play(&scene, size).await.and_then(|()| scene.finish());
+        let figures = self.play(&scene, size, &peer, folder).await.and_then(|()| scene.finish());
         let kills = cap.kills()?;
         anyhow::ensure!(
             kills == 0,
@@ -123,7 +138,13 @@ impl Overload {
         figures.map(Outcome::Measured).map_err(|error| server.explain(error))
     }
 
-    async fn play(self, scene: &Scene<'_>, size: u64) -> Result<()> {
+    async fn play(
+        self,
+        scene: &Scene<'_>,
+        size: u64,
+        peer: &LaterqPeer,
+        folder: &Path,
+    ) -> Result<()> {
         match self {
             Self::SlowClients => slow_clients::run(scene, size).await,
             Self::Polls => polls::run(scene, size).await,
@@ -139,6 +160,11 @@ impl Overload {
             Self::Tags => crowds::of_tags(scene, size).await,
             Self::Seek => leases::seek(scene, size).await,
             Self::LongUrls => large::urls(scene, size).await,
+            Self::TenantBacklog => lanes::other_tenant(scene, size).await,
+            Self::PriorityBacklog => lanes::higher_priority(scene, size).await,
+            Self::Tenants => lanes::many_tenants(scene, size).await,
+            Self::Selection => operations::close_account(scene, size).await,
+            Self::Move => operations::move_away(scene, size, &peer.embedded(), folder).await,
         }
     }
 }

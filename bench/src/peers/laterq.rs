@@ -13,7 +13,7 @@ use crate::options::Options;
 use crate::server::Part;
 
 pub struct LaterqPeer {
-    program: PathBuf,
+    pub program: PathBuf,
     pub store: Store,
     /// The `cgroup.procs` file of the cgroup that laterq runs in.
     pub cgroup: Option<PathBuf>,
@@ -39,6 +39,16 @@ pub enum Store {
 impl LaterqPeer {
     pub fn new(options: &Options, store: Store) -> Self {
         Self { program: options.laterq.clone(), store, cgroup: None, space: Space::Ample }
+    }
+
+    /// The same binary on the embedded store, in no cgroup.
+    pub fn embedded(&self) -> Self {
+        Self {
+            program: self.program.clone(),
+            store: Store::Embedded,
+            cgroup: None,
+            space: Space::Ample,
+        }
     }
 }
 
