@@ -5,6 +5,7 @@ mod serials;
 mod store;
 mod timeline;
 mod topic;
+mod transfer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

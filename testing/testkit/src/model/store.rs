@@ -39,6 +39,7 @@ impl Store for ModelStore {
         create: bool,
     ) -> Result<Vec<Published>> {
         self.write(topic, create, |topic, now| {
+            topic.refuse_if_moving()?;
             Ok(messages.into_iter().map(|new| topic.publish(new, now.millis())).collect())
         })
     }
@@ -63,16 +64,21 @@ impl Store for ModelStore {
         topic: &str,
         selection: &Selection,
         action: ChangeAction,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<ChangeReport> {
-        self.write(topic, false, |topic, now| Ok(topic.change(selection, action, now.millis())))
+        self.write(topic, false, |topic, now| {
+            topic.refuse_if_moving()?;
+            Ok(topic.change(selection, action, by, now.millis()))
+        })
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
         self.with_topic(topic, request.create, |topic, now| {
+            topic.refuse_if_moving()?;
             let known = topic.groups.contains_key(group) || topic.deleted_groups.contains(group);
             if request.create && !known {
                 topic.put_group(group, GroupSettings::default(), now);
+                topic.catch_up(now.millis());
             }
             let (group, timeline) = topic.group_and_timeline(group)?;
             Ok(group.receive(timeline, request, now))
@@ -85,13 +91,29 @@ impl Store for ModelStore {
         group: &str,
         receipts: Vec<String>,
         settlement: &Settlement,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<Settled> {
         self.write(topic, false, |topic, now| {
+            let is_refused =
+                topic.settings.is_moving() && matches!(settlement, Settlement::Extend { .. });
             let (group, _) = topic.group_and_timeline(group)?;
-            let (done, stale): (Vec<_>, _) =
-                receipts.into_iter().partition(|receipt| group.settle(receipt, settlement, now));
+            let (done, stale): (Vec<_>, _) = receipts
+                .into_iter()
+                .partition(|receipt| !is_refused && group.settle(receipt, settlement, by, now));
             Ok(Settled { done: done.len() as u64, stale })
+        })
+    }
+
+    async fn tenants(
+        &self,
+        topic: &str,
+        group: &str,
+        page: &PageRequest,
+    ) -> Result<Page<TenantCounts>> {
+        self.with_topic(topic, false, |topic, now| {
+            let tenants = topic.group(group)?.tenants(&topic.timeline, now.millis()).into_iter();
+            let numbered = tenants.enumerate().map(|(index, it)| (format!("{index:020}"), it));
+            paginate(numbered.collect(), page, |_| 0)
         })
     }
 
@@ -116,10 +138,11 @@ impl Store for ModelStore {
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<u64> {
         self.write(topic, false, |topic, now| {
-            Ok(topic.group_and_timeline(group)?.0.resolve(selection, action, now.millis()))
+            topic.refuse_if_moving()?;
+            Ok(topic.group_and_timeline(group)?.0.resolve(selection, action, by, now.millis()))
         })
     }
 
@@ -146,6 +169,9 @@ impl Store for ModelStore {
 
     async fn steer_group(&self, topic: &str, group: &str, steer: Steer) -> Result<GroupInfo> {
         self.write(topic, false, |topic, now| {
+            if let Steer::Seek(_) = steer {
+                topic.refuse_if_moving()?;
+            }
             let (group, timeline) = topic.group_and_timeline(group)?;
             group.steer(timeline, steer);
             Ok(group.info(timeline, now.millis()))
@@ -212,6 +238,9 @@ impl Store for ModelStore {
         ticks: Vec<NewMessage>,
     ) -> Result<bool> {
         let saved = self.write(&schedule.topic, schedule.revision == 0, |topic, now| {
+            if !ticks.is_empty() {
+                topic.refuse_if_moving()?;
+            }
             let stored = topic.schedules.get(&schedule.name).map_or(0, |stored| stored.revision);
             if stored != schedule.revision {
                 return Ok(false);
@@ -283,6 +312,9 @@ impl Store for ModelStore {
         steps: Vec<Step>,
     ) -> Result<Applied> {
         self.write(topic, false, |topic, now| {
+            if !steps.is_empty() {
+                topic.refuse_if_moving()?;
+            }
             if topic.checkpoints.get(name).map_or(0, |stored| stored.revision) != revision {
                 return Err(Error::stale());
             }
@@ -296,12 +328,25 @@ impl Store for ModelStore {
                     }
                     Step::Cancel(selection) => {
                         let cancel = ChangeAction::Cancel { force: false };
-                        applied.cancelled += topic.change(&selection, cancel, now).changed;
+                        applied.cancelled += topic.change(&selection, cancel, None, now).changed;
                     }
                 }
             }
             Ok(applied)
         })
+    }
+
+    async fn dump(&self, topic: &str, page: &PageRequest) -> Result<Page<Dumped>> {
+        self.with_topic(topic, false, |topic, now| {
+            paginate(topic.dump(now.millis())?, page, |item| match item {
+                Dumped::Message(dumped) => dumped.message.content.size(),
+                _ => 0,
+            })
+        })
+    }
+
+    async fn restore(&self, topic: &str, items: Vec<Dumped>) -> Result<()> {
+        self.write(topic, false, |topic, now| topic.restore(items, now))
     }
 
     async fn upkeep(&self) -> Result<Option<Millis>> {

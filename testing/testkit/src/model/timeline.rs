@@ -1,5 +1,7 @@
 //! A topic's messages, and the order in which they fall due.
 
+use std::collections::BTreeSet;
+
 use laterq_core::*;
 
 use super::serials::Serials;
@@ -9,6 +11,9 @@ pub struct Timeline {
     pub entries: Vec<Entry>,
     /// The latest time that the timeline has seen.
     pub watermark: Millis,
+    /// Whether it has ever stored a message with a lane.
+    pub has_lanes: bool,
+    reserved: BTreeSet<String>,
     serials: Serials,
 }
 
@@ -19,6 +24,11 @@ pub struct Entry {
     pub position: Position,
     /// When it was cancelled, or the last group finished it.
     pub finished_at: Option<Millis>,
+    pub chain_began_at: Millis,
+    /// Of its last reschedule.
+    pub mark: Option<u32>,
+    /// Those that belong to no group.
+    pub events: Vec<Event>,
     serial: u64,
 }
 
@@ -45,11 +55,16 @@ impl Position {
 
 impl Timeline {
     pub fn new(serials: Serials) -> Self {
-        Self { entries: Vec::new(), watermark: 0, serials }
+        let (entries, reserved) = Default::default();
+        Self { entries, watermark: 0, has_lanes: false, reserved, serials }
     }
 
     pub fn find(&self, id: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.message.id == id)
+    }
+
+    pub fn entry(&mut self, id: &str) -> &mut Entry {
+        self.entries.iter_mut().find(|entry| entry.message.id == id).expect("a stored message")
     }
 
     pub fn in_state(&self, state: MessageState) -> impl Iterator<Item = &Entry> {
@@ -81,21 +96,52 @@ impl Timeline {
         self.sort();
     }
 
-    pub fn add(&mut self, new: NewMessage, now: Millis) -> String {
-        let serial = self.serials.next();
-        let (id, due_at) = (format!("m{serial}"), new.due_at);
-        let message = new.into_message(id.clone());
-        let (state, position) = (MessageState::Scheduled, self.end_of_due());
-        self.entries.push(Entry { message, state, position, finished_at: None, serial });
-        self.set_due_time(std::slice::from_ref(&id), due_at, now);
+    pub fn add(&mut self, new: NewMessage, chain_began_at: Millis, now: Millis) -> String {
+        let mut ids = std::iter::repeat_with(|| format!("m{}", self.serials.next()));
+        let id = ids.find(|id| !self.reserved.contains(id)).expect("ids without end");
+        self.push(new.into_message(id.clone())).chain_began_at = chain_began_at;
+        self.set_due_time(std::slice::from_ref(&id), NewDue::Shift(0), now);
         id
     }
 
+    /// Keeps an id that another store gave out from being given again.
+    pub fn reserve(&mut self, id: &str) {
+        self.reserved.insert(id.to_owned());
+    }
+
+    /// Puts the next message of a dump on the timeline.
+    pub fn restore(&mut self, message: Message, state: DumpedState, now: Millis) -> &mut Entry {
+        let (id, due_at) = (message.id.clone(), message.due_at);
+        self.reserve(&id);
+        let joined_at = match state {
+            DumpedState::Due { joined_at } => Some(joined_at),
+            DumpedState::Scheduled => Some(due_at).filter(|_| due_at <= now),
+            DumpedState::Cancelled { .. } => None,
+        };
+        if let Some(joined_at) = joined_at {
+            // The other store's clock has been there, so what stands before it is due too.
+            self.catch_up(joined_at);
+            let last = self.in_state(MessageState::Due).last();
+            let joined_at = last.map_or(joined_at, |last| last.position.joined_at.max(joined_at));
+            let entry = self.push(message);
+            entry.join(Position::at(joined_at, entry.serial));
+            self.sort();
+        } else {
+            self.push(message);
+            match state {
+                DumpedState::Cancelled { at } => self.cancel(&id, at),
+                _ => self.set_due_time(std::slice::from_ref(&id), NewDue::Shift(0), now),
+            }
+        }
+        self.entry(&id)
+    }
+
     /// Moves scheduled messages. Those that are due at once join in the order they stood in.
-    pub fn set_due_time(&mut self, ids: &[String], due_at: Millis, now: Millis) {
+    pub fn set_due_time(&mut self, ids: &[String], to: NewDue, now: Millis) {
         let mut moved: Vec<Entry> =
             self.entries.extract_if(.., |entry| ids.contains(&entry.message.id)).collect();
         for entry in &mut moved {
+            let due_at = to.instead_of(entry.message.due_at);
             entry.message.due_at = due_at;
             if due_at <= now {
                 entry.join(self.end_of_due());
@@ -123,6 +169,23 @@ impl Timeline {
         self.entries.retain(|entry| entry.message.id != id);
     }
 
+    /// The caller gives it its position.
+    fn push(&mut self, message: Message) -> &mut Entry {
+        self.has_lanes |= message.content.has_lane();
+        let position = self.end_of_due();
+        self.entries.push(Entry {
+            chain_began_at: message.created_at,
+            message,
+            state: MessageState::Scheduled,
+            position,
+            finished_at: None,
+            mark: None,
+            events: Vec::new(),
+            serial: position.order,
+        });
+        self.entries.last_mut().expect("the new entry")
+    }
+
     fn end_of_due(&self) -> Position {
         Position::at(self.watermark, self.serials.next())
     }
@@ -143,4 +206,10 @@ impl Entry {
         self.position = position;
         self.state = MessageState::Due;
     }
+}
+
+/// Adds an event, and forgets the oldest beyond the bound.
+pub fn remember(events: &mut Vec<Event>, event: Event) {
+    events.push(event);
+    events.drain(..events.len().saturating_sub(HISTORY_EVENTS));
 }

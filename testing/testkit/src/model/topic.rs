@@ -6,7 +6,7 @@ use laterq_core::*;
 
 use super::group::Group;
 use super::serials::Serials;
-use super::timeline::{Entry, Timeline};
+use super::timeline::{Entry, Timeline, remember};
 
 pub struct Topic {
     pub name: String,
@@ -17,7 +17,7 @@ pub struct Topic {
     pub schedules: BTreeMap<String, StoredSchedule>,
     pub checkpoints: BTreeMap<String, Checkpoint>,
     pub serials: Serials,
-    first_answers: BTreeMap<DedupKey, (Published, Millis)>,
+    pub first_answers: BTreeMap<DedupKey, FirstAnswer>,
 }
 
 /// Key, tag and `dedup_id`.
@@ -40,7 +40,7 @@ impl Topic {
 
     pub fn catch_up(&mut self, now: Millis) {
         self.timeline.catch_up(now);
-        self.groups.values_mut().for_each(|group| group.catch_up(now));
+        self.groups.values_mut().for_each(|group| group.catch_up(&self.timeline, now));
     }
 
     pub fn info(&self, now: Millis) -> TopicInfo {
@@ -76,15 +76,19 @@ impl Topic {
         let Some(dedup_id) = new.dedup_id.clone() else {
             return self.store(new, now);
         };
-        let dedup_key = (new.content.key.clone(), new.content.tag.clone(), dedup_id);
-        if let Some((first, created_at)) = self.first_answers.get(&dedup_key)
-            && self.settings.is_in_dedup_window(*created_at, now)
+        let Content { key, tag, .. } = new.content.clone();
+        let dedup_key = (key.clone(), tag.clone(), dedup_id.clone());
+        if let Some(first) = self.first_answers.get(&dedup_key)
+            && self.settings.is_in_dedup_window(first.created_at, now)
         {
-            return Published { outcome: PublishOutcome::Duplicate, ..first.clone() };
+            let (id, due_at) = (first.id.clone(), first.due_at);
+            return Published { id, due_at, outcome: PublishOutcome::Duplicate };
         }
         let created_at = new.created_at;
         let answer = self.store(new, now);
-        self.first_answers.insert(dedup_key, (answer.clone(), created_at));
+        let (id, due_at) = (answer.id.clone(), answer.due_at);
+        let first = FirstAnswer { key, tag, dedup_id, created_at, id, due_at };
+        self.first_answers.insert(dedup_key, first);
         answer
     }
 
@@ -96,8 +100,13 @@ impl Topic {
             message: entry.message.clone(),
             state: entry.state,
             groups,
-            events: Vec::new(),
+            events: self.events(entry),
         })
+    }
+
+    pub fn events(&self, entry: &Entry) -> Vec<Event> {
+        let of_groups = self.groups.values().flat_map(|group| group.events(entry.position));
+        entry.events.iter().chain(of_groups).cloned().collect()
     }
 
     pub fn list(&self, filter: &MessageFilter) -> Vec<(String, Listed)> {
@@ -113,6 +122,7 @@ impl Topic {
         &mut self,
         selection: &Selection,
         action: ChangeAction,
+        by: Option<&str>,
         now: Millis,
     ) -> ChangeReport {
         let mut report = ChangeReport::default();
@@ -120,10 +130,16 @@ impl Topic {
             let mut moved = Vec::new();
             for mut change in changes {
                 match (change.outcome, action) {
-                    (ChangeOutcome::Cancelled, _) => self.timeline.cancel(&change.id, now),
-                    (ChangeOutcome::Rescheduled, ChangeAction::Reschedule { to, .. }) => {
-                        let due_at = to.instead_of(0);
-                        change.due_at = due_at;
+                    (ChangeOutcome::Cancelled, _) => {
+                        let events = &mut self.timeline.entry(&change.id).events;
+                        remember(events, Event::new(EventKind::Cancelled, now, by));
+                        self.timeline.cancel(&change.id, now);
+                    }
+                    (ChangeOutcome::Rescheduled, ChangeAction::Reschedule { to, mark }) => {
+                        let entry = self.timeline.entry(&change.id);
+                        remember(&mut entry.events, Event::new(EventKind::Rescheduled, now, by));
+                        entry.mark = mark;
+                        change.due_at = to.instead_of(change.due_at);
                         moved.push(change.id.clone());
                     }
                     (ChangeOutcome::TooLate, ChangeAction::Cancel { force: true }) => {
@@ -134,8 +150,8 @@ impl Topic {
                 }
                 report.record(change);
             }
-            if let Some(due_at) = action.new_due().map(|to| to.instead_of(0)) {
-                self.timeline.set_due_time(&moved, due_at, now);
+            if let Some(to) = action.new_due() {
+                self.timeline.set_due_time(&moved, to, now);
             }
         }
         report
@@ -161,9 +177,9 @@ impl Topic {
         }
     }
 
-    /// When each finished message's retention ends.
+    /// When each finished message's retention ends. None does during a move.
     pub fn retention_ends(&self) -> impl Iterator<Item = (&Entry, Millis)> {
-        let entries = self.timeline.entries.iter();
+        let entries = self.timeline.entries.iter().filter(|_| !self.settings.is_moving());
         entries.filter_map(|entry| Some((entry, entry.finished_at? + self.settings.retention_ms)))
     }
 
@@ -172,18 +188,22 @@ impl Topic {
         outlived.map(|(entry, _)| entry.message.id.clone()).collect()
     }
 
-    fn store(&mut self, new: NewMessage, now: Millis) -> Published {
+    fn store(&mut self, mut new: NewMessage, now: Millis) -> Published {
         let twins = self.timeline.in_state(MessageState::Scheduled).filter(|entry| {
             let Content { key, tag, .. } = &entry.message.content;
             new.if_exists != IfExists::Add && (key, tag) == (&new.content.key, &new.content.tag)
         });
-        let twins: Vec<_> = twins.map(|twin| twin.message.clone()).collect();
+        let twins: Vec<_> = twins.collect();
+        let chains = twins.iter().map(|twin| twin.chain_began_at);
+        let chain_began_at = chains.min().unwrap_or(new.created_at);
+        let twins: Vec<_> = twins.into_iter().map(|twin| twin.message.clone()).collect();
         let outcome = new.if_exists.outcome(!twins.is_empty());
         if outcome == PublishOutcome::Kept {
             return Published { id: twins[0].id.clone(), due_at: twins[0].due_at, outcome };
         }
         twins.iter().for_each(|twin| self.timeline.remove(&twin.id));
-        Published { due_at: new.due_at, id: self.timeline.add(new, now), outcome }
+        new.due_at = new.due_after_replacing(chain_began_at);
+        Published { due_at: new.due_at, id: self.timeline.add(new, chain_began_at, now), outcome }
     }
 
     /// What each entry of a selection matches.
@@ -196,7 +216,11 @@ impl Topic {
             };
             named && (selection.tag.is_none() || selection.tag == content.tag)
         };
-        let change = |Entry { message, state, .. }: &Entry| {
+        let change = |Entry { message, state, mark: last, .. }: &Entry| {
+            if matches!(action, ChangeAction::Reschedule { mark, .. } if mark.is_some() && mark == *last)
+            {
+                return None;
+            }
             let Content { key, tag, .. } = message.content.clone();
             let (id, due_at) = (message.id.clone(), message.due_at);
             Some(Change { id, key, tag, due_at, outcome: action.outcome(*state)? })

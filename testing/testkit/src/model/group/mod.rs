@@ -1,6 +1,9 @@
 //! A group: a cursor into the timeline, and the messages it has taken up and not finished.
 
+mod history;
 mod open;
+mod receive;
+mod transfer;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,18 +14,27 @@ use self::open::{Open, Stage};
 use super::serials::Serials;
 use super::timeline::{Position, Timeline};
 
+type Tenant = Option<String>;
+
 pub struct Group {
     pub settings: GroupSettings,
+    pub paused: bool,
     name: String,
-    paused: bool,
+    topic_has_lanes: bool,
     /// The group has taken up, or skipped, every message up to here.
     cursor: Position,
     open: BTreeMap<Position, Open>,
     /// Since the last seek. A dead letter can be finished before a replay comes to it.
     finished: BTreeSet<Position>,
+    /// The outcomes that no event tells, unless they are `Skipped`.
+    passed: BTreeMap<Position, Option<Outcome>>,
+    events: BTreeMap<Position, Vec<Event>>,
+    /// By priority.
+    last_served: BTreeMap<u8, Tenant>,
     /// The latest time since the clock was last put back.
     latest: Millis,
     limiter: RateLimiter,
+    tenant_limiters: BTreeMap<Tenant, RateLimiter>,
     serials: Serials,
 }
 
@@ -34,12 +46,26 @@ impl Group {
         serials: Serials,
         now: Now,
     ) -> Self {
-        let (name, limiter) = (name.to_owned(), RateLimiter::new(now));
-        let (open, finished, latest) = Default::default();
-        Self { settings, name, paused: false, cursor, open, finished, latest, limiter, serials }
+        Self {
+            settings,
+            paused: false,
+            name: name.to_owned(),
+            topic_has_lanes: false,
+            cursor,
+            open: BTreeMap::new(),
+            finished: BTreeSet::new(),
+            passed: BTreeMap::new(),
+            events: BTreeMap::new(),
+            last_served: BTreeMap::new(),
+            latest: 0,
+            limiter: RateLimiter::new(now),
+            tenant_limiters: BTreeMap::new(),
+            serials,
+        }
     }
 
-    pub fn catch_up(&mut self, now: Millis) {
+    pub fn catch_up(&mut self, timeline: &Timeline, now: Millis) {
+        self.topic_has_lanes = timeline.has_lanes;
         if now + CLOCK_SLACK_MS < self.latest {
             self.open.values_mut().for_each(|open| open.restart_wait(now));
             self.latest = now;
@@ -50,6 +76,7 @@ impl Group {
             _ => None,
         });
         for (position, until) in ended.collect::<Vec<_>>() {
+            self.record_end(position, Event::new(EventKind::LeaseEnded, until, None));
             self.at(position).error = Some(LEASE_ENDED.to_owned());
             self.fail(position, None, Now::from_millis(until), now);
         }
@@ -65,79 +92,56 @@ impl Group {
         }
     }
 
-    pub fn receive(&mut self, timeline: &Timeline, request: Receive, now: Now) -> Received {
-        if self.paused {
-            return Received::default();
-        }
-        let mut max = request.max.min(MAX_LEASES_PER_GROUP - self.leased());
-        if let Some(rate) = self.settings.rate {
-            max = max.min(self.limiter.allowance(rate, now));
-            if max == 0 {
-                return Received {
-                    next_at: Some(self.limiter.next_at(rate)),
-                    ..Received::default()
-                };
-            }
-        }
-        let lease_until = now.after(request.lease_ms.unwrap_or(self.settings.lease_ms));
-        let (mut deliveries, mut bytes, now) = (Vec::new(), 0, now.millis());
-        let mut needs_room = None;
-        while deliveries.len() < max {
-            let Some(position) =
-                self.oldest_repeat(now).or_else(|| self.take_up_next(timeline, now))
-            else {
-                break;
-            };
-            let open = self.at(position);
-            if open.can_expire && open.message.is_expired(now) {
-                self.make_dead(position, DeadReason::Expired, now, now);
-            } else if bytes + open.message.content.size() > request.room {
-                needs_room = Some(open.message.content.size()).filter(|_| deliveries.is_empty());
-                break;
-            } else {
-                bytes += open.message.content.size();
-                deliveries.push(self.lease(position, lease_until, now));
-            }
-        }
-        if self.settings.rate.is_some() {
-            self.limiter.spend(deliveries.len());
-        }
-        let next_at = self.next_at(timeline).filter(|_| deliveries.is_empty());
-        Received { deliveries, next_at, needs_room }
-    }
-
     /// Returns whether the receipt was good.
-    pub fn settle(&mut self, receipt: &str, settlement: &Settlement, now: Now) -> bool {
+    pub fn settle(&mut self, receipt: &str, how: &Settlement, by: Option<&str>, now: Now) -> bool {
         let Some(position) = self.find(|open| open.receipt.as_deref() == Some(receipt)) else {
             return false;
         };
-        let group_lease_ms = self.settings.lease_ms;
-        let open = self.at(position);
-        match settlement {
-            Settlement::Ack => self.finish(position, now.millis()),
+        let at = now.millis();
+        match how {
+            Settlement::Ack => {
+                self.record_end(position, Event::new(EventKind::Acked, at, by));
+                self.finish(position, at);
+            }
             Settlement::Nack { error, delay_ms, dead } => {
+                let kept = error.as_deref().map(|error| event_error(error).to_owned());
+                let event = Event { error: kept, ..Event::new(EventKind::Nacked, at, by) };
+                self.record_end(position, event);
+                let open = self.at(position);
                 open.receipt = None;
                 open.error = error.clone().or(open.error.take());
                 if *dead {
-                    self.make_dead(position, DeadReason::Rejected, now.millis(), now.millis());
+                    self.make_dead(position, DeadReason::Rejected, at, at);
                 } else {
-                    self.fail(position, *delay_ms, now, now.millis());
+                    self.fail(position, *delay_ms, now, at);
                 }
             }
             Settlement::Snooze { delay_ms } => {
+                self.record_end(position, Event::new(EventKind::Snoozed, at, by));
+                let open = self.at(position);
                 open.receipt = None;
                 open.next_attempt = open.attempt;
-                open.enter(Stage::Repeat { at: now.after(*delay_ms) }, now.millis());
+                open.enter(Stage::Repeat { at: now.after(*delay_ms) }, at);
             }
             Settlement::Extend { lease_ms } => {
-                let until = now.after(lease_ms.unwrap_or(group_lease_ms));
-                open.enter(Stage::Leased { until }, now.millis());
+                let latest = self.settings.lease_end(self.open[&position].began_at, Millis::MAX);
+                if latest <= at {
+                    return false;
+                }
+                let until = now.after(lease_ms.unwrap_or(self.settings.lease_ms)).min(latest);
+                self.at(position).enter(Stage::Leased { until }, at);
             }
         }
         true
     }
 
-    pub fn resolve(&mut self, selection: &DeadSelection, action: DeadAction, now: Millis) -> u64 {
+    pub fn resolve(
+        &mut self,
+        selection: &DeadSelection,
+        action: DeadAction,
+        by: Option<&str>,
+        now: Millis,
+    ) -> u64 {
         let letters = self.dead_letters();
         let mut chosen: Vec<_> = letters.iter().collect();
         chosen.retain(|(_, letter)| match selection {
@@ -149,8 +153,11 @@ impl Group {
                 let open = self.at(*position);
                 (open.attempt, open.next_attempt) = (0, 1);
                 open.can_expire &= letter.reason != DeadReason::Expired;
-                self.ask_for_key(*position, now + fastrand::i64(0..=spread_ms), now);
+                let at = now + fastrand::i64(0..=spread_ms);
+                self.ask_for_key(*position, Stage::Repeat { at }, now);
+                self.record(*position, Event::new(EventKind::Redriven, now, by));
             } else {
+                self.record(*position, Event::new(EventKind::Discarded, now, by));
                 self.finish(*position, now);
             }
         }
@@ -164,6 +171,7 @@ impl Group {
             Steer::Seek(to) => {
                 self.cursor = timeline.cursor_at(to);
                 self.finished.clear();
+                self.passed.retain(|&position, _| position <= self.cursor);
                 self.open.retain(|_, open| matches!(open.stage, Stage::Dead { .. }));
             }
         }
@@ -176,46 +184,14 @@ impl Group {
         }
     }
 
-    fn oldest_repeat(&self, now: Millis) -> Option<Position> {
-        self.repeats().filter(|&(at, _)| at <= now).min().map(|(_, position)| position)
-    }
-
-    /// Advances the cursor to the next message that can go out.
-    fn take_up_next(&mut self, timeline: &Timeline, now: Millis) -> Option<Position> {
-        let start = timeline.entries.partition_point(|entry| entry.position <= self.cursor);
-        for entry in
-            timeline.entries[start..].iter().filter(|entry| entry.state == MessageState::Due)
-        {
-            let is_skipped = self.will_skip(entry);
-            self.cursor = entry.position;
-            if !is_skipped {
-                self.open.insert(entry.position, Open::new(entry));
-                if self.ask_for_key(entry.position, now, now) {
-                    return Some(entry.position);
-                }
-            }
-        }
-        None
-    }
-
-    /// Makes a message ready from `at` on, or queues it behind its key. Returns whether it is
-    /// ready.
-    fn ask_for_key(&mut self, position: Position, at: Millis, now: Millis) -> bool {
-        let ready = !self.is_blocked(&self.open[&position].message);
+    /// Puts a message in `stage`, or queues it behind its key. Returns whether the key was free.
+    fn ask_for_key(&mut self, position: Position, stage: Stage, now: Millis) -> bool {
+        let is_free = !self.is_blocked(&self.open[&position].message);
         let ordered = self.settings.ordered;
         let open = self.at(position);
-        open.holds_key = ready && ordered && open.message.content.key.is_some();
-        open.enter(if ready { Stage::Repeat { at } } else { Stage::BehindKey }, now);
-        ready
-    }
-
-    fn lease(&mut self, position: Position, lease_until: Millis, now: Millis) -> Delivery {
-        let receipt = format!("r{}", self.serials.next());
-        let open = self.at(position);
-        open.enter(Stage::Leased { until: lease_until }, now);
-        open.attempt = open.next_attempt;
-        open.receipt = Some(receipt.clone());
-        Delivery { message: open.message.clone(), attempt: open.attempt, receipt, lease_until }
+        open.holds_key = is_free && ordered && open.message.content.ordering_key().is_some();
+        open.enter(if is_free { stage } else { Stage::BehindKey }, now);
+        is_free
     }
 
     fn fail(&mut self, position: Position, asked_ms: Option<i64>, failed_at: Now, now: Millis) {
@@ -231,6 +207,7 @@ impl Group {
     }
 
     fn make_dead(&mut self, position: Position, reason: DeadReason, at: Millis, now: Millis) {
+        self.record(position, Event::new(EventKind::Dead, at, None));
         self.release_key(position, now);
         let open = self.at(position);
         open.enter(Stage::Dead { reason, at }, now);
@@ -247,13 +224,16 @@ impl Group {
         if !std::mem::take(&mut self.at(position).holds_key) {
             return;
         }
-        let key = &self.open[&position].message.content.key;
-        let waits =
-            |open: &Open| open.stage == Stage::BehindKey && open.message.content.key == *key;
+        let key = self.open[&position].message.content.ordering_key();
+        let waits = |open: &Open| {
+            open.stage == Stage::BehindKey && open.message.content.ordering_key() == key
+        };
         if let Some(next) = self.find(waits) {
+            let at = next.joined_at.min(now);
+            let stage = if self.sorts() { Stage::Sorted } else { Stage::Repeat { at } };
             let open = self.at(next);
             open.holds_key = true;
-            open.enter(Stage::Repeat { at: next.joined_at.min(now) }, now);
+            open.enter(stage, now);
         }
     }
 

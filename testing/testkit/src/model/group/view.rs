@@ -1,9 +1,11 @@
 //! What can be read off a group without changing it.
 
+use std::collections::BTreeMap;
+
 use laterq_core::*;
 
-use super::Group;
 use super::open::Stage;
+use super::{Group, Tenant};
 use crate::model::timeline::{Entry, Position, Timeline};
 
 impl Group {
@@ -14,13 +16,33 @@ impl Group {
             name: self.name.clone(),
             settings: self.settings.clone(),
             paused: self.paused,
-            counts: self.counts(coming().count(), first, now),
+            counts: self.counts(timeline, coming().count(), first, now),
         }
     }
 
     /// The counts if every due message ahead of the cursor were ready.
     pub fn loosest_counts(&self, timeline: &Timeline, now: Millis) -> GroupCounts {
-        self.counts(self.ahead(timeline).count(), self.ahead(timeline).next(), now)
+        self.counts(timeline, self.ahead(timeline).count(), self.ahead(timeline).next(), now)
+    }
+
+    pub fn tenants(&self, timeline: &Timeline, now: Millis) -> Vec<TenantCounts> {
+        let mut tenants = BTreeMap::<&Tenant, (u64, u64)>::new();
+        for entry in self.ahead(timeline).filter(|entry| !self.will_skip(entry)) {
+            tenants.entry(&entry.message.content.tenant).or_default().0 += 1;
+        }
+        for open in self.open.values() {
+            if open.is_in_lane(now) || open.stage == Stage::BehindKey {
+                tenants.entry(open.tenant()).or_default().0 += 1;
+            } else if open.is_leased() {
+                tenants.entry(open.tenant()).or_default().1 += 1;
+            }
+        }
+        let counts = |(tenant, (ready, leased)): (&Tenant, _)| TenantCounts {
+            tenant: tenant.clone(),
+            ready,
+            leased,
+        };
+        tenants.into_iter().map(counts).collect()
     }
 
     pub fn trace(&self, entry: &Entry, now: Millis) -> GroupTrace {
@@ -37,7 +59,7 @@ impl Group {
             state,
             attempt: open.map(|open| open.attempt).filter(|&attempt| attempt > 0),
             error: open.and_then(|open| open.error.clone()),
-            outcome: None,
+            outcome: self.outcome(entry.position).filter(|_| state == DeliveryState::Done),
         }
     }
 
@@ -72,42 +94,46 @@ impl Group {
     }
 
     pub(super) fn is_blocked(&self, message: &Message) -> bool {
-        let key = &message.content.key;
+        let key = message.content.ordering_key();
         self.settings.ordered
-            && self.open.values().any(|open| open.holds_key && open.message.content.key == *key)
+            && self
+                .open
+                .values()
+                .any(|open| open.holds_key && open.message.content.ordering_key() == key)
     }
 
     pub(super) fn leased(&self) -> usize {
         self.count(|stage| matches!(stage, Stage::Leased { .. }))
     }
 
-    pub(super) fn repeats(&self) -> impl Iterator<Item = (Millis, Position)> {
+    fn repeats(&self) -> impl Iterator<Item = (Millis, Position)> {
         self.open.iter().filter_map(|(&position, open)| match open.stage {
             Stage::Repeat { at } => Some((at, position)),
             _ => None,
         })
     }
 
-    pub(super) fn next_at(&self, timeline: &Timeline) -> Option<Millis> {
-        let timers = self.open.values().filter_map(|open| match open.stage {
-            Stage::Repeat { at } | Stage::Leased { until: at } => Some(at),
-            _ => None,
-        });
-        let coming = timeline.in_state(MessageState::Scheduled).filter(|e| !self.will_skip(e));
-        timers.chain(coming.map(|entry| entry.message.due_at)).min()
-    }
-
     fn ahead<'a>(&self, timeline: &'a Timeline) -> impl Iterator<Item = &'a Entry> {
         timeline.in_state(MessageState::Due).filter(|entry| entry.position > self.cursor)
     }
 
-    fn counts(&self, ahead: usize, first: Option<&Entry>, now: Millis) -> GroupCounts {
+    fn counts(
+        &self,
+        timeline: &Timeline,
+        ahead: usize,
+        first: Option<&Entry>,
+        now: Millis,
+    ) -> GroupCounts {
         let retrying = self.repeats().filter(|&(at, _)| at > now).count();
         let ready_again = self.repeats().count() - retrying;
-        let behind_keys = self.count(|stage| stage == Stage::BehindKey);
-        let ready_times = self.repeats().map(|(at, _)| at).chain(first.map(|e| e.ready_since(now)));
+        let queued = self.count(|stage| matches!(stage, Stage::BehindKey | Stage::Sorted));
+        let sorted = timeline.in_state(MessageState::Due).filter(|entry| {
+            self.open.get(&entry.position).is_some_and(|open| open.stage == Stage::Sorted)
+        });
+        let first_times = sorted.chain(first).map(|entry| entry.ready_since(now));
+        let ready_times = self.repeats().map(|(at, _)| at).chain(first_times);
         GroupCounts {
-            ready: (ahead + ready_again + behind_keys) as u64,
+            ready: (ahead + ready_again + queued) as u64,
             leased: self.leased() as u64,
             retrying: retrying as u64,
             dead: self.count(|stage| matches!(stage, Stage::Dead { .. })) as u64,
