@@ -14,9 +14,9 @@ mod support;
 mod wakes;
 
 pub use clock::ManualClock;
-pub use conformance::Fixture;
 #[doc(hidden)]
 pub use conformance::listed as cases;
+pub use conformance::{Fixture, ModelFixture};
 pub use model::{ModelData, ModelStore};
 pub use property::{Retention, Subject, check_against_model};
 pub use support::{all_pages, seed_variable};

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 #[doc(hidden)]
 pub use cases::listed;
-pub use fixture::Fixture;
 use fixture::MakeFixture;
+pub use fixture::{Fixture, ModelFixture};
 use rig::Rig;
 
 /// Makes a `#[test]` of every conformance case, in a module for each subject.

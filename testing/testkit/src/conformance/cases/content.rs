@@ -182,7 +182,10 @@ fn every_content() -> Vec<Content> {
         body: Body::default(),
         headers,
         envelope,
-        ..Content::default()
+        order_key: Some("A-1001".into()),
+        tenant: Some("店\0".into()),
+        priority: MAX_PRIORITY,
+        publisher: Some("shop".into()),
     };
     let extras = [
         Content::default(),

@@ -78,7 +78,7 @@ async fn publish_crowd(rig: &Rig, shape: impl Fn(NewMessage, usize) -> NewMessag
     publish_numbered(rig, rig.crowd(), shape).await;
 }
 
-async fn publish_numbered(
+pub(super) async fn publish_numbered(
     rig: &Rig,
     count: usize,
     shape: impl Fn(NewMessage, usize) -> NewMessage,

@@ -127,7 +127,7 @@ pub async fn a_trace_shows_each_group_by_name(rig: &Rig) {
         state,
         attempt,
         error: error.map(Into::into),
-        outcome: None,
+        outcome: Outcome::from_word(name),
     });
     assert_eq!(traces, expected);
 }

@@ -40,16 +40,18 @@ pub async fn settings_are_kept_as_put(rig: &Rig) {
         jitter: 0.25,
         ordered: true,
         rate: Some(0.5),
+        tenant_concurrency: Some(u32::MAX),
+        tenant_rate: Some(0.25),
+        timeout_ms: Some(DAY),
         webhook: Some(Webhook {
             url,
             secret,
             timeout_ms: 5_000,
             concurrency: 3,
-            headers: Vec::new(),
-            old_secret: None,
+            headers: vec![("x-api-key".into(), "k".into())],
+            old_secret: Some(("whsec_b2xk".into(), 1_700_000_000_456)),
         }),
         pause_reason: Some("the endpoint is gone".into()),
-        ..GroupSettings::default()
     };
     let info = rig.store().put_group("new", "hook", settings.clone()).await.unwrap();
     let counts = GroupCounts::default();

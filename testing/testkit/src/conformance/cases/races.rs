@@ -129,7 +129,7 @@ pub async fn of_rival_saves_of_a_schedule_one_ticks(rig: &Rig) {
 }
 
 /// Starts a call at once, and gives a future of its reply.
-fn spawn<T, F, C>(rig: &Rig, call: C) -> impl Future<Output = T> + use<T, F, C>
+pub(super) fn spawn<T, F, C>(rig: &Rig, call: C) -> impl Future<Output = T> + use<T, F, C>
 where
     T: Send + 'static,
     F: Future<Output = Result<T>> + Send + 'static,
@@ -139,7 +139,7 @@ where
     async { task.await.unwrap().unwrap() }
 }
 
-async fn take(store: &dyn Store, max: usize) -> Result<Vec<Delivery>> {
+pub(super) async fn take(store: &dyn Store, max: usize) -> Result<Vec<Delivery>> {
     Ok(receive_through(store, TOPIC, "workers", request(max)).await?.deliveries)
 }
 

@@ -5,7 +5,7 @@ use laterq_core::*;
 use crate::conformance::rig::*;
 
 /// A little over one message an hour, so that rounding never makes an hour too short.
-const HOURLY: f64 = 1.001 / 3_600.0;
+pub(super) const HOURLY: f64 = 1.001 / 3_600.0;
 
 pub async fn the_rate_paces_one_group(rig: &Rig) {
     let (group, other) = (limited(rig, HOURLY).await, rig.workers().await);

@@ -149,7 +149,7 @@ pub async fn a_changed_retention_applies_to_what_is_finished_already(rig: &Rig) 
 }
 
 /// Lets time pass with upkeep running, as the engine would.
-async fn let_time_pass(rig: &Rig, time_ms: i64) {
+pub(super) async fn let_time_pass(rig: &Rig, time_ms: i64) {
     for _ in 0..time_ms / HOUR {
         upkeep_through(&*rig.store()).await.unwrap();
         rig.advance(HOUR).await;

@@ -92,7 +92,12 @@ pub async fn a_finished_message_brings_upkeep_back(rig: &Rig) {
 }
 
 /// Asserts that a receive which slept through `change` would ask again `within_ms` of it.
-async fn assert_wakes(rig: &Rig, group: &Consumer<'_>, within_ms: i64, change: impl Future) {
+pub(super) async fn assert_wakes(
+    rig: &Rig,
+    group: &Consumer<'_>,
+    within_ms: i64,
+    change: impl Future,
+) {
     let mark = rig.wakes.mark();
     let next_at = group.assert_idle().await;
     change.await;

@@ -1,8 +1,10 @@
 //! Shorthand for the calls on one group.
 
+use std::collections::BTreeMap;
+
 use laterq_core::*;
 
-use super::{Rig, TOPIC, all_pages, only, receive_through, request, texts};
+use super::{Rig, TOPIC, all_pages, only, receive_through, request, sorted, texts};
 
 /// The API's limit on entries per call.
 pub const BATCH: usize = 1_000;
@@ -37,6 +39,22 @@ impl<'a> Consumer<'a> {
     pub async fn counts(&self) -> [u64; 4] {
         let counts = self.info().await.counts;
         [counts.ready, counts.leased, counts.retrying, counts.dead]
+    }
+
+    /// A sorted line for each tenant, with its `ready` and `leased`. `_` stands for no tenant.
+    pub async fn tenants(&self) -> Vec<String> {
+        let (store, mut sums) = (self.rig.store(), BTreeMap::<_, (u64, u64)>::new());
+        let entries = all_pages(3, async |page| store.tenants(TOPIC, self.name, page).await).await;
+        for TenantCounts { tenant, ready, leased } in entries.unwrap() {
+            assert!(ready + leased > 0, "an entry of {tenant:?} is all zero");
+            let sum = sums.entry(tenant.unwrap_or("_".into())).or_default();
+            *sum = (sum.0 + ready, sum.1 + leased);
+        }
+        sorted(
+            sums.iter()
+                .map(|(tenant, (ready, leased))| format!("{tenant} {ready} {leased}"))
+                .collect(),
+        )
     }
 
     pub async fn trace(&self, id: &str) -> GroupTrace {
@@ -106,6 +124,12 @@ impl<'a> Consumer<'a> {
         self.settle_all(std::slice::from_ref(delivery), settlement).await;
     }
 
+    pub async fn settle_by(&self, delivery: &Delivery, how: Settlement, by: Option<&str>) {
+        let receipts = vec![delivery.receipt.clone()];
+        let settled = self.rig.store().settle_by(TOPIC, self.name, receipts, &how, by).await;
+        assert_eq!(settled, Ok(Settled { done: 1, stale: vec![] }));
+    }
+
     pub async fn ack(&self, delivery: &Delivery) {
         self.settle(delivery, Settlement::Ack).await;
     }
@@ -136,7 +160,16 @@ impl<'a> Consumer<'a> {
     }
 
     pub async fn resolve(&self, selection: DeadSelection, action: DeadAction) -> u64 {
-        self.rig.store().resolve_dead(TOPIC, self.name, &selection, action).await.unwrap()
+        self.resolve_by(selection, action, None).await
+    }
+
+    pub async fn resolve_by(
+        &self,
+        selection: DeadSelection,
+        action: DeadAction,
+        by: Option<&str>,
+    ) -> u64 {
+        self.rig.store().resolve_dead_by(TOPIC, self.name, &selection, action, by).await.unwrap()
     }
 
     pub async fn redrive(&self, selection: DeadSelection) -> u64 {

@@ -3,6 +3,7 @@
 //! The store's clock keeps running, so cases count in hours, which no slow machine uses up.
 
 mod consumer;
+mod transfer;
 mod values;
 
 use std::sync::Arc;
@@ -14,9 +15,12 @@ use super::fixture::{Fixture, MakeFixture};
 pub use crate::support::*;
 pub use crate::wakes::{Sleeper, Wakes};
 pub use consumer::*;
+pub use transfer::*;
 pub use values::*;
 
 pub const TOPIC: &str = "orders";
+
+const LONG_RETENTION: i64 = 10_000 * DAY;
 
 pub struct Rig {
     pub wakes: Wakes,
@@ -32,7 +36,7 @@ impl Rig {
         let (wakes, store) = Default::default();
         let rig = Self { wakes, make_fixture, store, fixture: make_fixture() };
         rig.open().await;
-        rig.set_retention(10_000 * DAY).await;
+        rig.set_retention(LONG_RETENTION).await;
         rig
     }
 
@@ -46,6 +50,10 @@ impl Rig {
 
     pub(super) fn crowd(&self) -> usize {
         self.fixture.crowd()
+    }
+
+    pub(super) fn shards(&self) -> usize {
+        self.fixture.shards()
     }
 
     pub(super) async fn restart(&self) {
@@ -112,6 +120,12 @@ impl Rig {
         self.store().message(TOPIC, id).await.unwrap()
     }
 
+    /// The history that a user is shown, without its times.
+    pub(super) async fn history(&self, id: &str) -> Vec<String> {
+        let Traced { message, events, .. } = self.trace(id).await;
+        message.history(events).iter().map(told).collect()
+    }
+
     pub(super) async fn is_gone(&self, id: &str) -> bool {
         match self.store().message(TOPIC, id).await {
             Err(error) if error.kind == ErrorKind::NotFound => true,
@@ -137,6 +151,15 @@ impl Rig {
     pub(super) async fn forecast(&self, step_ms: i64, count: usize) -> Vec<u64> {
         let buckets = Buckets { from: self.now() / MINUTE * MINUTE, step_ms, count };
         self.store().forecast(TOPIC, buckets).await.unwrap()
+    }
+
+    pub(super) async fn change(
+        &self,
+        selection: Selection,
+        action: ChangeAction,
+        by: Option<&str>,
+    ) -> ChangeReport {
+        self.store().change(TOPIC, &selection, action, by).await.unwrap()
     }
 
     pub(super) async fn cancel(&self, selection: Selection) -> ChangeReport {

@@ -86,7 +86,11 @@ pub fn in_state(state: MessageState) -> MessageFilter {
 pub trait Draft {
     fn key(self, key: &str) -> Self;
     fn tag(self, tag: &str) -> Self;
+    fn order_key(self, order_key: &str) -> Self;
+    fn tenant(self, tenant: &str) -> Self;
+    fn priority(self, priority: u8) -> Self;
     fn due(self, due_at: Millis) -> Self;
+    fn max_wait(self, wait_ms: i64) -> Self;
     fn keep(self) -> Self;
     fn replace(self) -> Self;
     fn dedup(self, dedup_id: &str) -> Self;
@@ -100,6 +104,22 @@ impl Draft for NewMessage {
 
     fn tag(self, tag: &str) -> Self {
         Self { content: Content { tag: Some(tag.into()), ..self.content }, ..self }
+    }
+
+    fn order_key(self, order_key: &str) -> Self {
+        Self { content: Content { order_key: Some(order_key.into()), ..self.content }, ..self }
+    }
+
+    fn tenant(self, tenant: &str) -> Self {
+        Self { content: Content { tenant: Some(tenant.into()), ..self.content }, ..self }
+    }
+
+    fn priority(self, priority: u8) -> Self {
+        Self { content: Content { priority, ..self.content }, ..self }
+    }
+
+    fn max_wait(self, wait_ms: i64) -> Self {
+        Self { max_wait_ms: Some(wait_ms), ..self }
     }
 
     fn due(self, due_at: Millis) -> Self {
@@ -151,6 +171,19 @@ impl HasMessage for DeadLetter {
 
 pub fn texts(items: &[impl HasMessage]) -> Vec<String> {
     items.iter().map(HasMessage::text).collect()
+}
+
+pub fn sorted(mut texts: Vec<String>) -> Vec<String> {
+    texts.sort();
+    texts
+}
+
+/// Such as `nacked in workers #1 by shop: busy`.
+pub fn told(Event { kind, by, group, attempt, error, .. }: &Event) -> String {
+    let attempt = attempt.map(|attempt| attempt.to_string());
+    let parts = [(" in ", group), (" #", &attempt), (" by ", by), (": ", error)];
+    let parts = parts.iter().filter_map(|(lead, part)| Some(format!("{lead}{}", part.as_ref()?)));
+    format!("{}{}", kind.word(), parts.collect::<String>())
 }
 
 pub fn outcomes(report: &ChangeReport) -> Vec<ChangeOutcome> {
