@@ -4,7 +4,7 @@ use utoipa::ToSchema;
 
 use crate::body::with_content;
 use crate::open_enum::open_enum;
-use crate::{Time, read};
+use crate::{Message, ScheduleMessage, Time, read};
 
 with_content! {
     /// A message to publish. With no time field it is due at once.
@@ -70,5 +70,33 @@ open_enum! {
 impl From<model::Published> for Published {
     fn from(model::Published { id, due_at, outcome }: model::Published) -> Self {
         Self { id, due_at: Time::from_millis(due_at), outcome: outcome.into() }
+    }
+}
+
+/// The content alone, due at once.
+impl From<Message> for Publish {
+    fn from(message: Message) -> Self {
+        let Message { body, body_base64, key, tag, order_key, tenant, priority, headers, .. } =
+            message;
+        ScheduleMessage { body, body_base64, key, tag, order_key, tenant, priority, headers }.into()
+    }
+}
+
+/// Due at once.
+impl From<ScheduleMessage> for Publish {
+    fn from(message: ScheduleMessage) -> Self {
+        let ScheduleMessage { body, body_base64, key, tag, order_key, tenant, priority, headers } =
+            message;
+        Self {
+            body,
+            body_base64,
+            key,
+            tag,
+            order_key,
+            tenant,
+            priority,
+            headers,
+            ..Self::default()
+        }
     }
 }

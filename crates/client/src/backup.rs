@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use crate::Result;
-use crate::transport::within;
+use crate::reply::within;
 
 /// A backup on its way from the server: a tar archive of a data folder's files.
 #[derive(Debug)]

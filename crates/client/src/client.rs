@@ -29,6 +29,8 @@ pub struct ClientBuilder {
 
 impl Client {
     /// A client for a URL such as `http://127.0.0.1:7460`. It connects at the first call.
+    ///
+    /// For nodes that share a store, give their URLs with commas between them.
     pub fn new(url: impl AsRef<str>) -> Result<Self> {
         Self::builder(url).build()
     }

@@ -8,8 +8,9 @@ use crate::condition::edit;
 use crate::time::span_text;
 use crate::transport::Route;
 use crate::{
-    Condition, DeadFilter, DeadLetter, DeadSelection, Delivery, GroupInfo, GroupSettings, Nack,
-    Pages, Position, Receive, Result, Settled, Span, Worker,
+    Condition, DeadFilter, DeadLetter, DeadSelection, DeadSummary, Delivery, GroupInfo,
+    GroupSettings, Nack, Pages, Position, Preview, Receive, Result, RotatedSecret, Settled, Span,
+    Tenant, Worker,
 };
 
 /// A handle on a consumer group, from [`Topic::group`](crate::Topic::group). Clones are cheap.
@@ -60,6 +61,8 @@ impl Group {
     }
 
     /// Makes leases last for `lease` from now. The receipts stay good.
+    ///
+    /// One is reported `stale` once its attempt has reached the group's `timeout`.
     pub async fn extend(
         &self,
         receipts: impl IntoIterator<Item = impl AsRef<str>>,
@@ -72,6 +75,12 @@ impl Group {
     /// Lists the messages that this group gave up on.
     pub fn dead_letters(&self, filter: DeadFilter) -> Pages<DeadLetter> {
         Pages::new(self.route.join("dead").query(&filter.0))
+    }
+
+    /// Counts dead letters by their error.
+    pub async fn dead_summary(&self, filter: DeadFilter) -> Result<DeadSummary> {
+        let query = api::DeadSummaryQuery::from(filter.0);
+        self.route.join("dead-summary").query(&query).without_timeout().get().await
     }
 
     /// Starts dead letters again at attempt 1, and counts them.
@@ -90,7 +99,11 @@ impl Group {
 
     /// Removes dead letters, and counts them.
     pub async fn discard(&self, selection: DeadSelection) -> Result<u64> {
-        Ok(self.route.join("discard").post::<api::Resolved>(&selection.0).await?.done)
+        Ok(self
+            .resolve_route("discard", &selection)
+            .post::<api::Resolved>(&selection.0)
+            .await?
+            .done)
     }
 
     /// Replays what is retained, or skips a backlog. Leases and retries are dropped.
@@ -111,6 +124,18 @@ impl Group {
     /// The group's settings and counts.
     pub async fn info(&self) -> Result<GroupInfo> {
         self.route.get().await
+    }
+
+    /// Up to `limit` tenants, those with the most ready messages first.
+    pub async fn tenants(&self, limit: usize) -> Result<Vec<Tenant>> {
+        let route = self.route.join("tenants").query(&api::TenantQuery { limit: Some(limit) });
+        Ok(route.without_timeout().get::<api::TenantList>().await?.tenants)
+    }
+
+    /// Gives the webhook a new secret. For the `overlap`, requests are signed with the old one too.
+    pub async fn rotate_secret(&self, overlap: impl Into<Span>) -> Result<RotatedSecret> {
+        let rotate = api::RotateSecret { overlap: Some(span_text(overlap)) };
+        self.route.join("rotate-secret").post(&rotate).await
     }
 
     /// Creates the group, or replaces all its settings.
@@ -142,6 +167,11 @@ impl Group {
         self.route.only_if(condition).put(&settings.0).await
     }
 
+    /// Checks `settings` as [`put`](Self::put) would, and says what they would change.
+    pub async fn preview(&self, settings: GroupSettings) -> Result<Preview> {
+        self.route.join("preview").post(&settings.0).await
+    }
+
     /// Like [`delete`](Self::delete), on a condition.
     pub async fn delete_if(&self, condition: Condition) -> Result<()> {
         self.route.only_if(condition).delete().await
@@ -152,7 +182,13 @@ impl Group {
     }
 
     async fn redrive_with(&self, selection: DeadSelection, spread: Option<String>) -> Result<u64> {
+        let route = self.resolve_route("redrive", &selection);
         let redrive = api::Redrive { spread, ..selection.0.into() };
-        Ok(self.route.join("redrive").post::<api::Resolved>(&redrive).await?.done)
+        Ok(route.post::<api::Resolved>(&redrive).await?.done)
+    }
+
+    fn resolve_route(&self, call: &str, selection: &DeadSelection) -> Route {
+        let route = self.route.join(call);
+        if selection.0.ids.is_none() { route.without_timeout() } else { route }
     }
 }

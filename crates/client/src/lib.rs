@@ -42,14 +42,18 @@ mod error;
 mod group;
 mod handler;
 mod message;
+mod nodes;
 mod outbox;
 mod pages;
+mod polling;
+mod reply;
 mod requests;
 mod retry;
 mod settings;
 mod time;
 mod tls;
 mod topic;
+mod transfer;
 mod transport;
 mod worker;
 
@@ -61,21 +65,27 @@ pub use error::{Error, Result};
 pub use group::Group;
 pub use handler::HandlerError;
 pub use laterq_api::{
-    Bucket, CancelReport, Change, ChangeOutcome, CronDialect, DataLoss, DeadLetter, DeadReason,
-    Delivery, DeliveryState, ErrorCode, Group as GroupInfo, GroupTrace, IfExists,
-    Message as StoredMessage, MessageState, Missed, Problem, PublishOutcome, Published, Readiness,
-    RescheduleReport, Schedule as ScheduleInfo, Settled, Time, Topic as TopicInfo,
-    Webhook as WebhookInfo,
+    Bucket, CancelReport, Change, ChangeOutcome, CronDialect, DataLoss, DeadCount, DeadLetter,
+    DeadReason, DeadSummary, Delivery, DeliveryState, ErrorCode, Event, EventKind,
+    Group as GroupInfo, GroupTrace, IfExists, Message as StoredMessage, MessageState, Missed,
+    Moving, Outcome, Overlap, Preview, Problem, PublishOutcome, Published, Readiness,
+    RescheduleReport, RotatedSecret, Schedule as ScheduleInfo, SettingChange, Settled, Tenant,
+    Time, Topic as TopicInfo, Webhook as WebhookInfo,
 };
 pub use message::Message;
 pub use pages::Pages;
-pub use requests::{DeadFilter, DeadSelection, Due, MessageFilter, Nack, Receive, Selection};
+pub use polling::WorkerHealth;
+pub use requests::{
+    DeadFilter, DeadSelection, Due, MessageFilter, Nack, Receive, Selection, Where,
+};
 pub use settings::{GroupSettings, Schedule, TopicSettings, Webhook};
 pub use time::{Moment, Position, Span};
 pub use topic::Topic;
 #[doc(hidden)]
+pub use transfer::Transfer;
+#[doc(hidden)]
 pub use transport::{Answer, InProcess, Reply};
-pub use worker::{Worker, WorkerHealth};
+pub use worker::Worker;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/guides/rust-client.md")]

@@ -18,6 +18,12 @@ builder! {
         key: Into<String>,
         /// A label that groups filter on.
         tag: Into<String>,
+        /// What an ordered group orders by, instead of the key.
+        order_key: Into<String>,
+        /// Whose work this is. A group serves tenants in turn.
+        tenant: Into<String>,
+        /// From 0, the default, to 9. Among due messages, a higher one goes first.
+        priority = u8,
         /// Due this long after the server receives it.
         delay: Into<Span>,
         /// Due after one of the server's fixed delays, from 1 to 18.
@@ -32,6 +38,8 @@ builder! {
         expires_after: Into<Span>,
         /// What to do when a scheduled message has the same key and tag.
         if_exists = IfExists,
+        /// With [`IfExists::Replace`]: due at the latest this long after the first one replaced was sent.
+        max_wait: Into<Span>,
         /// Makes a retry safe: a repeat within the topic's window stores nothing.
         dedup_id: Into<String>,
     }

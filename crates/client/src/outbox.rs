@@ -15,8 +15,9 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
+use crate::reply::origin;
 use crate::retry::{Backoff, persist};
-use crate::transport::{Route, origin};
+use crate::transport::Route;
 use crate::{Error, IfExists, Message, PublishOutcome, Published, Result};
 
 const BATCH_MESSAGES: usize = 1000;
@@ -53,7 +54,7 @@ impl Outbox {
         let (reply, answer) = oneshot::channel();
         let waiting = Waiting { json, reply, since: Instant::now(), runtime: Handle::current() };
         if self.enqueue(url.path(), waiting) {
-            let (path, route) = (url.path().to_owned(), topic.join("messages"));
+            let (path, route) = (url.path().to_owned(), self.route(topic));
             tokio::spawn(Turn::new(self.clone(), path, route, &Handle::current()).take());
         }
         match timeout(self.timeout.saturating_add(self.retry_for), answer).await {
@@ -67,7 +68,7 @@ impl Outbox {
 
     /// The caller's own batch is one request, which stands or falls whole.
     pub async fn send_batch(&self, topic: &Route, messages: &[Message]) -> Result<Vec<Published>> {
-        let route = topic.join("messages");
+        let route = self.route(topic);
         let messages = messages.iter().map(|message| &message.0);
         if self.retry_for.is_zero() {
             let messages: Vec<_> = messages.collect();
@@ -79,6 +80,10 @@ impl Outbox {
             persist(self.retry_for, Error::is_retryable, || route.post(&messages)).await?;
         let pairs = published.into_iter().zip(creates);
         Ok(pairs.map(|(published, creates)| own_repeat_as_created(published, creates)).collect())
+    }
+
+    fn route(&self, topic: &Route) -> Route {
+        topic.join("messages").retried_for(self.retry_for)
     }
 
     /// Makes a message safe to repeat. True if a `duplicate` can then only mean `created`.

@@ -11,6 +11,8 @@ builder! {
     pub struct Selection(api::Cancel) {
         /// Only those with this tag.
         tag: Into<String>,
+        /// Changes nothing. The report has the counts, and lists no message.
+        dry_run = bool,
     }
 }
 
@@ -34,6 +36,29 @@ impl Selection {
     pub fn ids(ids: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self(api::Cancel { ids: Some(strings(ids)), ..Default::default() })
     }
+
+    /// Every scheduled message that meets the conditions. The call takes as long as the backlog
+    /// needs, whatever the client's timeout.
+    pub fn matching(conditions: Where) -> Self {
+        Self(api::Cancel { r#where: Some(conditions.0), ..Default::default() })
+    }
+}
+
+builder! {
+    /// Conditions that a message must all meet. The server refuses one without any.
+    #[derive(Default)]
+    pub struct Where(api::Where) {
+        /// Its key starts with this.
+        key_prefix: Into<String>,
+        /// It has this tag.
+        tag: Into<String>,
+        /// It has this tenant.
+        tenant: Into<String>,
+        /// It is due at or after this time.
+        from: Into<Moment>,
+        /// It is due before this time.
+        until: Into<Moment>,
+    }
 }
 
 builder! {
@@ -55,6 +80,13 @@ impl Due {
         Self(api::Reschedule { due_at: Some(time.into().into()), ..Default::default() })
     }
 
+    /// This long after each message's own due time, or before it with a sign, as in `"-30m"`.
+    ///
+    /// A repeat moves the messages again, so do not retry the call after a failure of unknown outcome.
+    pub fn shift(by: impl Into<Span>) -> Self {
+        Self(api::Reschedule { shift: Some(span_text(by)), ..Default::default() })
+    }
+
     /// After one of the server's fixed delays, from 1 to 18.
     pub fn level(level: u8) -> Self {
         Self(api::Reschedule { delay_level: Some(level.into()), ..Default::default() })
@@ -67,8 +99,12 @@ builder! {
     pub struct MessageFilter(api::MessageQuery) {
         /// Only this key. Its cancelled messages are listed too.
         key: Into<String>,
+        /// Only keys that start with this.
+        key_prefix: Into<String>,
         /// Only this tag.
         tag: Into<String>,
+        /// Only this tenant.
+        tenant: Into<String>,
         /// Only those that are scheduled, or only those that are due.
         state = MessageState,
         /// Due at or after this time.
@@ -114,6 +150,12 @@ builder! {
         tag: Into<String>,
         /// Only those that died for this reason.
         reason = DeadReason,
+        /// Only this tenant.
+        tenant: Into<String>,
+        /// Only those whose whole error is this. An empty one also takes those without any.
+        error: Into<String>,
+        /// Only those that died at or before this time, such as a summary's.
+        died_by: Into<Moment>,
     }
 }
 
@@ -139,4 +181,4 @@ impl DeadSelection {
     }
 }
 
-new_is_default!(MessageFilter, Receive, Nack, DeadFilter);
+new_is_default!(MessageFilter, Receive, Nack, DeadFilter, Where);

@@ -6,7 +6,8 @@ use laterq_api as api;
 use crate::builder::{builder, new_is_default, strings};
 use crate::time::span_text;
 use crate::{
-    CronDialect, GroupInfo, Message, Missed, Moment, Position, ScheduleInfo, Span, TopicInfo,
+    CronDialect, GroupInfo, Message, Missed, Moment, Overlap, Position, ScheduleInfo, Span,
+    TopicInfo,
 };
 
 builder! {
@@ -32,10 +33,16 @@ builder! {
         max_attempts = u32,
         /// Lengthens each backoff by up to this share.
         jitter = f64,
-        /// One unfinished message per key at a time, in due order.
+        /// One unfinished message per order key, or else key, at a time, in due order.
         ordered = bool,
         /// Messages per second, for the whole group.
         rate = f64,
+        /// The most leases of one tenant.
+        tenant_concurrency = u32,
+        /// Messages per second, for each tenant.
+        tenant_rate = f64,
+        /// The longest that one attempt may be extended to. Past it, the attempt has failed.
+        timeout: Into<Span>,
     }
 }
 
@@ -76,6 +83,16 @@ impl Webhook {
     pub fn new(url: impl Into<String>) -> Self {
         Self(api::WebhookSettings { url: url.into(), ..Default::default() })
     }
+
+    /// Replaces the headers that every request carries. Unset, the group keeps its own.
+    pub fn headers(
+        mut self,
+        headers: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        let headers = headers.into_iter().map(|(name, value)| (name.into(), value.into()));
+        self.0.headers = Some(headers.collect());
+        self
+    }
 }
 
 builder! {
@@ -93,6 +110,8 @@ builder! {
         count = u64,
         /// What ticks that were missed during downtime publish.
         missed = Missed,
+        /// Whether a tick publishes while a group has not finished the one before.
+        overlap = Overlap,
     }
 }
 

@@ -8,15 +8,15 @@ use rustls_platform_verifier::BuilderVerifierExt;
 use crate::{Error, Result};
 
 /// Names its provider, so that the program's own choice of a default one is left alone.
-pub(crate) fn config(url: &reqwest::Url, ca_cert: Option<&[u8]>) -> Result<ClientConfig> {
+pub(crate) fn config(has_tls: bool, ca_cert: Option<&[u8]>) -> Result<ClientConfig> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(Error::invalid)?;
-    let config = match (url.scheme(), ca_cert) {
+    let config = match (has_tls, ca_cert) {
         (_, Some(pem)) => config.with_root_certificates(roots(pem)?),
-        ("https", None) => config.with_platform_verifier().map_err(Error::invalid)?,
+        (true, None) => config.with_platform_verifier().map_err(Error::invalid)?,
         // Loading the system's certificates takes time, and fails in an image that has none.
         _ => config.with_root_certificates(RootCertStore::empty()),
     };

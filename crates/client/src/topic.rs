@@ -8,9 +8,9 @@ use crate::outbox::Outbox;
 use crate::time::span_text;
 use crate::transport::Route;
 use crate::{
-    Bucket, CancelReport, Condition, Due, Error, Group, Message, MessageFilter, Pages, Published,
-    RescheduleReport, Result, Schedule, ScheduleInfo, Selection, Span, StoredMessage, TopicInfo,
-    TopicSettings,
+    Bucket, CancelReport, Condition, Due, Error, Group, Message, MessageFilter, Pages, Preview,
+    Published, RescheduleReport, Result, Schedule, ScheduleInfo, Selection, Span, StoredMessage,
+    TopicInfo, TopicSettings, Transfer,
 };
 
 /// A handle on a topic, from [`Client::topic`](crate::Client::topic). Clones are cheap.
@@ -55,18 +55,20 @@ impl Topic {
 
     /// Cancels scheduled messages. Those already due are reported `too_late`, and stay.
     pub async fn cancel(&self, selection: Selection) -> Result<CancelReport> {
-        self.route.join("cancel").post(&selection.0).await
+        self.change_route("cancel", &selection).post(&selection.0).await
     }
 
     /// Cancels scheduled messages and removes due ones, which are still reported `too_late`.
     pub async fn force_cancel(&self, selection: Selection) -> Result<CancelReport> {
-        self.route.join("cancel").post(&api::Cancel { force: Some(true), ..selection.0 }).await
+        let route = self.change_route("cancel", &selection);
+        route.post(&api::Cancel { force: Some(true), ..selection.0 }).await
     }
 
     /// Moves scheduled messages to another due time.
     pub async fn reschedule(&self, selection: Selection, due: Due) -> Result<RescheduleReport> {
-        let api::Cancel { keys, ids, tag, .. } = selection.0;
-        self.route.join("reschedule").post(&api::Reschedule { keys, ids, tag, ..due.0 }).await
+        let route = self.change_route("reschedule", &selection);
+        let api::Cancel { keys, ids, r#where, tag, dry_run, .. } = selection.0;
+        route.post(&api::Reschedule { keys, ids, r#where, tag, dry_run, ..due.0 }).await
     }
 
     /// A handle on one of this topic's groups, which need not exist yet.
@@ -106,6 +108,11 @@ impl Topic {
     /// Like [`put`](Self::put), on a condition.
     pub async fn put_if(&self, settings: TopicSettings, condition: Condition) -> Result<TopicInfo> {
         self.route.only_if(condition).put(&settings.0).await
+    }
+
+    /// Checks `settings` as [`put`](Self::put) would, and says what they would change.
+    pub async fn preview(&self, settings: TopicSettings) -> Result<Preview> {
+        self.route.join("preview").post(&settings.0).await
     }
 
     /// Like [`delete`](Self::delete), on a condition.
@@ -174,6 +181,15 @@ impl Topic {
         self.schedule_route(name.as_ref()).only_if(condition).put(&schedule.0).await
     }
 
+    /// Like [`preview`](Self::preview), for a schedule.
+    pub async fn preview_schedule(
+        &self,
+        name: impl AsRef<str>,
+        schedule: Schedule,
+    ) -> Result<Preview> {
+        self.schedule_route(name.as_ref()).join("preview").post(&schedule.0).await
+    }
+
     /// Like [`delete_schedule`](Self::delete_schedule), on a condition.
     pub async fn delete_schedule_if(
         &self,
@@ -183,8 +199,19 @@ impl Topic {
         self.schedule_route(name.as_ref()).only_if(condition).delete().await
     }
 
+    /// For `laterq move`.
+    #[doc(hidden)]
+    pub fn transfer(&self) -> Transfer {
+        Transfer(self.route.join("transfer"))
+    }
+
     pub(crate) fn new(route: Route, outbox: Arc<Outbox>) -> Self {
         Self { route, outbox }
+    }
+
+    fn change_route(&self, call: &str, selection: &Selection) -> Route {
+        let route = self.route.join(call);
+        if selection.0.r#where.is_some() { route.without_timeout() } else { route }
     }
 
     fn schedule_route(&self, name: &str) -> Route {

@@ -5,18 +5,19 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use laterq_core::{check_name, excerpt};
-use reqwest::header::{
-    AUTHORIZATION, CONTENT_TYPE, ETAG, HeaderMap, HeaderName, HeaderValue, IF_MATCH, IF_NONE_MATCH,
-    RETRY_AFTER,
-};
-use reqwest::{Method, Response, Url, redirect};
+use bytes::Bytes;
+use laterq_core::check_name;
+use reqwest::header::{CONTENT_TYPE, ETAG, HeaderMap, HeaderValue, IF_MATCH, IF_NONE_MATCH};
+use reqwest::{Method, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Backup, ClientBuilder, Condition, Error, Problem, Result, retry, tls};
+use crate::nodes::Nodes;
+use crate::reply::{header, network_error, read, refusal, unexpected, within};
+use crate::{Backup, ClientBuilder, Condition, Error, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const JSON: &str = "application/json";
+const SHORTEST_TRY: Duration = Duration::from_secs(1);
 
 /// A broker in this process, which takes the requests of the HTTP API without HTTP.
 pub trait InProcess: Debug + Send + Sync {
@@ -54,30 +55,15 @@ pub(crate) struct Route {
 
 #[derive(Debug, Clone)]
 enum Link {
-    Http(reqwest::Client),
+    Http(Arc<Nodes>),
     InProcess(Arc<dyn InProcess>),
 }
 
 impl Route {
-    pub fn root(ClientBuilder { url, token, ca_cert, timeout, .. }: ClientBuilder) -> Result<Self> {
-        let url = server_url(&url)?;
-        let mut headers = HeaderMap::new();
-        if let Some(token) = token {
-            let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
-                .map_err(|_| Error::invalid("token: it has a control character; remove that"))?;
-            bearer.set_sensitive(true);
-            headers.insert(AUTHORIZATION, bearer);
-        }
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("laterq-rust/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            .connect_timeout(CONNECT_TIMEOUT.min(timeout))
-            .redirect(redirect::Policy::none())
-            .no_proxy()
-            .tls_backend_preconfigured(tls::config(&url, ca_cert.as_deref())?)
-            .build()
-            .map_err(Error::invalid)?;
-        Ok(Self { link: Link::Http(http), url: Ok(url), condition: None, timeout })
+    pub fn root(builder: ClientBuilder) -> Result<Self> {
+        let (timeout, nodes) = (builder.timeout, Nodes::new(builder)?);
+        let url = Ok(nodes.first().clone());
+        Ok(Self { link: Link::Http(Arc::new(nodes)), url, condition: None, timeout })
     }
 
     pub fn in_process(broker: Arc<dyn InProcess>) -> Self {
@@ -124,6 +110,19 @@ impl Route {
         self
     }
 
+    /// For a call whose work grows with the backlog.
+    pub fn without_timeout(self) -> Self {
+        Self { timeout: Duration::MAX, ..self }
+    }
+
+    /// A node that hangs must leave time to try another.
+    pub fn retried_for(mut self, retry_for: Duration) -> Self {
+        if matches!(&self.link, Link::Http(nodes) if nodes.are_several()) && !retry_for.is_zero() {
+            self.timeout = self.timeout.min(SHORTEST_TRY.max(retry_for / 3));
+        }
+        self
+    }
+
     pub fn only_if(&self, condition: Condition) -> Self {
         Self { condition: Some(condition), ..self.clone() }
     }
@@ -157,18 +156,26 @@ impl Route {
         self.call::<serde::de::IgnoredAny>(Method::DELETE, None).await.map(drop)
     }
 
+    /// For a request or a reply that is not JSON.
+    pub async fn post_bytes(&self, media_type: &'static str, body: Bytes) -> Result<Bytes> {
+        Ok(self.send(Method::POST, Some((media_type, body))).await?.body)
+    }
+
     pub async fn download(&self) -> Result<Backup> {
-        let Link::Http(http) = &self.link else {
+        let Link::Http(nodes) = &self.link else {
             return Err(Error::invalid(
                 "backup: needs a server; close the broker and copy its folder",
             ));
         };
-        let url = self.url()?;
-        let response = within(self.timeout, url, http.get(url.clone()).send()).await?;
-        if !response.status().is_success() {
-            return Err(within(self.timeout, url, async { Ok(refusal(response).await) }).await?);
-        }
-        Ok(Backup::new(response, self.timeout))
+        let timeout = self.timeout;
+        let start = |url: Url| async move {
+            let response = within(timeout, &url, nodes.http.get(url.clone()).send()).await?;
+            if !response.status().is_success() {
+                return Err(within(timeout, &url, async { Ok(refusal(response).await) }).await?);
+            }
+            Ok(Backup::new(response, timeout))
+        };
+        nodes.call(self.url()?, start).await
     }
 
     async fn call<T: DeserializeOwned>(&self, method: Method, body: Option<Vec<u8>>) -> Result<T> {
@@ -179,111 +186,66 @@ impl Route {
     async fn exchange<T: DeserializeOwned>(
         &self,
         method: Method,
-        body: Option<Vec<u8>>,
+        json: Option<Vec<u8>>,
     ) -> Result<(T, Option<String>)> {
-        let url = self.url()?;
-        let http = match &self.link {
-            Link::Http(http) => http,
+        let Success { url, status, etag, body } =
+            self.send(method, json.map(|json| (JSON, json.into()))).await?;
+        Ok((read(&url, status, &body)?, etag))
+    }
+
+    async fn send(&self, method: Method, body: Option<(&'static str, Bytes)>) -> Result<Success> {
+        let (url, (media_type, body)) = (self.url()?, body.unzip());
+        let nodes = match &self.link {
+            Link::Http(nodes) => nodes,
             Link::InProcess(broker) => {
                 let (query, body) = (url.query().unwrap_or_default(), body.unwrap_or_default());
                 let condition = self.condition.as_ref();
-                let reply =
+                let Reply { json, etag } =
                     broker.call(method.as_str(), url.path(), query, condition, &body).await?;
-                return Ok((read(url, 200, &reply.json)?, reply.etag));
+                return Ok(Success { url: url.clone(), status: 200, etag, body: json.into() });
             }
         };
-        let mut request = http.request(method, url.clone()).timeout(self.timeout);
-        request = match &self.condition {
-            None => request,
-            Some(Condition::Absent) => request.header(IF_NONE_MATCH, "*"),
+        let headers = self.headers(media_type)?;
+        let send = |url: Url| {
+            let mut request = nodes.http.request(method.clone(), url.clone());
+            request = request.headers(headers.clone()).timeout(self.timeout);
+            if let Some(body) = &body {
+                request = request.body(body.clone());
+            }
+            async move {
+                let response = request.send().await.map_err(|error| network_error(&url, error))?;
+                if !response.status().is_success() {
+                    return Err(refusal(response).await);
+                }
+                let (status, etag) =
+                    (response.status().as_u16(), header(&response, ETAG).map(str::to_owned));
+                let body = response.bytes().await.map_err(|error| network_error(&url, error))?;
+                Ok(Success { url, status, etag, body })
+            }
+        };
+        nodes.call(url, send).await
+    }
+
+    fn headers(&self, media_type: Option<&'static str>) -> Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        headers.extend(media_type.map(|it| (CONTENT_TYPE, HeaderValue::from_static(it))));
+        match &self.condition {
+            None => None,
+            Some(Condition::Absent) => headers.insert(IF_NONE_MATCH, HeaderValue::from_static("*")),
             Some(Condition::Matches(etag)) => {
                 let refusal =
                     |_| Error::invalid("etag: it has a control character; pass it as it was read");
-                request.header(IF_MATCH, HeaderValue::try_from(etag).map_err(refusal)?)
+                headers.insert(IF_MATCH, HeaderValue::try_from(etag).map_err(refusal)?)
             }
         };
-        if let Some(body) = body {
-            request = request.header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            request = request.body(body);
-        }
-        let response = request.send().await.map_err(|error| network_error(url, error))?;
-        if !response.status().is_success() {
-            return Err(refusal(response).await);
-        }
-        let (status, etag) =
-            (response.status().as_u16(), header(&response, ETAG).map(str::to_owned));
-        let reply = response.bytes().await.map_err(|error| network_error(url, error))?;
-        Ok((read(url, status, &reply)?, etag))
+        Ok(headers)
     }
 }
 
-fn read<T: DeserializeOwned>(url: &Url, status: u16, reply: &[u8]) -> Result<T> {
-    serde_json::from_slice(if reply.is_empty() { b"null" } else { reply })
-        .map_err(|error| unexpected(url, status, error))
-}
-
-fn unexpected(url: &Url, status: u16, detail: impl ToString) -> Error {
-    let (url, detail) = (origin(url), detail.to_string());
-    Error::UnexpectedReply { url, status, detail, retry_after: Duration::ZERO }
-}
-
-fn header(response: &Response, name: HeaderName) -> Option<&str> {
-    response.headers().get(name)?.to_str().ok()
-}
-
-fn server_url(text: &str) -> Result<Url> {
-    let is_plain = |url: &Url| {
-        matches!(url.scheme(), "http" | "https")
-            && (url.username(), url.password(), url.query()) == ("", None, None)
-    };
-    // The text is not repeated, as it may hold a password.
-    Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
-        Error::invalid(
-            "url: not a server's address; write it like http://127.0.0.1:7460, \
-             with no user name or query",
-        )
-    })
-}
-
-/// Reads an answer whose status is not a success.
-async fn refusal(response: Response) -> Error {
-    let (url, status) = (response.url().clone(), response.status());
-    let retry_after = retry::retry_after(header(&response, RETRY_AFTER).unwrap_or_default());
-    let detail = match response.bytes().await {
-        Err(error) => return network_error(&url, error),
-        Ok(_) if status.is_redirection() => "redirects are not followed".to_owned(),
-        Ok(reply) => match serde_json::from_slice::<Problem>(&reply) {
-            Ok(mut problem) => {
-                problem.retry_after = retry_after;
-                return Error::Server(problem);
-            }
-            Err(_) => excerpt(&String::from_utf8_lossy(&reply)),
-        },
-    };
-    Error::UnexpectedReply { url: origin(&url), status: status.as_u16(), detail, retry_after }
-}
-
-/// For a download, which may take any time as long as each step is within `timeout`.
-pub(crate) async fn within<T>(
-    timeout: Duration,
-    url: &Url,
-    step: impl Future<Output = reqwest::Result<T>>,
-) -> Result<T> {
-    match tokio::time::timeout(timeout, step).await {
-        Ok(result) => result.map_err(|error| network_error(url, error)),
-        Err(elapsed) => Err(Error::NoAnswer { url: origin(url), source: elapsed.into() }),
-    }
-}
-
-fn network_error(url: &Url, error: reqwest::Error) -> Error {
-    let (url, unreachable) = (origin(url), error.is_connect());
-    if let Some(cause) = tls::failure(&error).filter(|_| unreachable) {
-        return Error::Tls { url, source: Box::new(cause.clone()) };
-    }
-    let source = Box::new(error.without_url());
-    if unreachable { Error::Unreachable { url, source } } else { Error::NoAnswer { url, source } }
-}
-
-pub(crate) fn origin(url: &Url) -> String {
-    url.origin().ascii_serialization()
+struct Success {
+    /// On the node that answered.
+    url: Url,
+    status: u16,
+    etag: Option<String>,
+    body: Bytes,
 }

@@ -1,16 +1,16 @@
 //! The loop that receives, runs handlers, extends their leases and settles.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::time::Duration;
 
 use laterq_core::parse_duration;
-use tokio::sync::watch;
-use tokio::task::{self, JoinError, JoinSet};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
+use tokio::task::{self, AbortHandle, JoinError, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
-use crate::retry::{Backoff, persist};
+use crate::polling::{WorkerHealth, poll};
+use crate::retry::persist;
 use crate::time::span_text;
 use crate::{Delivery, Error, Group, HandlerError, Receive, Result, Settled, Span};
 
@@ -18,13 +18,14 @@ use crate::{Delivery, Error, Group, HandlerError, Receive, Result, Settled, Span
 const MOST_PER_CALL: usize = 1000;
 /// Closing a poll whose answer is on its way would cost those messages a lease and an attempt.
 const LAST_POLL: Duration = Duration::from_millis(500);
-/// A server that is shutting down answers every poll at once, and empty.
-const SHORTEST_EMPTY_POLL: Duration = Duration::from_millis(200);
 
 /// Runs a handler for each message of a group. From [`Group::worker`].
 ///
 /// `Ok` acks the message, and an error or a panic nacks it; see [`HandlerError`] for the other
 /// endings. Delivery is at least once, so make the handler safe to repeat.
+///
+/// A handler that outlasts its group's `timeout` has failed. It gets one more lease to end, and is
+/// then aborted, so that it does not keep its place for ever.
 #[derive(Debug)]
 #[must_use = "nothing is received before `run` or `run_until`"]
 pub struct Worker {
@@ -32,28 +33,6 @@ pub struct Worker {
     concurrency: usize,
     lease: Span,
     health: WorkerHealth,
-}
-
-/// Says whether a running [`Worker`] can work. Clones are cheap.
-#[derive(Debug, Clone, Default)]
-pub struct WorkerHealth(watch::Sender<Option<Error>>);
-
-impl WorkerHealth {
-    /// Why the worker's last receive failed; `None` while it can work.
-    pub fn failure(&self) -> Option<Error> {
-        self.0.borrow().as_ref().map(Error::copy)
-    }
-
-    /// Logs only what differs from the receive before.
-    fn record(&self, failure: Option<Error>) {
-        let text = failure.as_ref().map(Error::to_string);
-        if self.0.send_replace(failure).map(|earlier| earlier.to_string()) != text {
-            match text {
-                Some(error) => tracing::warn!(error, "cannot receive; trying again"),
-                None => tracing::info!("receiving again"),
-            }
-        }
-    }
 }
 
 /// A clone has a health of its own.
@@ -120,6 +99,7 @@ impl Worker {
                 }
                 _ = extension.tick() => shift.extend(),
                 Some(ended) = shift.handlers.join_next_with_id() => shift.conclude(ended),
+                Some(Ok(lost)) = shift.extending.join_next() => shift.lose(lost),
                 Some(count) = shift.acking.join_next() => shift.held -= count.map_err(Error::invalid)?,
                 Some(_) = shift.reporting.join_next() => shift.held -= 1,
                 Some(polled) = shift.poll.join_next() => match polled.map_err(Error::invalid)? {
@@ -150,14 +130,21 @@ struct Shift {
     /// Received and not yet settled.
     held: usize,
     handlers: JoinSet<Result<(), HandlerError>>,
-    /// The receipt of each running handler.
-    running: HashMap<task::Id, String>,
+    running: HashMap<task::Id, Running>,
     /// Receipts that gather for the next ack.
     finished: Vec<String>,
     poll: JoinSet<Result<Vec<Delivery>>>,
     acking: JoinSet<usize>,
     reporting: JoinSet<()>,
-    extending: JoinSet<()>,
+    /// Each gives the receipts whose leases are over.
+    extending: JoinSet<Vec<String>>,
+    aborting: JoinSet<()>,
+}
+
+struct Running {
+    receipt: String,
+    /// Taken once its lease can no longer be extended.
+    task: Option<AbortHandle>,
 }
 
 impl Shift {
@@ -182,6 +169,7 @@ impl Shift {
             acking: JoinSet::new(),
             reporting: JoinSet::new(),
             extending: JoinSet::new(),
+            aborting: JoinSet::new(),
         })
     }
 
@@ -202,13 +190,20 @@ impl Shift {
             // A handler may panic before it gives its future, which must cost only this message.
             let started = catch_unwind(AssertUnwindSafe(|| handler(delivery)));
             let work = async move { started.unwrap_or_else(|panic| resume_unwind(panic)).await };
-            self.running.insert(self.handlers.spawn(work).id(), receipt);
+            let task = self.handlers.spawn(work);
+            self.running.insert(task.id(), Running { receipt, task: Some(task) });
         }
     }
 
     fn conclude(&mut self, ended: Result<(task::Id, Result<(), HandlerError>), JoinError>) {
+        let is_aborted = ended.as_ref().is_err_and(JoinError::is_cancelled);
         let (id, result) = ended.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
-        let Some(receipt) = self.running.remove(&id) else { return };
+        let Some(Running { receipt, .. }) = self.running.remove(&id) else { return };
+        if is_aborted {
+            // The server has counted the attempt as failed already.
+            self.held -= 1;
+            return tracing::warn!("a handler was aborted, as its attempt is over");
+        }
         let Err(error) = result else { return self.finished.push(receipt) };
         let (group, lease) = (self.group.clone(), self.lease);
         self.reporting
@@ -225,58 +220,37 @@ impl Shift {
     }
 
     fn extend(&mut self) {
-        while self.extending.try_join_next().is_some() {}
-        let receipts: Vec<_> = self.running.values().chain(&self.finished).cloned().collect();
+        let running = self.running.values().filter(|it| it.task.is_some()).map(|it| &it.receipt);
+        let receipts: Vec<_> = running.chain(&self.finished).cloned().collect();
         for receipts in receipts.chunks(MOST_PER_CALL).map(<[_]>::to_vec) {
             let (group, lease) = (self.group.clone(), self.lease);
             self.extending.spawn(async move {
-                if let Err(error) =
-                    persist(lease / 3, Error::may_pass, || group.extend(receipts.clone(), lease))
-                        .await
-                {
-                    tracing::warn!(%error, "cannot extend leases");
-                }
+                persist(lease / 3, Error::may_pass, || group.extend(receipts.clone(), lease))
+                    .await
+                    .inspect_err(|error| tracing::warn!(%error, "cannot extend leases"))
+                    .map_or_else(|_| Vec::new(), |settled| settled.stale)
             });
         }
     }
-}
 
-async fn poll(
-    group: Group,
-    receive: Receive,
-    health: WorkerHealth,
-    mut is_first: bool,
-) -> Result<Vec<Delivery>> {
-    let (mut backoff, mut has_failed) = (Backoff::new(), false);
-    loop {
-        // A poll that does not wait shows at once whether the worker can work.
-        let (started, waits) = (Instant::now(), !is_first && !has_failed);
-        let request = if waits { receive.clone() } else { receive.clone().wait(Duration::ZERO) };
-        match group.receive(request).await {
-            Ok(deliveries) => {
-                health.record(None);
-                if !deliveries.is_empty() {
-                    return Ok(deliveries);
-                } else if waits {
-                    sleep_until(started + SHORTEST_EMPTY_POLL).await;
-                }
-                (backoff, has_failed) = (Backoff::new(), false);
-            }
-            // A broker in this process answers `Invalid` once it is closed.
-            Err(error)
-                if (is_first && error.is_refusal()) || matches!(error, Error::Invalid(_)) =>
-            {
-                health.0.send_replace(Some(error.copy()));
-                return Err(error);
-            }
-            Err(error) => {
-                let retry_after = error.retry_after();
-                health.record(Some(error));
-                has_failed = true;
-                backoff.pause(retry_after, Duration::MAX).await;
-            }
+    /// A restart or a move of the topic ends extensions too, so the handlers get time to finish.
+    fn lose(&mut self, receipts: Vec<String>) {
+        while self.aborting.try_join_next().is_some() {}
+        let receipts: HashSet<_> = receipts.into_iter().collect();
+        let lost = self.running.values_mut().filter(|it| receipts.contains(&it.receipt));
+        let tasks: Vec<_> = lost.filter_map(|it| it.task.take()).collect();
+        if tasks.is_empty() {
+            return;
         }
-        is_first = false;
+        tracing::warn!(count = tasks.len(), "leases can no longer be extended");
+        let (group, lease) = (self.group.clone(), self.lease);
+        self.aborting.spawn(async move {
+            sleep(lease).await;
+            // The role `consume` alone cannot read that the group has no timeout.
+            if !group.info().await.is_ok_and(|info| info.timeout.is_none()) {
+                tasks.iter().for_each(AbortHandle::abort);
+            }
+        });
     }
 }
 

@@ -29,23 +29,12 @@ impl Group<'_> {
         condition: &Condition,
         edit: impl Fn(Option<&GroupSettings>, GroupSettings) -> Result<GroupSettings>,
     ) -> Result<(GroupInfo, Option<String>)> {
-        let (engine, made) = (&self.topic.engine, OnceLock::new());
-        let is_kept_ordered = self.is_kept_ordered().await?;
+        let (is_kept_ordered, made) = (self.is_kept_ordered().await?, OnceLock::new());
         let change = |stored: Option<&GroupSettings>| {
             condition.check(stored)?;
-            let ordered = is_kept_ordered && stored.is_some_and(|it| it.ordered);
-            let settings = edit(stored, GroupSettings { ordered, ..GroupSettings::default() })?;
-            if ordered && !settings.ordered {
-                let detail = "ordered: an orderly RocketMQ consumer relies on it; stop that consumer, and try again in two minutes";
-                return Err(Error::new(ErrorKind::Conflict, detail));
-            }
-            let mut settings = validate::group_settings(settings, stored, engine.limits())?;
-            if let Some(webhook) = &mut settings.webhook {
-                engine.check_webhook_url(&webhook.url)?;
-                keep_secrets(webhook, stored.and_then(|it| it.webhook.as_ref()))?;
-                if webhook.secret.is_empty() {
-                    webhook.secret = made.get_or_init(new_secret).clone()?;
-                }
+            let mut settings = self.edited(stored, is_kept_ordered, &edit)?;
+            if let Some(webhook) = settings.webhook.as_mut().filter(|it| it.secret.is_empty()) {
+                webhook.secret = made.get_or_init(new_secret).clone()?;
             }
             Ok(settings)
         };
@@ -53,6 +42,19 @@ impl Group<'_> {
         let is_used = |made: &String| info.settings.webhook.iter().any(|it| it.secret == *made);
         let made = made.into_inner().and_then(Result::ok).filter(is_used);
         Ok((info, made))
+    }
+
+    /// The present settings, and what [`edit`](Self::edit) would store. A new secret is left empty.
+    pub async fn preview(
+        &self,
+        edit: impl Fn(Option<&GroupSettings>, GroupSettings) -> Result<GroupSettings>,
+    ) -> Result<(Option<GroupSettings>, GroupSettings)> {
+        let is_kept_ordered = self.is_kept_ordered().await?;
+        self.topic.require_not_moving().await?;
+        let stored = self.settings().await?;
+        let new = self.edited(stored.as_ref(), is_kept_ordered, edit)?;
+        let start = stored.as_ref().map_or(new.start, |it| it.start);
+        Ok((stored, GroupSettings { start, ..new }))
     }
 
     /// Gives the webhook a new secret. Returns it, and the time until which the old one signs too.
@@ -149,6 +151,28 @@ impl Group<'_> {
             Ok(self.topic.save_checkpoint(&name, new, Changes::default()).await)
         })
         .await
+    }
+
+    /// What `edit` makes of the `stored` settings, checked.
+    fn edited(
+        &self,
+        stored: Option<&GroupSettings>,
+        is_kept_ordered: bool,
+        edit: impl Fn(Option<&GroupSettings>, GroupSettings) -> Result<GroupSettings>,
+    ) -> Result<GroupSettings> {
+        let engine = &self.topic.engine;
+        let ordered = is_kept_ordered && stored.is_some_and(|it| it.ordered);
+        let settings = edit(stored, GroupSettings { ordered, ..GroupSettings::default() })?;
+        if ordered && !settings.ordered {
+            let detail = "ordered: an orderly RocketMQ consumer relies on it; stop that consumer, and try again in two minutes";
+            return Err(Error::new(ErrorKind::Conflict, detail));
+        }
+        let mut settings = validate::group_settings(settings, stored, engine.limits())?;
+        if let Some(webhook) = &mut settings.webhook {
+            engine.check_webhook_url(&webhook.url)?;
+            keep_secrets(webhook, stored.and_then(|it| it.webhook.as_ref()))?;
+        }
+        Ok(settings)
     }
 
     async fn is_kept_ordered(&self) -> Result<bool> {

@@ -30,6 +30,7 @@ mod tally;
 pub mod telemetry;
 mod tenants;
 mod topics;
+mod transfer;
 mod turns;
 mod validate;
 mod walk;
@@ -49,5 +50,8 @@ pub use memory::{CONNECTION_BYTES, TLS_BYTES, charged, no_room_for_reply, no_roo
 pub use node::Backup;
 pub use reloadable::Reloadable;
 pub use safety::Safety;
+pub use transfer::{
+    Arrival, Copied, Moved, MovedPage, Origin, TransferRecord, TransferState, TransferStep,
+};
 pub use validate::{CheckedMessage, Draft, When};
 pub use webhook::{WebhookHost, webhook_key};

@@ -38,6 +38,17 @@ impl Topic<'_> {
         self.audit("edit_topic").of(write).await
     }
 
+    /// The present settings, and the checked ones that `edit` makes of the defaults.
+    pub async fn preview(
+        &self,
+        edit: impl FnOnce(TopicSettings) -> Result<TopicSettings>,
+    ) -> Result<(Option<TopicSettings>, TopicSettings)> {
+        let defaults = self.store(Role::Admin)?.topic_defaults();
+        let stored = self.settings(&Condition::Always).await?;
+        self.refuse_if_moving(stored)?;
+        Ok((stored, validate::topic_settings(edit(defaults)?)?))
+    }
+
     /// Creates the topic with the default settings. `Stale` if it exists.
     pub async fn create(&self) -> Result<()> {
         self.edit(&Condition::Absent, |_, defaults| Ok(defaults)).await.map(drop)

@@ -5,9 +5,9 @@ use std::io::Read;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use laterq_api::{MessageQuery, Publish, encode_body};
+use laterq_api::{MessageQuery, Publish, ScheduleMessage, encode_body};
 use laterq_client::{Client, Group};
-use laterq_core::{Body, BodyKind, parse_duration};
+use laterq_core::{Body, BodyKind, MAX_PRIORITY, parse_duration};
 
 use crate::exit::Exit;
 use crate::import::MAX_ROW_BYTES;
@@ -64,9 +64,15 @@ pub struct FilterArgs {
     /// Only this key
     #[arg(long)]
     key: Option<String>,
+    /// Only keys that start with this
+    #[arg(long, value_name = "TEXT")]
+    key_prefix: Option<String>,
     /// Only this tag
     #[arg(long)]
     tag: Option<String>,
+    /// Only this tenant
+    #[arg(long)]
+    tenant: Option<String>,
     /// Due at or after this time
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
@@ -76,8 +82,8 @@ pub struct FilterArgs {
 }
 
 impl From<FilterArgs> for MessageQuery {
-    fn from(FilterArgs { key, tag, from, until }: FilterArgs) -> Self {
-        Self { key, tag, from, until, ..Self::default() }
+    fn from(FilterArgs { key, key_prefix, tag, tenant, from, until }: FilterArgs) -> Self {
+        Self { key, key_prefix, tag, tenant, from, until, ..Self::default() }
     }
 }
 
@@ -94,6 +100,16 @@ pub struct ContentArgs {
     /// A label that groups filter on
     #[arg(long)]
     tag: Option<String>,
+    /// What an ordered group orders by [default: the key]
+    #[arg(long, value_name = "KEY")]
+    order_key: Option<String>,
+    /// Whose work this is; a group serves tenants in turn
+    #[arg(long)]
+    tenant: Option<String>,
+    /// From 0 to 9; among due messages, a higher one goes first [default: 0]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_PRIORITY)))]
+    priority: Option<u8>,
     /// A header; repeat for more
     #[arg(long = "header", value_name = "NAME=VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
@@ -109,12 +125,13 @@ enum BodyType {
 impl ContentArgs {
     /// Only the content is set, and the body only if one was given.
     pub fn read(self) -> Result<Publish> {
-        let Self { body, body_type, key, tag, headers } = self;
+        let Self { body, body_type, key, tag, order_key, tenant, priority, headers } = self;
         let (body, body_base64) = match body {
             Some(body) => encode_body(&read_body(body, body_type.unwrap_or(BodyType::Text))?),
             None => (None, None),
         };
-        Ok(Publish { body, body_base64, key, tag, headers, ..Publish::default() })
+        Ok(ScheduleMessage { body, body_base64, key, tag, order_key, tenant, priority, headers }
+            .into())
     }
 }
 
@@ -145,7 +162,7 @@ fn read_stdin() -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn header(text: &str) -> Result<(String, String), &'static str> {
+pub fn header(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }

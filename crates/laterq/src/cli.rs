@@ -11,7 +11,7 @@ use crate::commands::{
 };
 use crate::options::ClientOptions;
 use crate::output::{self, Output};
-use crate::{demo, exit, import};
+use crate::{apply, demo, exit, import, transfer};
 
 /// A durable delayed message broker
 #[derive(Parser)]
@@ -35,7 +35,7 @@ enum Command {
     Recv(recv::RecvArgs),
     /// List a topic's messages in due order
     List(find::ListArgs),
-    /// Show one message, and how far each group has come with it
+    /// Show one message, how far each group has come with it, and its history
     Show(find::ShowArgs),
     /// Cancel scheduled messages
     Cancel(change::CancelArgs),
@@ -44,15 +44,17 @@ enum Command {
     /// Topics: counts, settings and the forecast
     #[command(subcommand)]
     Topic(topic::TopicCommand),
-    /// Consumer groups: settings, pause and replay
+    /// Consumer groups: settings, tenants, pause and replay
     #[command(subcommand)]
     Group(group::GroupCommand),
-    /// Dead letters: list, redrive or discard them
+    /// Dead letters: list, count, redrive or discard them
     #[command(subcommand)]
     Dead(dead::DeadCommand),
     /// Recurring messages
     #[command(subcommand)]
     Schedule(schedule::ScheduleCommand),
+    /// Create or change the topics, groups and schedules of a TOML file
+    Apply(apply::ApplyArgs),
     /// Say whether the server can serve, and fail if it cannot
     Health,
     /// Show the server's time, or move its test clock
@@ -61,6 +63,8 @@ enum Command {
     Import(import::ImportArgs),
     /// Write scheduled messages as JSON Lines that import reads
     Export(export::ExportArgs),
+    /// Move topics, with all that they hold, to a server on another store
+    Move(transfer::MoveArgs),
     /// Copy a running server's data into a new folder, which serve can start from
     Backup(backup::BackupArgs),
     /// Verify a data folder that no server is using, or salvage a damaged one
@@ -101,10 +105,12 @@ impl Cli {
             Command::Group(command) => command.run(&client()?, out).await,
             Command::Dead(command) => command.run(&client()?, out).await,
             Command::Schedule(command) => command.run(&client()?, out).await,
+            Command::Apply(args) => args.run(&client()?, out).await,
             Command::Health => health::run(&client()?, out).await,
             Command::Clock(args) => args.run(&client()?, out).await,
             Command::Import(args) => args.run(&client()?, out).await,
             Command::Export(args) => args.run(&client()?).await,
+            Command::Move(args) => args.run(&self.options, out).await,
             Command::Backup(args) => args.run(&client()?, out).await,
             Command::Check(args) => args.run(out).await,
             Command::Bench(args) => bench::run(&self.options, args, out).await,

@@ -12,7 +12,7 @@ Exit codes:
     1  Any other failure
     2  Bad arguments or input
     3  Not found, or nothing matched
-    4  Too late: a message was already due
+    4  Too late: a message was already due, or a move has finished
     5  The server is unreachable, overloaded or full; try again
     6  Not allowed, or the TLS connection failed
     7  recv: --wait ran out before --count messages came
@@ -85,7 +85,7 @@ pub fn in_command_words(detail: &str) -> String {
         .replace("or PUT it", "or create it with `set`")
 }
 
-fn exit_for(error: &Error) -> Exit {
+pub fn exit_for(error: &Error) -> Exit {
     match (error, error.status()) {
         (Error::Invalid(_), _) | (Error::Server(_), Some(400 | 413)) => Exit::BadInput,
         (Error::Server(_), Some(404)) => Exit::NotFound,

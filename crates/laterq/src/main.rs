@@ -1,5 +1,6 @@
 //! The `laterq` command: the server, and the commands that talk to one.
 
+mod apply;
 mod arguments;
 mod cli;
 mod commands;
@@ -10,6 +11,7 @@ mod new_folder;
 mod options;
 mod output;
 mod signals;
+mod transfer;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,6 @@
 //! The options of every client command.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use anyhow::Result;
 use clap::Args;
@@ -11,7 +11,7 @@ use crate::exit::Exit;
 #[derive(Args)]
 #[command(next_help_heading = "Client options")]
 pub struct ClientOptions {
-    /// The server to talk to
+    /// The server to talk to, or several nodes with commas between them
     #[arg(long, global = true, env = "LATERQ_URL", default_value = "http://127.0.0.1:7460")]
     pub url: String,
     /// The access token; prefer the variable, as other users can see a command line
@@ -20,7 +20,7 @@ pub struct ClientOptions {
     client_token: Option<String>,
     /// Trust the certificates in this PEM file, instead of the system's
     #[arg(long, global = true, env = "LATERQ_CA_CERT", value_name = "FILE")]
-    ca_cert: Option<OsString>,
+    pub ca_cert: Option<OsString>,
     /// Print JSON, for programs
     #[arg(long, global = true)]
     pub json: bool,
@@ -30,20 +30,28 @@ impl ClientOptions {
     pub const IDS: [&str; 4] = ["url", "client_token", "ca_cert", "json"];
 
     pub fn client(&self) -> Result<Client> {
-        let mut builder = Client::builder(&self.url);
-        if let Some(token) = self.token() {
-            builder = builder.token(token);
-        }
-        if let Some(path) = self.ca_cert.as_ref().filter(|path| !path.is_empty()) {
-            builder = builder.ca_cert(std::fs::read(path).map_err(|error| {
-                Exit::BadInput
-                    .because(format!("--ca-cert: cannot read {}: {error}", path.display()))
-            })?);
-        }
-        Ok(builder.build()?)
+        connect(&self.url, self.token(), self.ca_cert.as_deref())
     }
 
     pub fn token(&self) -> Option<&str> {
-        self.client_token.as_deref().map(str::trim).filter(|token| !token.is_empty())
+        self.client_token.as_deref().and_then(unless_blank)
     }
+}
+
+/// An empty token or file name is none.
+pub fn connect(url: &str, token: Option<&str>, ca_cert: Option<&OsStr>) -> Result<Client> {
+    let mut builder = Client::builder(url);
+    if let Some(token) = token.and_then(unless_blank) {
+        builder = builder.token(token);
+    }
+    if let Some(path) = ca_cert.filter(|path| !path.is_empty()) {
+        builder = builder.ca_cert(std::fs::read(path).map_err(|error| {
+            Exit::BadInput.because(format!("ca_cert: cannot read {}: {error}", path.display()))
+        })?);
+    }
+    Ok(builder.build()?)
+}
+
+fn unless_blank(token: &str) -> Option<&str> {
+    Some(token.trim()).filter(|token| !token.is_empty())
 }

@@ -2,6 +2,7 @@
 
 mod consuming;
 mod failures;
+mod nodes;
 mod publishing;
 mod scenarios;
 mod sending;

@@ -38,6 +38,26 @@ async fn a_panic_a_bad_snooze_and_an_errors_cause_reach_the_dead_letter() {
 }
 
 #[tokio::test]
+async fn a_handler_that_outlasts_the_groups_timeout_gives_up_its_place() {
+    let Broker { topic, group, .. } = &Broker::start().await;
+    group.put(GroupSettings::new().timeout("100ms").max_attempts(1)).await.unwrap();
+    topic.send_batch(&["hangs", "next"].map(|key| Message::text("").key(key))).await.unwrap();
+
+    let reached_next = Notify::new();
+    let handler = |delivery: Delivery| {
+        let hangs = delivery.key.as_deref() == Some("hangs");
+        if !hangs {
+            reached_next.notify_one();
+        }
+        async move { if hangs { std::future::pending().await } else { Ok(()) } }
+    };
+    let worker = group.worker().concurrency(1).lease("300ms");
+    worker.run_until(reached_next.notified(), handler).await.unwrap();
+    let letters = group.dead_letters(DeadFilter::new().key("hangs")).all().await.unwrap();
+    assert_eq!(letters.len(), 1);
+}
+
+#[tokio::test]
 async fn settings_that_cannot_work_are_refused() {
     let Broker { group, .. } = &Broker::start().await;
     let workers = [

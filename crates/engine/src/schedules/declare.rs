@@ -51,6 +51,19 @@ impl Topic<'_> {
         self.audit("edit_schedule").on_schedule(name).of(edit).await
     }
 
+    /// Checks a `new` definition as an edit would, and gives the present one.
+    pub async fn preview_schedule(
+        &self,
+        name: &str,
+        new: &Definition,
+    ) -> Result<Option<Definition>> {
+        self.schedule_store(Role::Admin, name)?;
+        self.require_not_moving().await?;
+        let stored = self.find_schedule(name, &Condition::Always).await?;
+        let present = stored.as_ref().map(decode).transpose()?.map(|state| state.definition);
+        self.check(new, present.as_ref(), self.engine.now().millis()).map(|()| present)
+    }
+
     pub async fn schedule(&self, name: &str) -> Result<Schedule> {
         let read = self.schedule_store(Role::Read, name)?.schedule(&self.name, name);
         self.describe(self.engine.read_one(&self.name, read).await?)

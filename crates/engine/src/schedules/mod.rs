@@ -14,7 +14,9 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod ticks;
+mod transfer;
 mod zone_rules;
 
 pub use cron::from_activemq;
 pub use definition::{Definition, Dialect, Missed, Overlap, Rule, Schedule};
+pub(crate) use transfer::moved;

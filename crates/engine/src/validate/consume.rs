@@ -6,7 +6,7 @@ use laterq_core::{Error, Limits, MAX_LEASE_MS, MAX_WAIT_MS, Receive, Result, Set
 
 use super::field::{duration, entries, number, too_large};
 
-const MAX_ERROR_BYTES: usize = 32 << 10;
+pub(super) const MAX_ERROR_BYTES: usize = 32 << 10;
 
 /// Returns how long to wait.
 pub(crate) fn poll(request: Receive, wait_ms: i64, limits: &Limits) -> Result<Duration> {

@@ -10,6 +10,9 @@ pub async fn run(options: &ClientOptions, args: BenchArgs, out: Output) -> Resul
         let fix = "bench speaks plain HTTP only; give it the http:// URL of a server without TLS";
         return Err(Exit::BadInput.because(fix));
     }
+    if options.url.contains(',') {
+        return Err(Exit::BadInput.because("bench measures one node; give it one URL"));
+    }
     // An absent server or a wrong token gets the same message and exit code as in every command.
     options.client()?.topics().page_size(1).next_page().await?;
     let report = laterq_loadgen::bench_with_token(&options.url, options.token(), args).await?;

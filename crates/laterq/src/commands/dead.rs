@@ -1,13 +1,13 @@
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
-use laterq_api::{DeadLetter, DeadQuery, DeadReason, Resolved};
+use laterq_api::{DeadLetter, DeadQuery, DeadReason, DeadSummary, Resolved};
 use laterq_client::{Client, DeadFilter, DeadSelection};
 
 use crate::arguments::{GroupName, duration, one_of};
 use crate::exit::Exit;
-use crate::output::Output;
 use crate::output::listing::{Listed, PageArgs};
-use crate::output::text::{counted, or_dash, shortened};
+use crate::output::text::{counted, number, or_dash, shortened};
+use crate::output::{self, Output};
 
 #[derive(Subcommand)]
 pub enum DeadCommand {
@@ -19,6 +19,13 @@ pub enum DeadCommand {
         filter: FilterArgs,
         #[command(flatten)]
         page: PageArgs,
+    },
+    /// Count dead letters by their error
+    Summary {
+        #[command(flatten)]
+        name: GroupName,
+        #[command(flatten)]
+        filter: FilterArgs,
     },
     /// Start dead letters again at attempt 1; expired ones only by --id or --reason expired
     Redrive {
@@ -50,15 +57,26 @@ pub struct FilterArgs {
     /// Those that died for this reason
     #[arg(long, value_parser = one_of::<DeadReason>(DeadReason::WORDS))]
     reason: Option<DeadReason>,
+    /// Those of this tenant
+    #[arg(long)]
+    tenant: Option<String>,
+    /// Those whose whole error is this; "" also takes those without any
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    error: Option<String>,
+    /// Those that died at or before this time, such as the one that summary prints
+    #[arg(long, value_name = "TIME")]
+    died_by: Option<String>,
 }
+
+const FILTERS: [&str; 6] = ["key", "tag", "reason", "tenant", "error", "died_by"];
 
 #[derive(Args)]
 #[command(group(
-    ArgGroup::new("which").required(true).multiple(true).args(["ids", "all", "key", "tag", "reason"])
+    ArgGroup::new("which").required(true).multiple(true).args(["ids", "all"]).args(FILTERS)
 ))]
 pub struct SelectionArgs {
     /// The one with this id; repeat for more
-    #[arg(long = "id", value_name = "ID", conflicts_with_all = ["all", "key", "tag", "reason"])]
+    #[arg(long = "id", value_name = "ID", conflicts_with = "all", conflicts_with_all = FILTERS)]
     ids: Option<Vec<String>>,
     /// All of them
     #[arg(long)]
@@ -72,6 +90,10 @@ impl DeadCommand {
         let (verb, by_id, done) = match self {
             Self::List { name, filter, page } => {
                 return page.print(name.on(client).dead_letters(filter.into()), out).await;
+            }
+            Self::Summary { name, filter } => {
+                let summary = name.on(client).dead_summary(filter.into()).await?;
+                return out.report(&summary, print_summary);
             }
             Self::Redrive { name, selection, spread } => {
                 let (group, by_id) = (name.on(client), selection.ids.is_some());
@@ -94,9 +116,21 @@ impl DeadCommand {
     }
 }
 
+fn print_summary(DeadSummary { count, died_by, complete, errors, .. }: &DeadSummary) -> Result<()> {
+    if *count == 0 {
+        return output::line(DeadLetter::EMPTY);
+    }
+    let rows = errors
+        .iter()
+        .map(|it| vec![number(it.count), it.reason.to_string(), or_dash(it.error.as_ref())]);
+    output::table(&["COUNT", "REASON", "ERROR"], rows)?;
+    let rest = if *complete { "" } else { "; the rarer errors are not shown" };
+    output::line(&format!("{} died by {died_by}{rest}", counted(*count, "dead letter")))
+}
+
 impl From<FilterArgs> for DeadFilter {
-    fn from(FilterArgs { key, tag, reason }: FilterArgs) -> Self {
-        DeadQuery { key, tag, reason, ..Default::default() }.into()
+    fn from(FilterArgs { key, tag, reason, tenant, error, died_by }: FilterArgs) -> Self {
+        DeadQuery { key, tag, reason, tenant, error, died_by, ..Default::default() }.into()
     }
 }
 

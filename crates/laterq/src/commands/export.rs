@@ -41,19 +41,9 @@ impl ExportArgs {
 }
 
 fn line(message: Message) -> Result<Vec<u8>> {
-    let Message { key, tag, headers, due_at, expires_after, mut body, body_base64, .. } = message;
-    let broken_body = body.take_if(|json| json.get().contains(['\r', '\n']));
-    let due_at = Some(due_at.to_string());
-    let publish = Publish {
-        body,
-        body_base64,
-        key,
-        tag,
-        headers,
-        due_at,
-        expires_after,
-        ..Default::default()
-    };
+    let (due_at, expires_after) = (Some(message.due_at.to_string()), message.expires_after.clone());
+    let mut publish = Publish { due_at, expires_after, ..message.into() };
+    let broken_body = publish.body.take_if(|json| json.get().contains(['\r', '\n']));
     let fields = output::json_line(&publish)?;
     // A body is kept byte for byte, so one with line breaks travels as a string.
     match broken_body.as_deref().map(RawValue::get) {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use laterq_api::{Message, MessageQuery, MessageState};
+use laterq_api::{Event, GroupTrace, Message, MessageQuery, MessageState};
 use laterq_client::Client;
 
 use crate::arguments::{FilterArgs, one_of};
@@ -66,22 +66,41 @@ fn print_message(message: &Message) -> Result<()> {
         ("state", message.state.to_string()),
         ("key", or_dash(message.key.as_ref())),
         ("tag", or_dash(message.tag.as_ref())),
-        ("created at", message.created_at.to_string()),
-        ("due at", message.due_at.to_string()),
     ];
+    fields.extend(text::flow(&message.order_key, &message.tenant, message.priority));
+    fields.push(("created at", message.created_at.to_string()));
+    fields.push(("due at", message.due_at.to_string()));
     fields.extend(message.expires_after.clone().map(|after| ("expires after", after)));
     fields.extend(text::headers(&message.headers));
     fields.push(("body", text::body(message.body.as_deref(), message.body_base64.as_deref())));
     output::fields(fields)?;
+    print_groups(message.groups.as_deref().unwrap_or_default())?;
+    print_history(message.history.as_deref().unwrap_or_default())
+}
 
-    let groups = message.groups.as_deref().unwrap_or_default();
-    if groups.is_empty() {
+fn print_groups(groups: &[GroupTrace]) -> Result<()> {
+    let rows = groups.iter().map(|group| {
+        let state = match &group.outcome {
+            Some(outcome) => format!("{} ({outcome})", group.state),
+            None => group.state.to_string(),
+        };
+        vec![group.name.clone(), state, or_dash(group.attempt), or_dash(group.error.as_ref())]
+    });
+    print_section(&["GROUP", "STATE", "ATTEMPT", "LAST ERROR"], rows.collect())
+}
+
+fn print_history(history: &[Event]) -> Result<()> {
+    let rows = history.iter().map(|Event { at, event, by, group, attempt, error, .. }| {
+        let [by, group, error] = [by, group, error].map(|text| or_dash(text.as_ref()));
+        vec![at.to_string(), event.to_string(), by, group, or_dash(*attempt), error]
+    });
+    print_section(&["AT", "EVENT", "BY", "GROUP", "ATTEMPT", "ERROR"], rows.collect())
+}
+
+fn print_section(header: &[&str], rows: Vec<Vec<String>>) -> Result<()> {
+    if rows.is_empty() {
         return Ok(());
     }
     output::line("")?;
-    let rows = groups.iter().map(|group| {
-        let (attempt, error) = (or_dash(group.attempt), or_dash(group.error.as_ref()));
-        vec![group.name.clone(), group.state.to_string(), attempt, error]
-    });
-    output::table(&["GROUP", "STATE", "ATTEMPT", "LAST ERROR"], rows)
+    output::table(header, rows)
 }

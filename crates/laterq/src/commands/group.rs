@@ -1,10 +1,11 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use laterq_api::Group;
+use laterq_api::{Group, Tenant};
 use laterq_client::{Client, GroupSettings, Position};
 
 use super::deleted;
 use super::group_settings::SettingsArgs;
+use crate::arguments::duration;
 use crate::output::text::{number, or_dash, rough_span};
 use crate::output::{self, Output};
 
@@ -21,6 +22,22 @@ pub enum GroupCommand {
     },
     /// Remove a group with its progress and dead letters
     Delete(Name),
+    /// List the tenants with the most waiting
+    Tenants {
+        #[command(flatten)]
+        name: Name,
+        /// The most tenants to show, up to 1,000
+        #[arg(long, default_value_t = 100, value_name = "N")]
+        limit: usize,
+    },
+    /// Give the webhook a new secret, and show it once
+    RotateSecret {
+        #[command(flatten)]
+        name: Name,
+        /// How long requests are signed with the old secret too
+        #[arg(long, default_value = "24h", value_name = "DURATION", value_parser = duration)]
+        overlap: String,
+    },
     /// Stop handing out messages
     Pause(Name),
     /// End a pause
@@ -58,6 +75,18 @@ impl GroupCommand {
                 on(&name).delete().await?;
                 out.confirm(&deleted(&name.group), &format!("Deleted group {}", name.group))
             }
+            Self::Tenants { name, limit } => {
+                let tenants = on(&name).tenants(limit).await?;
+                out.report(&serde_json::json!({ "tenants": tenants }), |_| print_tenants(&tenants))
+            }
+            Self::RotateSecret { name, overlap } => {
+                out.report(&on(&name).rotate_secret(overlap).await?, |rotated| {
+                    output::fields([
+                        ("secret", format!("{} (shown only now)", rotated.secret)),
+                        ("old secret until", rotated.old_secret_until.to_string()),
+                    ])
+                })
+            }
             Self::Pause(name) => confirm(out, "Paused", &on(&name).pause().await?),
             Self::Resume(name) => confirm(out, "Resumed", &on(&name).resume().await?),
             Self::Seek { name, to } => {
@@ -76,6 +105,16 @@ fn confirm(out: Output, done: &str, group: &Group) -> Result<()> {
     out.confirm(group, &format!("{done} group {}: {} ready", group.name, number(group.ready)))
 }
 
+fn print_tenants(tenants: &[Tenant]) -> Result<()> {
+    if tenants.is_empty() {
+        return output::line("Nothing is ready or leased");
+    }
+    let rows = tenants
+        .iter()
+        .map(|it| vec![or_dash(it.tenant.as_ref()), number(it.ready), number(it.leased)]);
+    output::table(&["TENANT", "READY", "LEASED"], rows)
+}
+
 fn print_group(group: &Group) -> Result<()> {
     let yes_or_no = |yes| if yes { "yes" } else { "no" }.to_owned();
     let reason = group.pause_reason.as_ref().map(|reason| format!("yes: {reason}"));
@@ -92,16 +131,20 @@ fn print_group(group: &Group) -> Result<()> {
         ("start", group.start.clone()),
         ("tags", group.tags.as_ref().map_or_else(|| "(all)".to_owned(), |tags| tags.join(", "))),
         ("lease", group.lease.clone()),
+        ("timeout", or_dash(group.timeout.as_ref())),
         ("max attempts", group.max_attempts.to_string()),
         ("backoff", group.backoff.join(", ")),
         ("jitter", group.jitter.to_string()),
         ("ordered", yes_or_no(group.ordered)),
         ("rate", or_dash(group.rate.map(|rate| format!("{rate}/s")))),
+        ("tenant rate", or_dash(group.tenant_rate.map(|rate| format!("{rate}/s")))),
+        ("tenant concurrency", or_dash(group.tenant_concurrency)),
         ("webhook", or_dash(group.webhook.as_ref().map(|webhook| &webhook.url))),
     ];
     if let Some(webhook) = &group.webhook {
         fields.push(("  timeout", webhook.timeout.clone()));
         fields.push(("  concurrency", webhook.concurrency.to_string()));
+        fields.extend(webhook.headers.iter().map(|(name, _)| ("  header", name.clone())));
         let secret = webhook.secret.as_ref();
         fields.extend(secret.map(|secret| ("  secret", format!("{secret} (shown only now)"))));
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use laterq_api::{Group, GroupSettings, WebhookSettings};
 
-use crate::arguments::duration;
+use crate::arguments::{duration, header};
 use crate::exit::Exit;
 use crate::output::note;
 
@@ -22,6 +22,12 @@ pub struct SettingsArgs {
     /// How long a consumer holds a message
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     lease: Option<String>,
+    /// The longest that one attempt may be extended to; past it, the attempt has failed
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<String>,
+    /// Let an attempt be extended for ever
+    #[arg(long, conflicts_with = "timeout")]
+    no_timeout: bool,
     /// The deliveries after which a failing message becomes a dead letter
     #[arg(long, value_name = "N")]
     max_attempts: Option<u32>,
@@ -31,7 +37,7 @@ pub struct SettingsArgs {
     /// Lengthen each backoff by up to this share, from 0 to 1
     #[arg(long, value_name = "SHARE", value_parser = finite)]
     jitter: Option<f64>,
-    /// Hand out one unfinished message per key at a time, in due order
+    /// Hand out one unfinished message per order key, or else key, at a time, in due order
     #[arg(long)]
     ordered: bool,
     /// Hand out messages whatever their key
@@ -43,6 +49,18 @@ pub struct SettingsArgs {
     /// Remove the rate limit
     #[arg(long, conflicts_with = "rate")]
     no_rate: bool,
+    /// Hand out at most this many messages per second for each tenant
+    #[arg(long, value_name = "N", value_parser = finite)]
+    tenant_rate: Option<f64>,
+    /// Remove the tenants' rate limit
+    #[arg(long, conflicts_with = "tenant_rate")]
+    no_tenant_rate: bool,
+    /// Lease at most this many messages of one tenant at a time
+    #[arg(long, value_name = "N")]
+    tenant_concurrency: Option<u32>,
+    /// Remove the limit on a tenant's leases
+    #[arg(long, conflicts_with = "tenant_concurrency")]
+    no_tenant_concurrency: bool,
     #[command(flatten)]
     webhook: WebhookArgs,
     /// Remove the webhook
@@ -64,6 +82,12 @@ struct WebhookArgs {
     /// Webhook requests at a time
     #[arg(long, value_name = "N")]
     webhook_concurrency: Option<u32>,
+    /// A header for every webhook request; repeat for more
+    #[arg(long, value_name = "NAME=VALUE", value_parser = header)]
+    webhook_header: Vec<(String, String)>,
+    /// Remove the webhook's other headers
+    #[arg(long)]
+    no_webhook_headers: bool,
 }
 
 impl SettingsArgs {
@@ -91,8 +115,11 @@ impl SettingsArgs {
             jitter: self.jitter.or(current.jitter),
             ordered: Some(self.ordered || (current.ordered == Some(true) && !self.no_ordered)),
             rate: self.rate.or(current.rate).filter(|_| !self.no_rate),
+            tenant_rate: self.tenant_rate.or(current.tenant_rate).filter(|_| !self.no_tenant_rate),
+            tenant_concurrency: (self.tenant_concurrency.or(current.tenant_concurrency))
+                .filter(|_| !self.no_tenant_concurrency),
+            timeout: self.timeout.or(current.timeout).filter(|_| !self.no_timeout),
             webhook: self.webhook.over(current.webhook).filter(|_| !self.no_webhook),
-            ..current
         }
     }
 }
@@ -103,12 +130,17 @@ impl WebhookArgs {
             return current;
         }
         let current = current.unwrap_or_default();
+        let mut headers = current.headers.filter(|_| !self.no_webhook_headers).unwrap_or_default();
+        let is_named =
+            |name: &str| self.webhook_header.iter().any(|(it, _)| it.eq_ignore_ascii_case(name));
+        headers.retain(|(name, _)| !is_named(name));
+        headers.extend(self.webhook_header);
         Some(WebhookSettings {
             url: self.webhook.unwrap_or(current.url),
             secret: self.webhook_secret,
             timeout: self.webhook_timeout.or(current.timeout),
             concurrency: self.webhook_concurrency.or(current.concurrency),
-            headers: current.headers,
+            headers: Some(headers),
         })
     }
 }

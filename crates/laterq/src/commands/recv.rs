@@ -38,7 +38,8 @@ pub struct RecvArgs {
     /// Run this shell command for each message, with the body on stdin; its failure is a nack
     ///
     /// It gets the variables LATERQ_TOPIC, LATERQ_GROUP, LATERQ_ID, LATERQ_KEY, LATERQ_TAG,
-    /// LATERQ_ATTEMPT, LATERQ_DUE_AT and LATERQ_HEADERS (a JSON object).
+    /// LATERQ_ORDER_KEY, LATERQ_TENANT, LATERQ_PRIORITY, LATERQ_ATTEMPT, LATERQ_DUE_AT and
+    /// LATERQ_HEADERS (a JSON object).
     #[arg(long, value_name = "CMD", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     exec: Option<String>,
 }
@@ -117,10 +118,15 @@ impl Consumer {
             self.signals.reach(1).await;
             sleep(SECOND).await;
         };
+        // What is on its way out cannot be taken back, so printing goes on past a timeout.
+        let keeping = async {
+            self.keep_leases(&receipts).await;
+            std::future::pending().await
+        };
         let outcome = tokio::select! {
             outcome = printing => outcome?,
             () = stuck_at_stop => Ok(()),
-            never = self.keep_leases(&receipts) => never,
+            never = keeping => never,
         };
         let (printed, unprinted) = receipts.split_at(printed.load(Ordering::Acquire));
         if !printed.is_empty() {
@@ -138,7 +144,11 @@ impl Consumer {
         let outcome = tokio::select! {
             outcome = exec::run(script, group, delivery) => Some(outcome),
             () = self.signals.reach(2) => None,
-            never = self.keep_leases(receipts) => never,
+            () = self.keep_leases(receipts) => {
+                let Delivery { id, attempt, .. } = delivery;
+                note(&format!("Killed the command for {id}, attempt {attempt}: it is past the group's timeout"));
+                return Ok(());
+            }
         };
         match outcome {
             None => self.hand_back(receipts).await?,
@@ -153,18 +163,27 @@ impl Consumer {
     }
 
     /// Extends the leases for as long as it is polled. Quick work costs no request.
-    async fn keep_leases<Never>(&self, receipts: &[String]) -> Never {
+    ///
+    /// It returns only once the attempts are known to be past their group's `timeout`.
+    async fn keep_leases(&self, receipts: &[String]) {
+        let started = Instant::now();
         sleep(Duration::from_millis(100)).await;
-        let setting = self.group.info().await.ok().and_then(|info| duration_ms(&info.lease).ok());
-        let lease = setting.map_or(30 * SECOND, |ms| Duration::from_millis(ms.unsigned_abs()));
+        let info = self.group.info().await.ok();
+        let span =
+            |text: &String| Some(Duration::from_millis(duration_ms(text).ok()?.unsigned_abs()));
+        let lease = info.as_ref().and_then(|info| span(&info.lease)).unwrap_or(30 * SECOND);
+        let timeout = info.and_then(|info| span(&info.timeout?));
+        // A failure shows when the delivery is settled.
         loop {
-            // A failure shows when the delivery is settled.
             let pause = match self.group.extend(receipts, lease).await {
-                Ok(_) => lease / 3,
+                Ok(Settled { done: 0, .. }) => break,
+                Ok(_) => lease.min(timeout.unwrap_or(lease)) / 3,
                 Err(error) => error.retry_after().max(SHORTEST_PAUSE.min(lease / 3)),
             };
             sleep(pause).await;
         }
+        // A restart or a move of the topic ends extensions too, and earlier.
+        sleep(timeout.map_or(Duration::MAX, |it| it.saturating_sub(started.elapsed()))).await;
     }
 
     /// A snooze, unlike a nack or an ended lease, spends no attempt.

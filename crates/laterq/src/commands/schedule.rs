@@ -1,6 +1,8 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use laterq_api::{CronDialect, Missed, Publish, Schedule, ScheduleMessage, ScheduleSettings};
+use laterq_api::{
+    CronDialect, Missed, Overlap, Publish, Schedule, ScheduleMessage, ScheduleSettings,
+};
 use laterq_client::Client;
 
 use super::deleted;
@@ -65,6 +67,9 @@ pub struct SettingsArgs {
     /// What ticks missed during downtime publish [default: once]
     #[arg(long, value_name = "POLICY", value_parser = one_of::<Missed>(Missed::WORDS))]
     missed: Option<Missed>,
+    /// With skip, a tick publishes nothing while a group has not finished the one before [default: allow]
+    #[arg(long, value_name = "POLICY", value_parser = one_of::<Overlap>(Overlap::WORDS))]
+    overlap: Option<Overlap>,
     /// Give every setting that is not named its default
     #[arg(long)]
     reset: bool,
@@ -111,7 +116,7 @@ impl SettingsArgs {
             end_at: self.end_at.or(current.end_at),
             count: self.count.or(current.count),
             missed: self.missed.or(current.missed),
-            overlap: current.overlap,
+            overlap: self.overlap.or(current.overlap),
         }
     }
 }
@@ -163,10 +168,12 @@ fn print_schedule(schedule: &Schedule) -> Result<()> {
         ("end at", or_dash(schedule.end_at)),
         ("count", or_dash(schedule.count)),
         ("missed", schedule.missed.to_string()),
+        ("overlap", schedule.overlap.to_string()),
         ("key", or_dash(schedule.message.key.as_ref())),
         ("tag", or_dash(schedule.message.tag.as_ref())),
     ];
-    fields.extend(text::headers(&schedule.message.headers));
+    let ScheduleMessage { order_key, tenant, priority, headers, .. } = &schedule.message;
+    fields.extend(text::flow(order_key, tenant, *priority).chain(text::headers(headers)));
     fields.extend([("body", body(schedule)), ("fired", number(schedule.fired))]);
     let mut upcoming = schedule.upcoming.iter().map(ToString::to_string);
     fields.push(("upcoming", upcoming.next().unwrap_or_else(|| "none: it has ended".to_owned())));

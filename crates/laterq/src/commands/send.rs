@@ -22,6 +22,9 @@ pub struct SendArgs {
     /// What to do when a scheduled message has the same key and tag [default: add]
     #[arg(long, value_name = "ACTION", value_parser = one_of::<IfExists>(IfExists::WORDS))]
     if_exists: Option<IfExists>,
+    /// With --if-exists replace: be due at the latest this long after the first one replaced was sent
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    max_wait: Option<String>,
     /// Makes a retry safe: a repeat with the same key, tag and id stores nothing
     #[arg(long, value_name = "ID")]
     dedup_id: Option<String>,
@@ -37,6 +40,7 @@ impl SendArgs {
             spread: self.spread,
             expires_after: self.expires_after,
             if_exists: self.if_exists,
+            max_wait: self.max_wait,
             dedup_id: self.dedup_id,
             ..self.content.read()?
         };

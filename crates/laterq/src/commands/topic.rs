@@ -74,7 +74,9 @@ impl Listed for Topic {
         &["TOPIC", "SCHEDULED", "GROUPS", "READY", "LEASED", "RETRYING", "DEAD", "LAG"];
 
     fn row(&self) -> Vec<String> {
-        let own = [self.name.clone(), number(self.scheduled), number(self.groups.len() as u64)];
+        let moving = self.moving.as_ref().map(|moving| format!(" ({moving})"));
+        let name = self.name.clone() + &moving.unwrap_or_default();
+        let own = [name, number(self.scheduled), number(self.groups.len() as u64)];
         own.into_iter().chain(counts(&self.groups)).collect()
     }
 }
@@ -92,12 +94,14 @@ fn counts(groups: &[Group]) -> [String; 5] {
 }
 
 fn print_topic(topic: &Topic) -> Result<()> {
-    output::fields([
+    let moving = topic.moving.as_ref().map(|moving| ("moving", moving.to_string()));
+    let fields = [
         ("topic", topic.name.clone()),
         ("scheduled", number(topic.scheduled)),
         ("retention", topic.retention.clone()),
         ("dedup window", topic.dedup_window.clone()),
-    ])?;
+    ];
+    output::fields(fields.into_iter().chain(moving))?;
     output::line("")?;
     if topic.groups.is_empty() {
         return output::line("No groups");

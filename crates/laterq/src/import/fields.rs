@@ -9,7 +9,7 @@ use super::guard::trimmed;
 pub type Field = &'static str;
 
 /// The fields of Publish, and `body_json`.
-const FIELDS: [Field; 16] = [
+const FIELDS: [Field; 20] = [
     "body",
     "body_base64",
     "body_json",
@@ -23,7 +23,11 @@ const FIELDS: [Field; 16] = [
     "expires_after",
     "key",
     "tag",
+    "order_key",
+    "tenant",
+    "priority",
     "if_exists",
+    "max_wait",
     "dedup_id",
     "headers",
 ];

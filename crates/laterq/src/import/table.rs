@@ -2,7 +2,7 @@
 //! but a table that has a column for times gives each row one.
 
 use laterq_api::Publish;
-use laterq_core::excerpt;
+use laterq_core::{MAX_PRIORITY, excerpt};
 use serde_json::Value;
 
 use super::cells::Cells;
@@ -56,7 +56,8 @@ impl<I: Iterator<Item = Result<Cells, ReadError>>> TableRows<I> {
             match columns.get(index).map(|column| (&column.usage, &column.heading)) {
                 Some((Usage::Fields(fields), _)) => {
                     for &field in fields {
-                        let is_name = matches!(field, "key" | "tag" | "dedup_id");
+                        let is_name =
+                            matches!(field, "key" | "tag" | "order_key" | "tenant" | "dedup_id");
                         row.check(index, is_name).map_err(|it| format!("{field}: {it}"))?;
                         draft.set(field, cell)?;
                     }
@@ -179,12 +180,23 @@ fn set_field(
         "expires_after" => message.expires_after = text,
         "key" => message.key = checked(check_identifier)?,
         "tag" => message.tag = checked(check_label)?,
+        "order_key" => message.order_key = checked(check_identifier)?,
+        "tenant" => message.tenant = checked(check_identifier)?,
+        "priority" => message.priority = Some(priority(value)?),
+        "max_wait" => message.max_wait = text,
         "dedup_id" => message.dedup_id = checked(check_identifier)?,
         "if_exists" => message.if_exists = Some(value.to_ascii_lowercase().as_str().into()),
         "headers" => message.headers = headers(value)?,
         _ => return Err(format!("unknown column {}", excerpt(column))),
     }
     Ok(())
+}
+
+fn priority(text: &str) -> Result<u8, String> {
+    let number = whole_number("priority", text)?;
+    number
+        .try_into()
+        .map_err(|_| format!("priority: {number} is out of range; give 0 to {MAX_PRIORITY}"))
 }
 
 fn headers(json: &str) -> Result<Vec<(String, String)>, String> {

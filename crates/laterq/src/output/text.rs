@@ -59,6 +59,18 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
+/// A row of `fields` for each of a message's order key, tenant and priority that is set.
+pub fn flow(
+    order_key: &Option<String>,
+    tenant: &Option<String>,
+    priority: Option<u8>,
+) -> impl Iterator<Item = (&'static str, String)> {
+    let priority = priority.map(|priority| priority.to_string());
+    let rows =
+        [("order key", order_key.clone()), ("tenant", tenant.clone()), ("priority", priority)];
+    rows.into_iter().filter_map(|(name, value)| Some((name, value?)))
+}
+
 /// A row of `fields` for each header.
 pub fn headers(headers: &[(String, String)]) -> impl Iterator<Item = (&'static str, String)> {
     headers.iter().map(|(name, value)| ("header", format!("{name}={value}")))

@@ -28,6 +28,7 @@ fn a_token_comes_from_the_flag_or_else_the_variable() {
 fn each_role_is_enough_for_its_commands_and_no_others() {
     let broker = guarded(tempfile::tempdir().unwrap(), &[]);
     fs::write(broker.path("rows.csv"), "key,delay\nb,1h\n").unwrap();
+    fs::write(broker.path("t.toml"), "[topics.t]").unwrap();
     let commands = [
         ("publish", "send t due"),
         ("publish", "send t --key a --in 1h"),
@@ -43,6 +44,7 @@ fn each_role_is_enough_for_its_commands_and_no_others() {
         ("read", "clock"),
         ("admin", "group set t g"),
         ("admin", "cancel t --key b --force"),
+        ("admin", "apply t.toml"),
         ("admin", "clock advance 1s"),
         ("admin", "backup copy"),
     ];
@@ -53,6 +55,26 @@ fn each_role_is_enough_for_its_commands_and_no_others() {
         run_as(&broker, role, words).ok();
     }
     run_as(&broker, "publish", "send another").fails(6, "another");
+}
+
+#[test]
+fn a_move_has_a_token_and_an_authority_for_each_side() {
+    let (old, key) = (guarded(tempfile::tempdir().unwrap(), &[]), KeyPair::generate().unwrap());
+    let certificate = for_loopback().self_signed(&key).unwrap().pem();
+    let new = with_tls(tempfile::tempdir().unwrap(), &certificate, &key);
+    fs::write(old.path("new.pem"), certificate).unwrap();
+    fs::write(old.path("other.pem"), authority().pem()).unwrap();
+    run_as(&old, "admin", "send t hello").ok();
+
+    let untrusted = format!("move --to {} --ca-cert other.pem", new.url);
+    run_as(&old, "admin", &untrusted).fails(6, "--to-ca-cert");
+    let words = format!("{untrusted} --to-ca-cert new.pem --to-token");
+    for role in ["publish", "consume", "read"] {
+        run_as(&old, role, &format!("{words} admin{SECRET}")).fails(6, "the old server: token");
+        run_as(&old, "admin", &format!("{words} {role}{SECRET}")).fails(6, "the new server: token");
+    }
+    run_as(&old, "admin", &format!("{words} admin{SECRET}")).ok();
+    assert_eq!(run_as(&new, "consume", "recv t --wait 0s --ca-cert cert.pem").ok(), "hello\n");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod access;
 mod admin;
+mod apply;
 mod backup;
 mod check;
 mod demo;
@@ -11,9 +12,11 @@ mod import_columns;
 mod import_xlsx;
 mod links;
 mod messages;
+mod moves;
 mod proxy;
 mod recv;
 mod serve;
 mod support;
+mod tenants;
 mod transfer;
 mod tutorial;

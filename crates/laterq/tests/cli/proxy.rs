@@ -12,11 +12,20 @@ use crate::support::laterq;
 pub fn through(
     server: &str,
     words: &str,
-    mut meddle: impl FnMut(&str) -> Option<String> + Send + 'static,
+    meddle: impl FnMut(&str) -> Option<String> + Send + 'static,
 ) -> Command {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut command = laterq(&["--url", &format!("http://{}", listener.local_addr().unwrap())]);
+    let mut command = laterq(&["--url", &before(server, meddle)]);
     command.args(words.split_whitespace());
+    command
+}
+
+/// The URL of such a proxy.
+pub fn before(
+    server: &str,
+    mut meddle: impl FnMut(&str) -> Option<String> + Send + 'static,
+) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
     let server = server.trim_start_matches("http://").to_owned();
     thread::spawn(move || {
         for client in listener.incoming() {
@@ -24,7 +33,7 @@ pub fn through(
             _ = client.and_then(|client| relay(&client, &server, &mut meddle));
         }
     });
-    command
+    url
 }
 
 fn relay(

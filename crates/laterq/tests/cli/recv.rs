@@ -144,3 +144,13 @@ fn a_running_command_keeps_its_lease() {
     assert_eq!(recv.wait(), Some(0));
     assert_eq!(state(), "done");
 }
+
+#[test]
+fn a_command_that_outlasts_the_groups_timeout_is_killed() {
+    let broker = Broker::start();
+    broker.ok("group set t default --timeout 200ms --max-attempts 1");
+    broker.ok("send t");
+    let script = "while [ -d data ]; do sleep 0.05; done";
+    broker.run_with("recv t --count 1 --exec", &[script]).fails(0, "past the group's timeout");
+    assert_eq!(broker.json("group show t default")["dead"], 1);
+}

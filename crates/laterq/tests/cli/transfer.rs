@@ -11,7 +11,7 @@ fn export_piped_to_import_copies_scheduled_messages_exactly() {
     let (from, to) = (Broker::start(), Broker::start());
     let rows = [
         r#"{"body":{"zz":9007199254740993, "a":[1.10]},"key":" a ","due_at":"2027-02-01T00:00:00.001Z"}"#,
-        r#"{"body":null,"key":"=\"007\"","tag":"订单","due_at":"2027-02-02T00:00:00.000Z"}"#,
+        r#"{"body":null,"key":"=\"007\"","tag":"订单","order_key":"o","tenant":"店","priority":9,"due_at":"2027-02-02T00:00:00.000Z"}"#,
         r#"{"body":"two\nlines","headers":{"b":"1","a":""},"due_at":"2027-02-03T00:00:00.000Z"}"#,
         r#"{"body_base64":"AP8=","due_at":"2027-02-04T00:00:00.000Z","expires_after":"1h 1ms"}"#,
         r#"{"body_json":"{\r\n\t\"a\": 1\n}","due_at":"2027-02-05T00:00:00.000Z"}"#,

@@ -103,6 +103,14 @@ impl<'a> Call<'a> {
         self.settings(&[])
     }
 
+    /// A first line of JSON, and the bytes that follow it.
+    pub(crate) fn json_line<T: DeserializeOwned>(&self) -> Result<(T, &'a [u8])> {
+        self.no_query()?;
+        let mut parts = self.body.splitn(2, |&byte| byte == b'\n');
+        let line = String::from_utf8_lossy(parts.next().unwrap_or_default());
+        Ok((json::object(&line, &[])?, parts.next().unwrap_or_default()))
+    }
+
     /// The body of a PUT, without the `read_only` fields of its GET.
     pub fn settings<T: DeserializeOwned>(&self, read_only: &'static [&'static str]) -> Result<T> {
         self.no_query()?;

@@ -14,6 +14,7 @@ pub mod reply;
 mod route;
 mod router;
 mod trace;
+mod transfer_items;
 
 pub use archive::Archive;
 pub use call::Call;

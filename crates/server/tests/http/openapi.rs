@@ -26,6 +26,7 @@ const ROUTES: &str = "
     /v1/topics/{topic}/groups/{group}/extend POST
     /v1/topics/{topic}/groups/{group}/nack POST
     /v1/topics/{topic}/groups/{group}/pause POST
+    /v1/topics/{topic}/groups/{group}/preview POST
     /v1/topics/{topic}/groups/{group}/receive POST
     /v1/topics/{topic}/groups/{group}/redrive POST
     /v1/topics/{topic}/groups/{group}/resume POST
@@ -35,9 +36,14 @@ const ROUTES: &str = "
     /v1/topics/{topic}/groups/{group}/tenants GET
     /v1/topics/{topic}/messages GET, POST
     /v1/topics/{topic}/messages/{id} GET
+    /v1/topics/{topic}/preview POST
     /v1/topics/{topic}/reschedule POST
     /v1/topics/{topic}/schedules GET
-    /v1/topics/{topic}/schedules/{name} GET, PUT, PATCH, DELETE";
+    /v1/topics/{topic}/schedules/{name} GET, PUT, PATCH, DELETE
+    /v1/topics/{topic}/schedules/{name}/preview POST
+    /v1/topics/{topic}/transfer POST
+    /v1/topics/{topic}/transfer/dump POST
+    /v1/topics/{topic}/transfer/restore POST";
 
 /// Each route's template, a path that matches it, and its methods.
 fn routes() -> impl Iterator<Item = (&'static str, String, &'static str)> {

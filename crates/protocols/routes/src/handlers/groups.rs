@@ -124,7 +124,7 @@ fn describe(group: &Group<'_>, (info, new_secret): (GroupInfo, Option<String>)) 
     reply::with_etag(&described, etag)
 }
 
-fn settings(
+pub(super) fn settings(
     request: api::GroupSettings,
     present: Option<&GroupSettings>,
     defaults: GroupSettings,

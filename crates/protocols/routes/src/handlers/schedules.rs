@@ -68,7 +68,7 @@ fn with_etag(schedule: Schedule) -> Response {
     reply::with_etag(&describe(schedule), etag)
 }
 
-fn describe(schedule: Schedule) -> api::Schedule {
+pub(super) fn describe(schedule: Schedule) -> api::Schedule {
     let Definition { rule, message, start_at, end_at, count, missed, overlap } =
         schedule.definition;
     let message = api::ScheduleMessage::from(message);
@@ -101,7 +101,7 @@ fn describe(schedule: Schedule) -> api::Schedule {
     reply
 }
 
-fn definition(request: api::ScheduleSettings) -> Result<Definition> {
+pub(super) fn definition(request: api::ScheduleSettings) -> Result<Definition> {
     let api::ScheduleSettings { cron, time_zone, every, message, start_at, end_at, .. } = request;
     let zone = time_zone.as_ref().map(|name| parse_time_zone("time_zone", name)).transpose()?;
     let dialect = request.cron_dialect.map(dialect).transpose()?;

@@ -83,7 +83,10 @@ fn describe(info: TopicInfo) -> Response {
     reply::with_etag(&api::Topic::from(info), etag)
 }
 
-fn settings(request: api::TopicSettings, defaults: TopicSettings) -> Result<TopicSettings> {
+pub(super) fn settings(
+    request: api::TopicSettings,
+    defaults: TopicSettings,
+) -> Result<TopicSettings> {
     let retention_ms = duration("retention", request.retention)?;
     let window_ms = duration("dedup_window", request.dedup_window)?;
     Ok(TopicSettings {
