@@ -14,6 +14,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use laterq_core::*;
 use parking_lot::{Mutex, MutexGuard};
 
+pub(crate) use group::Choices;
+use group::Guide;
 use serials::Serials;
 use topic::Topic;
 
@@ -42,8 +44,25 @@ impl ModelStore {
 
     /// Opens it as one more node would: leases go on.
     pub(crate) fn attach(data: &ModelData, clock: Arc<dyn Clock>, test_clock: bool) -> Self {
+        for topic in data.0.lock().topics.values_mut() {
+            topic.groups.values_mut().for_each(|group| group.guide = Guide::default());
+        }
         let (listener, closed) = Default::default();
         Self { data: data.clone(), clock, test_clock, listener, closed }
+    }
+
+    /// Has the group's next receive do what a store did, as far as the rules allow that.
+    pub(crate) fn guide(&self, topic: &str, group: &str, choices: Choices) -> Result<()> {
+        self.with_topic(topic, false, |topic, _| {
+            topic.group_and_timeline(group)?.0.guide.choices = choices;
+            Ok(())
+        })
+    }
+
+    /// Whether a group sorts, or may still hold what it sorted earlier.
+    pub(crate) fn has_lanes(&self, topic: &str, group: &str) -> bool {
+        let has_lanes = |it: &group::Group| it.sorts() || it.has_sorted;
+        self.with_topic(topic, false, |topic, _| topic.group(group).map(has_lanes)) == Ok(true)
     }
 
     /// The highest counts that a store may report for a group; the model's own are the lowest.

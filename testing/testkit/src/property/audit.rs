@@ -1,5 +1,7 @@
 //! Compares what can be read, allowing the differences that the `Store` trait allows.
 
+use std::collections::BTreeMap;
+
 use laterq_core::*;
 
 use super::ops::*;
@@ -19,6 +21,7 @@ impl Run {
             }
             for group in GROUPS {
                 self.compare_dead(topic, group, &DeadFilter::default(), 50).await?;
+                self.compare_tenants(topic, group).await?;
             }
             for (step_ms, count) in [(MINUTE, 70), (7 * MINUTE, 10), (9 * DAY, 50)] {
                 let buckets = Buckets { from: self.now() / MINUTE * MINUTE, step_ms, count };
@@ -68,9 +71,36 @@ impl Run {
         let counts = &mut expected.counts;
         counts.ready = actual.counts.ready.clamp(counts.ready, loosest.ready);
         let (least, most) = (counts.lag_ms.min(loosest.lag_ms), counts.lag_ms.max(loosest.lag_ms));
-        counts.lag_ms = actual.counts.lag_ms.clamp(least, most);
+        counts.lag_ms = if self.notes.puts_clock_back && self.model.has_lanes(topic, &actual.name) {
+            // Since when a sorted message counts as ready is then the store's choice.
+            actual.counts.lag_ms
+        } else {
+            // So is whether one of a tenant at its limit could be handed out.
+            let least = if actual.settings.limits_tenants() { 0 } else { least };
+            actual.counts.lag_ms.clamp(least, most)
+        };
         same(&format!("the counts of {topic}/{}", actual.name), expected.counts, actual.counts)?;
         same("the groups", expected, actual)
+    }
+
+    pub async fn compare_tenants(&self, topic: Name, group: Name) -> Verdict {
+        let sums = async |store: &dyn Store| {
+            let mut sums = BTreeMap::<_, (u64, u64)>::new();
+            for entry in all_pages(2, async |page| store.tenants(topic, group, page).await).await? {
+                let sum = sums.entry(entry.tenant).or_default();
+                *sum = (sum.0 + entry.ready, sum.1 + entry.leased);
+            }
+            Ok(sums)
+        };
+        let Some((mut expected, actual)) = self.both(sums).await? else { return Ok(()) };
+        let least: u64 = expected.values().map(|(ready, _)| ready).sum();
+        let mut spare = self.model.loosest_counts(topic, group).unwrap().ready - least;
+        for (tenant, (ready, _)) in &actual {
+            let sum = expected.entry(tenant.clone()).or_default();
+            let more = ready.saturating_sub(sum.0).min(spare);
+            (sum.0, spare) = (sum.0 + more, spare - more);
+        }
+        same(&format!("the tenants of {topic}/{group}"), expected, actual)
     }
 
     pub async fn compare_list(
@@ -103,10 +133,17 @@ impl Run {
                 || (expected.state == DeliveryState::Waiting && expected.attempt.is_none())
                     && self.model.will_skip(topic, &expected.name, model_id).unwrap();
             if may_be_done && actual.state == DeliveryState::Done {
-                *expected = GroupTrace { name: expected.name.clone(), ..actual.clone() };
+                let outcome = expected.outcome.or(actual.outcome);
+                *expected = GroupTrace { name: expected.name.clone(), outcome, ..actual.clone() };
             }
         }
         same(&format!("the traces of {model_id}"), &expected.groups, &actual.groups)?;
+        let [all, kept] = [&mut expected, &mut actual].map(|it| std::mem::take(&mut it.events));
+        // Beyond the bound, a store may keep the latest of all groups together.
+        if all.len() <= HISTORY_EVENTS || kept.iter().any(|event| !all.contains(event)) {
+            let [all, kept] = [all, kept].map(|events| expected.message.history(events));
+            same(&format!("the histories of {model_id}"), all, kept)?;
+        }
         same("the traced messages", expected, actual)
     }
 

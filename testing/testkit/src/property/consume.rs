@@ -6,7 +6,8 @@ use super::aliases::{Pair, picked, picked_once};
 use super::ops::*;
 use super::run::{Run, replies, same, same_messages};
 use super::subject::Retention;
-use crate::support::receive_through;
+use crate::model::Choices;
+use crate::support::{all_pages, receive_through};
 use crate::wakes::Sleeper;
 
 impl Run {
@@ -36,15 +37,16 @@ impl Run {
                 self.settle(topic, group, receipts, &Settlement::Ack).await
             }
             GroupOp::ResolveAll { filter, action } => {
-                let all = DeadSelection::All(filter.clone());
+                let all = DeadSelection::All(self.absolute_filter(filter));
                 self.resolve(topic, group, [all.clone(), all], *action).await
             }
             GroupOp::ResolveIds { ids, action } => {
                 self.resolve_ids(topic, group, ids, *action).await
             }
             GroupOp::ListDead { filter, limit } => {
-                self.compare_dead(topic, group, filter, *limit).await
+                self.compare_dead(topic, group, &self.absolute_filter(filter), *limit).await
             }
+            GroupOp::Tenants => self.compare_tenants(topic, group).await,
         }
     }
 
@@ -78,6 +80,10 @@ impl Run {
         }
     }
 
+    fn absolute_filter(&self, filter: &DeadFilter) -> DeadFilter {
+        DeadFilter { died_by: filter.died_by.map(|in_ms| self.now() + in_ms), ..filter.clone() }
+    }
+
     async fn put_group(&mut self, topic: Name, group: Name, settings: GroupSettings) -> Verdict {
         let put = self.both(async |store| store.put_group(topic, group, settings.clone()).await);
         put.await?.map_or(Ok(()), |(expected, actual)| self.compare_group(topic, expected, actual))
@@ -92,12 +98,16 @@ impl Run {
     async fn receive(&mut self, topic: Name, group: Name, request: Receive) -> Verdict<usize> {
         let create = request.create && group != ORDERED_GROUP && self.is_whole(topic);
         let (request, mark) = (Receive { create, ..request }, self.notes.wakes.mark());
-        let both = self.both(async |store| receive_through(store, topic, group, request).await);
-        let Some((expected, mut actual)) = both.await? else { return Ok(0) };
-
-        for delivery in &mut actual.deliveries {
-            self.ids(topic).translate(&mut delivery.message.id);
+        let mut actual = receive_through(&*self.store, topic, group, request).await;
+        if let Ok(Received { deliveries, .. }) = &mut actual {
+            deliveries.iter_mut().for_each(|it| self.ids(topic).translate(&mut it.message.id));
+            // This creates the group, if need be, so that it can be guided.
+            _ = self.model.receive(topic, group, Receive { max: 0, ..request }).await;
+            self.guide_model(topic, group, deliveries).await?;
         }
+        let expected = receive_through(&self.model, topic, group, request).await;
+        let Some((expected, mut actual)) = replies(expected, actual)? else { return Ok(0) };
+
         for (expected, actual) in expected.deliveries.iter().zip(&mut actual.deliveries) {
             let store = std::mem::replace(&mut actual.receipt, expected.receipt.clone());
             self.notes.receipts.bind(&expected.receipt, &store)?;
@@ -123,6 +133,21 @@ impl Run {
         Ok(expected.deliveries.len())
     }
 
+    /// The order of a round among tenants is the store's choice, so the model follows it. Where the
+    /// store has broken a rule the model goes its own way, and the replies differ.
+    async fn guide_model(&mut self, topic: Name, group: Name, deliveries: &[Delivery]) -> Verdict {
+        if !self.model.has_lanes(topic, group) {
+            return Ok(());
+        }
+        let all = DeadFilter::default();
+        let list = async |page: &_| self.store.dead_letters(topic, group, &all, page).await;
+        let letters = all_pages(100, list).await.map_err(|error| error.detail)?;
+        let mut dead: Vec<_> = letters.into_iter().map(|letter| letter.message.id).collect();
+        dead.iter_mut().for_each(|id| self.ids(topic).translate(id));
+        let handed_out = deliveries.iter().map(|delivery| delivery.message.id.clone()).collect();
+        self.model.guide(topic, group, Choices { handed_out, dead }).map_err(|error| error.detail)
+    }
+
     /// A message is ready, so a receive that had gone to sleep must be awake by now.
     async fn check_woken(&mut self, topic: Name, group: Name) -> Verdict {
         let Some((mark, next_at)) = self.notes.sleepers.remove(&(topic, group)) else {
@@ -142,8 +167,8 @@ impl Run {
         (for_model, for_store): (Vec<String>, Vec<String>),
         how: &Settlement,
     ) -> Verdict {
-        let expected = self.model.settle(topic, group, for_model, how).await;
-        let actual = self.store.settle(topic, group, for_store, how).await;
+        let expected = self.model.settle_by(topic, group, for_model, how, self.notes.author).await;
+        let actual = self.store.settle_by(topic, group, for_store, how, self.notes.author).await;
         let Some((expected, mut actual)) = replies(expected, actual)? else { return Ok(()) };
         actual.stale.iter_mut().for_each(|receipt| self.notes.receipts.translate(receipt));
         same("the settlements", expected, actual)
@@ -177,8 +202,9 @@ impl Run {
         [for_model, for_store]: [DeadSelection; 2],
         action: DeadAction,
     ) -> Verdict {
-        let expected = self.model.resolve_dead(topic, group, &for_model, action).await;
-        let actual = self.store.resolve_dead(topic, group, &for_store, action).await;
+        let by = self.notes.author;
+        let expected = self.model.resolve_dead_by(topic, group, &for_model, action, by).await;
+        let actual = self.store.resolve_dead_by(topic, group, &for_store, action, by).await;
         replies(expected, actual)?.map_or(Ok(()), |(model, store)| same("the counts", model, store))
     }
 }

@@ -24,8 +24,16 @@ pub fn history(seed: u64, retention: Retention) -> Vec<Op> {
         topics: &TOPICS[..rng.usize(1..=TOPICS.len())],
         groups: [&GROUPS[..1], &GROUPS[1..2], &GROUPS[..2], &GROUPS[..]][rng.usize(..4)],
         ahead_ms: Vec::new(),
+        has_lanes: rng.bool(),
+        has_order_keys: rng.bool(),
+        timeout_ms: None,
         rng,
     };
+    let puts_clock_back = source.rng.bool();
+    // How much of its timeout an attempt has left after the clock is put back is the store's choice.
+    if !puts_clock_back && source.often() {
+        source.timeout_ms = Some(source.lease());
+    }
     let mut ops = Vec::new();
     for &topic in source.topics {
         for &group in source.groups {
@@ -37,18 +45,20 @@ pub fn history(seed: u64, retention: Retention) -> Vec<Op> {
     for _ in 0..source.rng.usize(50..400) {
         ops.push(source.one_of(&kinds)(&mut source));
     }
-    if source.rng.bool() {
+    if !puts_clock_back {
         ops.retain(|op| !matches!(op, Op::Clock { by_ms: ..0 }));
     }
     ops
 }
+
+const ERRORS: [&str; 5] = [LEASE_ENDED, "", "busy", "busy!", "gone"];
 
 type Kind = fn(&mut Source) -> Op;
 
 /// No history does without the kinds of this weight or more.
 const ESSENTIAL: usize = 30;
 
-const KINDS: [(usize, Kind); 26] = [
+const KINDS: [(usize, Kind); 27] = [
     (50, |s| {
         s.on_topic(|s| TopicOp::Publish { drafts: s.some(6, Source::draft), create: s.often() })
     }),
@@ -65,13 +75,16 @@ const KINDS: [(usize, Kind); 26] = [
     (3, |_| Op::Audit),
     (10, |s| s.on_topic(|s| TopicOp::Cancel { pick: s.pick(), force: false })),
     (4, |s| s.on_topic(|s| TopicOp::Cancel { pick: s.pick(), force: true })),
-    (10, |s| s.on_topic(|s| TopicOp::Reschedule { pick: s.pick(), in_ms: s.delay() })),
+    (10, |s| {
+        s.on_topic(|s| TopicOp::Reschedule { pick: s.pick(), to: s.new_due(), mark: s.mark() })
+    }),
     (5, |s| s.on_topic(|s| TopicOp::List { filter: s.filter(), limit: s.rng.usize(1..9) })),
     (5, |s| s.on_topic(|s| TopicOp::Trace { id: s.recent() })),
     (15, |s| s.on_topic(|_| TopicOp::Info)),
     (1, |s| s.on_topic(|s| if s.often() { TopicOp::Put } else { TopicOp::Delete })),
     (3, |s| s.on_topic(Source::schedule)),
     (6, |s| s.on_group(Source::put_group)),
+    (4, |s| s.on_group(|_, _| GroupOp::Tenants)),
     (1, |s| s.on_group(|_, _| GroupOp::Delete)),
     (3, |s| s.on_group(|s, _| GroupOp::Steer(Steer::Seek(s.start())))),
     (3, |s| {
@@ -97,6 +110,10 @@ struct Source {
     groups: &'static [Name],
     /// The jumps that have not been put back yet.
     ahead_ms: Vec<i64>,
+    has_lanes: bool,
+    has_order_keys: bool,
+    /// It never changes, so no lease is older than the setting.
+    timeout_ms: Option<i64>,
 }
 
 impl Source {
@@ -123,11 +140,16 @@ impl Source {
     fn draft(&mut self) -> Draft {
         let key = self.often().then(|| self.one_of(&KEYS));
         let rules = [IfExists::Keep, IfExists::Replace];
+        let if_exists = key.and(self.seldom(|s| s.one_of(&rules))).unwrap_or_default();
         Draft {
             in_ms: self.delay(),
             key,
             tag: self.rng.bool().then(|| self.one_of(&TAGS)),
-            if_exists: key.and(self.seldom(|s| s.one_of(&rules))).unwrap_or_default(),
+            order_key: (self.has_order_keys && self.rng.bool()).then(|| self.one_of(&KEYS)),
+            tenant: (self.has_lanes && self.often()).then(|| self.one_of(&TENANTS)),
+            priority: if self.has_lanes { self.one_of(&[0, 0, 0, 0, 1, MAX_PRIORITY]) } else { 0 },
+            if_exists,
+            max_wait_ms: (if_exists == IfExists::Replace && self.often()).then(|| self.lease()),
             dedup: self.seldom(|s| s.rng.u8(..2)),
             expires_ms: self.seldom(Self::span),
             bytes: self.one_of(&[0, 8, 8, 100, 100, 700, 5_000]),
@@ -144,6 +166,18 @@ impl Source {
         Pick::Keys(keys, tag)
     }
 
+    fn new_due(&mut self) -> NewDue {
+        match self.rng.u8(..4) {
+            0 => NewDue::Shift(self.delay()),
+            1 => NewDue::Shift(-self.span()),
+            _ => NewDue::At(self.delay()),
+        }
+    }
+
+    fn mark(&mut self) -> Option<u32> {
+        self.one_of(&[None, None, Some(0), Some(0), Some(1)])
+    }
+
     fn filter(&mut self) -> MessageFilter {
         MessageFilter {
             key: self.rng.bool().then(|| self.one_of(&KEYS).into()),
@@ -151,7 +185,8 @@ impl Source {
             state: self.seldom(|s| s.one_of(&[MessageState::Scheduled, MessageState::Due])),
             from: self.seldom(Self::delay),
             until: self.seldom(Self::delay),
-            ..MessageFilter::default()
+            key_prefix: self.seldom(|s| s.one_of(&KEYS).into()),
+            tenant: self.seldom(|s| s.one_of(&TENANTS).into()),
         }
     }
 
@@ -160,8 +195,13 @@ impl Source {
         if !self.often() {
             return TopicOp::DeleteSchedule { name };
         }
-        let tick =
-            Draft { key: Some(KEYS[0]), if_exists: IfExists::Add, dedup: None, ..self.draft() };
+        let tick = Draft {
+            key: Some(KEYS[0]),
+            if_exists: IfExists::Add,
+            max_wait_ms: None,
+            dedup: None,
+            ..self.draft()
+        };
         TopicOp::SaveSchedule { name, next_in_ms: self.span(), is_stale: !self.often(), tick }
     }
 
@@ -174,6 +214,9 @@ impl Source {
             backoff_ms: self.some(2, Self::span),
             jitter: 0.0,
             ordered: group == ORDERED_GROUP,
+            tenant_concurrency: self.seldom(|s| s.rng.u32(1..=3)).filter(|_| self.has_lanes),
+            // A receive creates the other groups, without one.
+            timeout_ms: self.timeout_ms.filter(|_| group == ORDERED_GROUP),
             ..Default::default()
         }))
     }
@@ -196,7 +239,7 @@ impl Source {
         match self.rng.u8(..10) {
             0..4 => Settlement::Ack,
             4..8 => Settlement::Nack {
-                error: self.rng.bool().then(|| format!("error {}", self.rng.u8(..))),
+                error: self.rng.bool().then(|| self.one_of(&ERRORS[1..]).into()),
                 delay_ms: self.seldom(Self::span),
                 dead: !self.often(),
             },
@@ -211,7 +254,9 @@ impl Source {
             key: self.seldom(|s| s.one_of(&KEYS).into()),
             tag: self.seldom(|s| s.one_of(&TAGS).into()),
             reason: self.seldom(|s| s.one_of(&reasons)),
-            ..DeadFilter::default()
+            tenant: self.seldom(|s| s.one_of(&TENANTS).into()),
+            error: self.seldom(|s| s.one_of(&ERRORS).into()),
+            died_by: self.seldom(|s| -s.span()),
         }
     }
 

@@ -12,6 +12,7 @@ pub type Verdict<T = ()> = std::result::Result<T, String>;
 pub const TOPICS: [Name; 2] = ["t", "u"];
 pub const KEYS: [Name; 3] = ["a", "b", "c"];
 pub const TAGS: [Name; 2] = ["x", "y"];
+pub const TENANTS: [Name; 3] = ["p", "q", "r"];
 pub const GROUPS: [Name; 3] = ["g", ORDERED_GROUP, "h"];
 pub const ORDERED_GROUP: Name = "ordered";
 
@@ -41,7 +42,9 @@ pub enum TopicOp {
     },
     Reschedule {
         pick: Pick,
-        in_ms: i64,
+        /// `At` counts from the clock.
+        to: NewDue,
+        mark: Option<u32>,
     },
     /// `from` and `until` count from the clock.
     List {
@@ -80,6 +83,7 @@ pub enum GroupOp {
     SettleForeign {
         receipt: usize,
     },
+    /// `died_by` counts from the clock, here and in a list.
     ResolveAll {
         filter: DeadFilter,
         action: DeadAction,
@@ -92,6 +96,7 @@ pub enum GroupOp {
         filter: DeadFilter,
         limit: usize,
     },
+    Tenants,
 }
 
 #[derive(Debug, Clone)]
@@ -99,7 +104,11 @@ pub struct Draft {
     pub in_ms: i64,
     pub key: Option<Name>,
     pub tag: Option<Name>,
+    pub order_key: Option<Name>,
+    pub tenant: Option<Name>,
+    pub priority: u8,
     pub if_exists: IfExists,
+    pub max_wait_ms: Option<i64>,
     pub dedup: Option<u8>,
     pub expires_ms: Option<i64>,
     pub bytes: usize,

@@ -12,14 +12,12 @@ impl Run {
         match op {
             TopicOp::Publish { drafts, create } => self.publish(topic, drafts, *create).await,
             TopicOp::Cancel { pick, force } => {
-                let cancel =
-                    async |store: &dyn Store, what| store.cancel(topic, &what, *force).await;
-                self.change(topic, pick, cancel).await
+                self.change(topic, pick, ChangeAction::Cancel { force: *force }).await
             }
-            TopicOp::Reschedule { pick, in_ms } => {
-                let to = self.now() + in_ms;
-                let call = async |store: &dyn Store, what| store.reschedule(topic, &what, to).await;
-                self.change(topic, pick, call).await
+            &TopicOp::Reschedule { ref pick, to, mark } => {
+                let to =
+                    if let NewDue::At(in_ms) = to { NewDue::At(self.now() + in_ms) } else { to };
+                self.change(topic, pick, ChangeAction::Reschedule { to, mark }).await
             }
             TopicOp::List { filter, limit } => {
                 let [from, until] = [filter.from, filter.until].map(|ms| Some(self.now() + ms?));
@@ -63,12 +61,7 @@ impl Run {
         pairs.try_for_each(|(expected, actual)| self.ids(topic).bind(&expected.id, &actual.id))
     }
 
-    async fn change(
-        &mut self,
-        topic: Name,
-        pick: &Pick,
-        call: impl AsyncFn(&dyn Store, Selection) -> Result<ChangeReport>,
-    ) -> Verdict {
+    async fn change(&mut self, topic: Name, pick: &Pick, action: ChangeAction) -> Verdict {
         let (for_model, for_store, tag) = match pick {
             Pick::Keys(keys, tag) => {
                 let by = SelectBy::Keys(keys.iter().map(|&key| key.into()).collect());
@@ -80,8 +73,10 @@ impl Run {
             }
         };
         let selection = |by| Selection { by, tag: tag.map(Into::into) };
-        let expected = call(&self.model, selection(for_model)).await;
-        let actual = call(&*self.store, selection(for_store)).await;
+        let expected =
+            self.model.change(topic, &selection(for_model), action, self.notes.author).await;
+        let actual =
+            self.store.change(topic, &selection(for_store), action, self.notes.author).await;
         let Some((expected, mut actual)) = replies(expected, actual)? else { return Ok(()) };
         actual.messages.iter_mut().for_each(|change| self.ids(topic).translate(&mut change.id));
         same("the reports", self.comparable(topic, expected), self.comparable(topic, actual))
@@ -146,6 +141,10 @@ impl Run {
         let content = Content {
             key: draft.key.map(Into::into),
             tag: draft.tag.map(Into::into),
+            order_key: draft.order_key.map(Into::into),
+            tenant: draft.tenant.map(Into::into),
+            priority: draft.priority,
+            publisher: self.notes.author.map(Into::into),
             headers: vec![("n".into(), self.notes.drafts.to_string())],
             body: Body { kind: BodyKind::Text, bytes: vec![letter; draft.bytes].into() },
             ..Content::default()
@@ -157,7 +156,7 @@ impl Run {
             expires_after_ms: draft.expires_ms,
             if_exists: draft.if_exists,
             dedup_id: draft.dedup.map(|id| format!("{id}-{}", self.notes.times_put_back)),
-            max_wait_ms: None,
+            max_wait_ms: draft.max_wait_ms,
         }
     }
 }

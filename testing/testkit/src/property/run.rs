@@ -34,7 +34,9 @@ pub struct Notes {
     pub times_put_back: u32,
     pub drafts: u8,
     pub retention: Retention,
-    puts_clock_back: bool,
+    pub puts_clock_back: bool,
+    /// The name of the token that makes the current call.
+    pub author: Option<Name>,
     latest: Millis,
     /// The sum of the clock's steps ahead.
     elapsed_ms: i64,
@@ -57,6 +59,7 @@ impl Run {
             let mut is_last = true;
             for (step, op) in steps.by_ref() {
                 let at_step = |difference| format!("at step {step}: {difference}");
+                run.notes.author = [None, Some("ann"), Some("bob")][step % 3];
                 run.apply(op).await.map_err(at_step)?;
                 match op {
                     Op::Tidy => subject.tidy(&store),
@@ -186,6 +189,7 @@ impl Notes {
             drafts: 0,
             retention,
             puts_clock_back: ops.iter().any(|op| matches!(op, Op::Clock { by_ms: ..0 })),
+            author: None,
             latest: START,
             elapsed_ms: 0,
         }

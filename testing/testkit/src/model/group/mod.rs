@@ -1,5 +1,6 @@
 //! A group: a cursor into the timeline, and the messages it has taken up and not finished.
 
+mod guide;
 mod history;
 mod open;
 mod receive;
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use laterq_core::*;
 
+pub use self::guide::{Choices, Guide};
 use self::open::{Open, Stage};
 use super::serials::Serials;
 use super::timeline::{Position, Timeline};
@@ -19,6 +21,8 @@ type Tenant = Option<String>;
 pub struct Group {
     pub settings: GroupSettings,
     pub paused: bool,
+    pub has_sorted: bool,
+    pub guide: Guide,
     name: String,
     topic_has_lanes: bool,
     /// The group has taken up, or skipped, every message up to here.
@@ -49,6 +53,8 @@ impl Group {
         Self {
             settings,
             paused: false,
+            has_sorted: false,
+            guide: Guide::default(),
             name: name.to_owned(),
             topic_has_lanes: false,
             cursor,
@@ -170,6 +176,7 @@ impl Group {
             Steer::Resume => self.paused = false,
             Steer::Seek(to) => {
                 self.cursor = timeline.cursor_at(to);
+                self.guide = Guide::default();
                 self.finished.clear();
                 self.passed.retain(|&position, _| position <= self.cursor);
                 self.open.retain(|_, open| matches!(open.stage, Stage::Dead { .. }));
@@ -232,8 +239,8 @@ impl Group {
             let at = next.joined_at.min(now);
             let stage = if self.sorts() { Stage::Sorted } else { Stage::Repeat { at } };
             let open = self.at(next);
-            open.holds_key = true;
             open.enter(stage, now);
+            (open.holds_key, open.was_freed) = (true, true);
         }
     }
 

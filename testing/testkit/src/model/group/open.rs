@@ -18,6 +18,8 @@ pub struct Open {
     pub error: Option<String>,
     pub receipt: Option<String>,
     pub holds_key: bool,
+    /// Whether it came to its stage from behind its key.
+    pub was_freed: bool,
     pub can_expire: bool,
 }
 
@@ -50,6 +52,7 @@ impl Open {
             error: None,
             receipt: None,
             holds_key: false,
+            was_freed: false,
             can_expire: true,
         }
     }
@@ -80,7 +83,7 @@ impl Open {
     }
 
     pub fn enter(&mut self, stage: Stage, now: Millis) {
-        (self.stage, self.since) = (stage, now);
+        (self.stage, self.since, self.was_freed) = (stage, now, false);
     }
 
     /// A wait that began while the clock was ahead starts again.

@@ -16,7 +16,9 @@ impl Group {
         }
         if request.max > 0 && self.sorts() {
             while self.take_up_next(timeline, now.millis()).is_some() {}
+            self.has_sorted = true;
         }
+        self.follow_deaths(now.millis());
         let mut max = request.max.min(MAX_LEASES_PER_GROUP - self.leased());
         if let Some(rate) = self.settings.rate {
             max = max.min(self.limiter.allowance(rate, now));
@@ -28,8 +30,10 @@ impl Group {
         let asked = now.after(request.lease_ms.unwrap_or(self.settings.lease_ms));
         let (mut deliveries, mut bytes, mut needs_room) = (Vec::new(), 0, None);
         while deliveries.len() < max
-            && let Some(position) =
-                self.next_in_turn(now).or_else(|| self.take_up_next(timeline, now.millis()))
+            && let Some(position) = self
+                .follow(deliveries.len(), now)
+                .or_else(|| self.next_in_turn(now))
+                .or_else(|| self.take_up_next(timeline, now.millis()))
         {
             let open = self.at(position);
             let size = open.message.content.size();
@@ -50,7 +54,7 @@ impl Group {
         Received { deliveries, next_at, needs_room }
     }
 
-    pub(super) fn sorts(&self) -> bool {
+    pub fn sorts(&self) -> bool {
         self.topic_has_lanes || self.settings.limits_tenants()
     }
 
