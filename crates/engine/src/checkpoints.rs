@@ -51,6 +51,11 @@ impl Topic<'_> {
             steps.push(Step::Publish(markers.iter().map(marker).collect()));
             steps.push(Step::Cancel(Selection { by: SelectBy::Keys(markers), tag: None }));
         }
+        // The store refuses steps itself. A bridge that could still save would keep its intake from the
+        // new server, and on that one its checkpoint would stand in the way of the one that is moved.
+        if steps.is_empty() {
+            self.require_not_moving().await?;
+        }
         let _charge = engine.admit(messages(&steps))?;
         let applied = store.save_checkpoint(&self.name, name, checkpoint, steps).await?;
         let (telemetry, now) = (engine.telemetry(), engine.now());

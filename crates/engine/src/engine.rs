@@ -1,5 +1,6 @@
 //! The engine's settings, and the state that its operations share.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -129,6 +130,7 @@ impl Engine {
             matching_turns: Arc::new(Semaphore::new(MATCHING_AT_ONCE)),
             schedules_woken: Notify::new(),
             schedules_turn: Mutex::default(),
+            put_off_topics: parking_lot::Mutex::default(),
             upkeep: Alarm::default(),
             settings_changes: broadcast::Sender::new(SETTINGS_CHANGES_KEPT),
             stopping: AtomicBool::new(false),
@@ -188,6 +190,8 @@ pub(crate) struct Shared {
     pub schedules_woken: Notify,
     /// Keeps this node's rounds of firing from racing each other for the same schedules.
     pub schedules_turn: Mutex<()>,
+    /// Those whose schedules this node has put off for a move.
+    pub put_off_topics: parking_lot::Mutex<BTreeSet<String>>,
     pub upkeep: Alarm,
     pub settings_changes: broadcast::Sender<SettingsChange>,
     pub stopping: AtomicBool,

@@ -64,7 +64,7 @@ impl<'a> Topic<'a> {
     }
 
     /// Who calls, for histories.
-    pub(crate) fn by(&self) -> Option<&str> {
+    pub fn by(&self) -> Option<&str> {
         self.by.as_deref()
     }
 

@@ -141,7 +141,15 @@ impl Memory {
 
     /// Narrows a page as [`for_receive`](Self::for_receive) does a receive.
     pub async fn for_page(&self, page: PageRequest) -> Result<(PageRequest, Charge)> {
-        let room = (self.replies.spare() / 4).clamp(MODEST_BYTES, REPLY_BYTES).min(page.room);
+        self.for_page_of(page, REPLY_BYTES).await
+    }
+
+    pub async fn for_page_of(
+        &self,
+        page: PageRequest,
+        most_bytes: usize,
+    ) -> Result<(PageRequest, Charge)> {
+        let room = (self.replies.spare() / 4).max(MODEST_BYTES).min(most_bytes);
         Ok((PageRequest { room, ..page }, self.for_reading(room).await?))
     }
 

@@ -26,7 +26,7 @@ pub(crate) struct Step<T> {
 
 impl<'a> Walk<'a> {
     pub fn new(engine: &'a Engine, topic: &'a str) -> Self {
-        let page = Some(PageRequest { limit: MAX_PAGE, cursor: None, room: PAGE_BYTES });
+        let page = Some(PageRequest::first(MAX_PAGE));
         Self { engine, topic, page }
     }
 
@@ -49,7 +49,7 @@ impl<'a> Walk<'a> {
         }
         let (Page { items, next }, charge) = patiently(|| async {
             let _turns = shared.turns.for_page(self.topic).await?;
-            let (fitted, charge) = shared.memory.for_page(page.clone()).await?;
+            let (fitted, charge) = shared.memory.for_page_of(page.clone(), PAGE_BYTES).await?;
             Ok((read(fitted).await?, charge))
         })
         .await?;

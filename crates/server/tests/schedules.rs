@@ -37,6 +37,31 @@ async fn a_tick_publishes_the_message_at_its_time_until_the_count_is_reached() {
 }
 
 #[tokio::test]
+async fn with_overlap_skip_no_tick_comes_until_the_last_is_finished() {
+    let mut broker = Broker::start().await;
+    broker.put(SCHEDULE, json!({"every": "1h", "overlap": "no"})).await.refused(400, "allow, skip");
+    let message = json!({"body": 1, "order_key": "o", "tenant": "a", "priority": 3});
+    let created = put(&broker, json!({"every": "1h", "message": message})).await;
+    assert_eq!(created["overlap"], "allow");
+    broker.put("/v1/topics/t/groups/g", json!({"lease": "12h"})).await.ok();
+    broker.advance("1h").await;
+    let patched = broker.patch(SCHEDULE, json!({"overlap": "skip"})).await.ok();
+    assert_eq!((&patched["overlap"], &patched["message"]), (&json!("skip"), &message));
+    broker.restart().await;
+
+    broker.advance("1h").await;
+    let [first] = &broker.drain("t", "g").await[..] else { panic!("not one message") };
+    assert!(message.as_object().unwrap().iter().all(|(field, value)| first[field] == *value));
+    broker.advance("1h").await;
+    broker.post("/v1/topics/t/groups/g/ack", json!({"receipts": [first["receipt"]]})).await.ok();
+    broker.advance("1h").await;
+    assert_eq!(ticks(&broker).await, [upcoming(&created)[0], upcoming(&created)[3]]);
+    let traced =
+        broker.get(&format!("/v1/topics/t/messages/{}", first["id"].as_str().unwrap())).await;
+    assert_eq!(traced.ok()["history"][0]["by"], "schedule:s");
+}
+
+#[tokio::test]
 async fn a_fixed_time_in_the_spring_gap_runs_once_at_its_end() {
     let broker = Broker::start().await;
     set_clock(&broker, "2027-03-13T12:00:00Z").await;

@@ -4,6 +4,8 @@
 mod endpoint;
 #[path = "webhooks/failures.rs"]
 mod failures;
+#[path = "webhooks/https.rs"]
+mod https;
 mod support;
 
 use std::time::Duration;
@@ -62,6 +64,51 @@ async fn text_travels_without_quotes_and_bytes_as_they_are() {
         assert!(!call.headers.contains_key("laterq-key"));
         call.accept();
     }
+}
+
+#[tokio::test]
+async fn a_request_has_the_fixed_headers_and_the_fields_that_are_set() {
+    let fixed = json!({"headers": {"Authorization": "Bearer a b", "User-Agent": "shop"}});
+    let (broker, mut endpoint) = start(json!({}), fixed).await;
+    broker.publish("t", json!({"order_key": "o 1", "tenant": "店", "priority": 7})).await;
+    let call = endpoint.call().await;
+    let names =
+        ["authorization", "user-agent", "laterq-order-key", "laterq-tenant", "laterq-priority"];
+    assert_eq!(
+        names.map(|name| call.header(name)),
+        ["Bearer a b", "shop", "o%201", "%E5%BA%97", "7"]
+    );
+
+    broker.publish("t", json!({})).await;
+    let plain = endpoint.call().await;
+    assert_eq!(
+        names.map(|name| plain.headers.contains_key(name)),
+        [true, true, false, false, false]
+    );
+}
+
+#[tokio::test]
+async fn both_secrets_sign_until_the_overlap_ends() {
+    let (broker, mut endpoint) = start(json!({}), json!({})).await;
+    let rotated =
+        broker.post(&format!("{GROUP}/rotate-secret"), json!({"overlap": "1h"})).await.ok();
+    let secrets = [rotated["secret"].as_str().unwrap(), SECRET];
+    let mut signers = async || {
+        let published = broker.publish("t", json!({"body": 1})).await;
+        let call = endpoint.call().await;
+        let signers = secrets.map(|secret| call.verify(secret).is_ok());
+        call.accept();
+        until_state(&broker, &published, "done").await;
+        signers
+    };
+    // The relay follows the change a moment after the reply, and the old secret signs throughout.
+    let mut first = signers().await;
+    while first == [false, true] {
+        first = signers().await;
+    }
+    assert_eq!(first, [true, true]);
+    broker.advance("1h").await;
+    assert_eq!(signers().await, [true, false]);
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
-use laterq_core::{Delivery, ErrorKind, MAX_WAIT_MS, Receive, Settlement};
+use laterq_core::{Delivery, Error, ErrorKind, MAX_WAIT_MS, Receive, Result, Settlement};
 use laterq_engine::Engine;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -39,16 +39,18 @@ impl Relay {
     pub async fn run(&self, drain: impl Future<Output = ()>, abandon: impl Future<Output = ()>) {
         let (mut drain, mut abandon) = (pin!(drain), pin!(abandon));
         let mut draining = false;
-        let mut receiving: Option<BoxFuture<'_, Vec<Delivery>>> = None;
+        let mut receiving: Option<BoxFuture<'_, Result<Vec<Delivery>>>> = None;
         let mut attempts = Attempts::default();
         let Self { engine, topic, group, .. } = self;
         let mut settling = Settling::new(Consumer { engine, topic, group });
         let mut renew_at = Instant::now();
+        let mut failure = None;
 
         while !(draining && attempts.is_empty() && settling.is_idle()) {
             let room = self.concurrency.saturating_sub(attempts.len());
             if !draining && receiving.is_none() && room > 0 && settling.backlog() < MAX_UNSETTLED {
-                receiving = Some(Box::pin(self.receive(room.min(MAX_PER_RECEIVE))));
+                receiving =
+                    Some(Box::pin(self.receive(room.min(MAX_PER_RECEIVE), failure.is_some())));
             }
             tokio::select! {
                 biased;
@@ -63,8 +65,9 @@ impl Relay {
                     settling.push(outcome.into_settlement(), receipt);
                 }
                 () = settling.write_batch(), if !settling.is_idle() => {}
-                Some(deliveries) = OptionFuture::from(receiving.as_mut()) => {
+                Some(received) = OptionFuture::from(receiving.as_mut()) => {
                     receiving = None;
+                    let deliveries = self.note_failure(received, &mut failure);
                     if attempts.is_empty() {
                         renew_at = self.next_renewal();
                     }
@@ -80,22 +83,32 @@ impl Relay {
         settling.finish(unfinished).await;
     }
 
-    async fn receive(&self, max: usize) -> Vec<Delivery> {
+    async fn receive(&self, max: usize, has_failed: bool) -> Result<Vec<Delivery>> {
         let Self { engine, topic, group, .. } = self;
+        // A stopping engine answers at once too, so asking again at once would spin.
+        if has_failed || engine.is_stopping() {
+            sleep(RETRY_PAUSE).await;
+        }
         let request = Receive { lease_ms: Some(self.lease_ms()), ..Receive::up_to(max) };
         let wait = Duration::from_millis(MAX_WAIT_MS as u64);
-        match async { engine.own_group(topic, group)?.receive(request, wait).await }.await {
-            // A stopping engine answers at once, so asking again at once would spin.
-            Ok(deliveries) if deliveries.is_empty() && engine.is_stopping() => {}
-            Ok(deliveries) => return deliveries,
-            // The group was deleted, and whoever started the relay is about to stop it.
-            Err(error) if error.kind == ErrorKind::NotFound => {}
-            Err(error) => {
-                tracing::warn!(%topic, %group, %error, "a relay cannot receive; retrying")
-            }
+        engine.own_group(topic, group)?.receive(request, wait).await
+    }
+
+    /// A cause that persists is logged once. That of a topic that has moved persists for ever.
+    fn note_failure(
+        &self,
+        received: Result<Vec<Delivery>>,
+        last: &mut Option<Error>,
+    ) -> Vec<Delivery> {
+        let (Self { topic, group, .. }, failure) = (self, received.as_ref().err());
+        // If the group was deleted, whoever started the relay is about to stop it.
+        if let Some(error) = failure.filter(|it| it.kind != ErrorKind::NotFound)
+            && failure != last.as_ref()
+        {
+            tracing::warn!(%topic, %group, %error, "a relay cannot receive; retrying");
         }
-        sleep(RETRY_PAUSE).await;
-        Vec::new()
+        *last = failure.cloned();
+        received.unwrap_or_default()
     }
 
     fn lease_ms(&self) -> i64 {

@@ -1,6 +1,8 @@
 //! What a group's relay is built from.
 
-use laterq_core::{Delivery, GroupInfo, GroupSettings, Webhook};
+use std::time::Duration;
+
+use laterq_core::{Delivery, GroupInfo, GroupSettings, Webhook, format_duration};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct GroupName {
@@ -13,11 +15,26 @@ pub(crate) struct GroupName {
 pub(crate) struct Plan {
     pub webhook: Webhook,
     pub lease_ms: i64,
+    /// The group's, past which no lease is renewed.
+    pub timeout_ms: Option<i64>,
     /// The backoff and its jitter alone.
     retries: GroupSettings,
 }
 
 impl Plan {
+    /// How long to wait for a reply, and the error if none comes.
+    pub fn patience(&self) -> (Duration, String) {
+        let (wait_ms, limit, limit_ms) = match self.timeout_ms {
+            // It ends ahead of the lease, or the next attempt could begin while this one still runs.
+            Some(ms) if ms <= self.webhook.timeout_ms => {
+                (ms - (ms / 10).min(250), "the group's timeout", ms)
+            }
+            _ => (self.webhook.timeout_ms, "the timeout", self.webhook.timeout_ms),
+        };
+        let error = format!("no reply within {limit} of {}", format_duration(limit_ms));
+        (Duration::from_millis(wait_ms.unsigned_abs()), error)
+    }
+
     /// The group's own wait after this attempt.
     pub fn backoff_ms(&self, delivery: &Delivery) -> i64 {
         self.retries.retry_delay_ms(delivery.attempt, None, fastrand::f64()).unwrap_or(0)
@@ -30,10 +47,10 @@ pub(crate) fn plans(
     groups: Vec<GroupInfo>,
 ) -> impl Iterator<Item = (GroupName, Plan)> {
     groups.into_iter().filter_map(|GroupInfo { name, settings, .. }| {
-        let GroupSettings { webhook, lease_ms, backoff_ms, jitter, .. } = settings;
+        let GroupSettings { webhook, lease_ms, timeout_ms, backoff_ms, jitter, .. } = settings;
         let retries =
             GroupSettings { backoff_ms, jitter, max_attempts: u32::MAX, ..Default::default() };
-        let plan = Plan { webhook: webhook?, lease_ms, retries };
+        let plan = Plan { webhook: webhook?, lease_ms, timeout_ms, retries };
         Some((GroupName { topic: topic.to_owned(), group: name }, plan))
     })
 }

@@ -4,15 +4,15 @@ use std::error::Error;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use laterq_core::{Delivery, GroupSettings, Webhook, format_duration};
-use laterq_engine::{Engine, webhook_key};
+use laterq_core::{Delivery, GroupSettings};
+use laterq_engine::Engine;
 use laterq_relay::{Outcome, Sink};
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 use tokio::time::timeout;
 
 use crate::clients::Clients;
-use crate::headers::request_headers;
+use crate::headers::Headers;
 use crate::plan::{GroupName, Plan};
 
 const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
@@ -29,7 +29,8 @@ pub(crate) struct WebhookSink {
     plan: Plan,
     client: Client,
     url: Url,
-    key: Vec<u8>,
+    headers: Headers,
+    patience: (Duration, String),
 }
 
 #[async_trait]
@@ -44,8 +45,8 @@ impl Sink for WebhookSink {
                 error: "the message's headers are too large for HTTP".into(),
             };
         };
-        let timeout_ms = self.plan.webhook.timeout_ms;
-        match timeout(Duration::from_millis(timeout_ms.unsigned_abs()), request.send()).await {
+        let (wait, no_reply) = &self.patience;
+        match timeout(*wait, request.send()).await {
             Ok(Ok(reply)) => {
                 let outcome = match reply.status() {
                     status if status.is_success() => Outcome::Delivered,
@@ -58,10 +59,7 @@ impl Sink for WebhookSink {
             Ok(Err(error)) => {
                 Outcome::retry(format!("the request failed: {}", root_cause(&error.without_url())))
             }
-            Err(_) => Outcome::retry(format!(
-                "no reply within the timeout of {}",
-                format_duration(timeout_ms)
-            )),
+            Err(_) => Outcome::retry(no_reply),
         }
     }
 }
@@ -74,19 +72,20 @@ impl WebhookSink {
         name: GroupName,
         plan: Plan,
     ) -> Result<Self, String> {
-        let Webhook { url, secret, .. } = &plan.webhook;
+        let url = &plan.webhook.url;
         engine.check_webhook_url(url).map_err(|error| error.detail)?;
         let url = Url::parse(url).map_err(|error| format!("webhook.url: {error}"))?;
-        let key = webhook_key(secret).map_err(|error| error.detail)?;
+        let (headers, patience) = (Headers::new(&plan.webhook)?, plan.patience());
         let client = clients.for_url(&url).cloned();
         let client = client.map_err(|error| format!("cannot set up TLS: {}", root_cause(error)))?;
-        Ok(Self { engine: engine.clone(), name, plan, client, url, key })
+        Ok(Self { engine: engine.clone(), name, plan, client, url, headers, patience })
     }
 
     fn request(&self, delivery: &Delivery) -> Option<RequestBuilder> {
         // The receiver compares this with its own clock, so the test clock has no say.
         let unix_seconds = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let headers = request_headers(&self.name.topic, delivery, &self.key, unix_seconds)?;
+        let now = self.engine.now().millis();
+        let headers = self.headers.of_request(&self.name.topic, delivery, now, unix_seconds)?;
         let body = delivery.message.content.body.bytes.clone();
         Some(self.client.post(self.url.clone()).headers(headers).body(body))
     }

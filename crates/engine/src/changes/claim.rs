@@ -5,7 +5,9 @@
 
 use std::time::{Duration, Instant};
 
-use laterq_core::{Checkpoint, Error, ErrorKind, HOUR_MS, Millis, Result, SECOND_MS};
+use laterq_core::{
+    Checkpoint, Error, ErrorKind, HOUR_MS, Millis, NewDue, Result, SECOND_MS, Transfer,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::access::Role;
@@ -30,6 +32,8 @@ pub(super) struct Claim<'a> {
 struct Held {
     request: String,
     mark: u32,
+    /// Of the topic. Marks stay behind when it moves to another store.
+    transfer: Option<Transfer>,
     began_at: Millis,
     /// Tells a call from a repeat that has taken over its mark.
     holder: u64,
@@ -37,7 +41,12 @@ struct Held {
 }
 
 impl<'a> Claim<'a> {
-    pub async fn take(topic: &'a Topic<'a>, request: &str, began_at: Millis) -> Result<Self> {
+    pub async fn take(
+        topic: &'a Topic<'a>,
+        request: &str,
+        to: NewDue,
+        began_at: Millis,
+    ) -> Result<Self> {
         let (stored, earlier) = read(topic).await?;
         let (request, now) = (fingerprint(request.as_bytes()), topic.engine.now().millis());
         // One that reaches much further ahead was saved before the clock was put back.
@@ -46,10 +55,24 @@ impl<'a> Claim<'a> {
         }
         let unfinished =
             earlier.filter(|it| it.request == request && now < it.until + RESUMED_WITHIN_MS);
+        let transfer = topic.store(Role::Publish)?.topic(topic.name()).await?.settings.transfer;
+        if let (Some(unfinished), NewDue::Shift(_), Some(Transfer::Arrived(_))) =
+            (&unfinished, to, transfer)
+            && unfinished.transfer != transfer
+        {
+            let detail = "shift: it stopped midway on the old server, and this one cannot tell which messages it has moved; select the rest with another `where`";
+            return Err(Error::new(ErrorKind::Conflict, detail));
+        }
         let (mark, began_at) =
             unfinished.map_or((fastrand::u32(1..), began_at), |it| (it.mark, it.began_at));
-        let held =
-            Held { request, mark, began_at, holder: fastrand::u64(..), until: now + HELD_MS };
+        let held = Held {
+            request,
+            mark,
+            transfer,
+            began_at,
+            holder: fastrand::u64(..),
+            until: now + HELD_MS,
+        };
         save(topic, stored, Some(&held)).await?;
         Ok(Self { topic, held, saved_at: Instant::now() })
     }

@@ -40,7 +40,7 @@ impl Topic<'_> {
             match ended {
                 Err(error) if count > 0 => Err(Error {
                     detail: format!(
-                        "{error}; it had changed {count} messages; repeat it for the rest"
+                        "{error}; it had changed at least {count} messages; repeat it for the rest"
                     ),
                     ..error
                 }),
@@ -62,7 +62,7 @@ impl Topic<'_> {
         let Some(to) = action.new_due() else {
             return self.walk(filter, action, began_at, None, report).await;
         };
-        let mut claim = Claim::take(self, request, began_at).await?;
+        let mut claim = Claim::take(self, request, to, began_at).await?;
         let action = ChangeAction::Reschedule { to, mark: Some(claim.mark()) };
         let walked = self.walk(filter, action, claim.began_at(), Some(&mut claim), report).await;
         claim.release(walked.is_ok()).await;

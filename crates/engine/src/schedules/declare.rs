@@ -37,7 +37,7 @@ impl Topic<'_> {
                 Some(state) if state.definition == definition => (state, Vec::new()),
                 Some(mut state) => {
                     // A tick that is due already belongs to the old definition.
-                    let ticks = state.fire(now, 1);
+                    let ticks = self.engine.ticks((self.name(), name), &mut state, now, 1).await?;
                     (state.redefine(definition, now)?, ticks)
                 }
             };

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
-use laterq_core::{Millis, NewMessage, Result, StoredSchedule};
+use futures_util::future::{join_all, join3};
+use laterq_core::{ErrorKind, Millis, NewMessage, Result, StoredSchedule};
 
 use super::encoding::{decode, to_stored};
 use crate::condition::if_found;
@@ -17,12 +17,11 @@ const MAX_ROUNDS_PER_CALL: usize = 1_000;
 
 /// A step of the system clock wakes nobody, so the loop looks this often while it has schedules.
 const CLOCK_WATCH: Duration = Duration::from_secs(1);
-const UNREADABLE_RETRY_MS: i64 = 60_000;
 
 impl Engine {
     /// Fires schedules as they fall due. It never returns, and may be dropped at any time.
     pub(crate) async fn run_schedules(&self) {
-        join(self.keep_firing(), self.follow_zone_rules()).await;
+        join3(self.keep_firing(), self.follow_zone_rules(), self.watch_moves()).await;
     }
 
     async fn keep_firing(&self) {
@@ -50,6 +49,7 @@ impl Engine {
     /// Fires what is due right now, so that a move of the test clock has had its effect before the
     /// next one. A long catch-up is only begun; the loop finishes it.
     pub(crate) async fn fire_due_schedules(&self) -> Result<()> {
+        self.take_up_moved().await?;
         for _ in 0..MAX_ROUNDS_PER_CALL {
             if self.fire_batch().await?.fired < SCHEDULES_PER_ROUND {
                 break;
@@ -88,18 +88,20 @@ impl Engine {
         let mut state = match decode(&stored) {
             Ok(state) => state,
             Err(error) => {
-                // Left due, it would be in every batch. Its progress is in `state`, and stays.
                 tracing::error!(%error, "a schedule is put off for a minute");
-                let next_at = Some(now + UNREADABLE_RETRY_MS);
-                return self
-                    .save_schedule(StoredSchedule { next_at, valid_from: now, ..stored }, vec![])
-                    .await;
+                return self.put_off(stored, now).await;
             }
         };
         let by_size = BYTES_PER_ROUND / state.definition.message.size().max(1);
-        let ticks = state.fire(now, (TICKS_PER_ROUND.min(by_size) / sharers).max(1));
-        self.save_schedule(to_stored(stored.topic, stored.name, stored.revision, &state), ticks)
-            .await
+        let limit = (TICKS_PER_ROUND.min(by_size) / sharers).max(1);
+        let ticks = self.ticks((&stored.topic, &stored.name), &mut state, now, limit).await?;
+        let fired = to_stored(stored.topic.clone(), stored.name.clone(), stored.revision, &state);
+        match self.save_schedule(fired, ticks).await {
+            Err(error) if error.kind == ErrorKind::Conflict => {
+                self.put_off_for_move(stored, now).await
+            }
+            saved => saved,
+        }
     }
 
     fn time_until(&self, at: Millis) -> Duration {

@@ -9,6 +9,8 @@ mod declare;
 mod definition;
 mod encoding;
 mod firing;
+mod overlap;
+mod put_off;
 mod sent;
 mod state;
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::iter::successors;
 
-use laterq_core::{Millis, NewMessage, Result};
+use laterq_core::{Content, Millis, NewMessage, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::schedules::definition::{Definition, Missed, Rule, Schedule};
@@ -26,11 +26,25 @@ pub(crate) struct Progress {
     pub seen_at: Millis,
     pub fired: u64,
     sent: Sent,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<LastTick>,
+}
+
+/// The times of the latest message. Stored as JSON too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LastTick {
+    pub due_at: Millis,
+    pub created_at: Millis,
 }
 
 impl Progress {
     pub fn times(&self) -> impl Iterator<Item = Millis> {
-        [self.origin, self.seen_at].into_iter().chain(self.pending).chain(self.sent.times())
+        let last = self.last.into_iter().flat_map(|it| [it.due_at, it.created_at]);
+        [self.origin, self.seen_at]
+            .into_iter()
+            .chain(self.pending)
+            .chain(self.sent.times())
+            .chain(last)
     }
 }
 
@@ -54,7 +68,9 @@ impl State {
         if definition.rule != self.definition.rule
             || definition.start_at != self.definition.start_at
         {
-            return Self::begin(definition, self.progress.sent, now);
+            let mut begun = Self::begin(definition, self.progress.sent, now)?;
+            begun.progress.last = self.progress.last;
+            return Ok(begun);
         }
         if self.next_at().is_none() {
             // Ticks that passed while the schedule had ended were not missed.
@@ -85,15 +101,27 @@ impl State {
     }
 
     /// [Advances](Self::advance), and returns the messages of the ticks.
-    pub fn fire(&mut self, now: Millis, limit: usize) -> Vec<NewMessage> {
+    pub fn fire(&mut self, now: Millis, limit: usize, publisher: &str) -> Vec<NewMessage> {
         let ticks = self.advance(now, limit);
+        if let Some(&due_at) = ticks.last() {
+            self.progress.last = Some(LastTick { due_at, created_at: now });
+        }
         let message = |due_at| NewMessage {
-            content: self.definition.message.clone(),
+            content: Content {
+                publisher: Some(publisher.to_owned()),
+                ..self.definition.message.clone()
+            },
             created_at: now,
             due_at,
             ..NewMessage::default()
         };
         ticks.into_iter().map(message).collect()
+    }
+
+    /// Passes the ticks up to `now` without a message.
+    pub fn skip(&mut self, now: Millis) {
+        self.follow_clock(now);
+        self.progress.pending = self.unsent_after(now);
     }
 
     /// Moves up to `now`, and returns the ticks to publish: at most `limit`, the rest stay pending.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Definition, Missed, Rule, Schedule};
+use super::{Definition, Missed, Overlap, Rule, Schedule};
 use crate::{Condition, Engine, Settings};
 use laterq_core::*;
 use laterq_testkit::{ManualClock, ModelData, ModelStore};
@@ -133,6 +133,64 @@ async fn an_unreadable_schedule_is_kept_and_holds_up_no_other() {
     assert_eq!(node.store.schedule("t", "newer").await.unwrap().state, "\x02");
 }
 
+#[tokio::test]
+async fn a_tick_is_skipped_until_each_group_that_takes_the_last_has_finished_it() {
+    let (data, clock) = (ModelData::default(), Arc::new(ManualClock::new(START)));
+    let nodes = [Node::start(&data, &clock), Node::start(&data, &clock)];
+    let (store, name) = (&nodes[0].store, "s".repeat(MAX_NAME_LENGTH));
+    let settings = GroupSettings { lease_ms: HOUR_MS, ..GroupSettings::default() };
+    let tags = Some(vec!["other".to_owned()]);
+    for (group, tags) in [("a", None), ("b", None), ("idle", tags)] {
+        store.put_group("t", group, GroupSettings { tags, ..settings.clone() }).await.unwrap();
+    }
+    let mut definition = Definition { overlap: Overlap::Skip, ..minutely(Missed::All) };
+    nodes[0].put("t", &name, definition.clone()).await.unwrap();
+    let fired_after = async |minutes: i64| {
+        clock.advance(minutes * MINUTE_MS);
+        for node in nodes.iter().chain(&nodes) {
+            node.engine.fire_due_schedules().await.unwrap();
+        }
+        nodes[1].get("t", &name).await.unwrap().fired
+    };
+    let finish = async |group, how: Settlement| {
+        let delivery =
+            store.receive("t", group, Receive::up_to(9)).await.unwrap().deliveries.remove(0);
+        store.settle("t", group, vec![delivery.receipt], &how).await.unwrap();
+    };
+
+    assert_eq!([fired_after(3).await, fired_after(1).await], [1, 1]);
+    finish("a", Settlement::Ack).await;
+    definition.message.key = Some("new".into());
+    nodes[1].put("t", &name, definition).await.unwrap();
+    assert_eq!(fired_after(1).await, 1);
+    finish("b", Settlement::Nack { error: None, delay_ms: None, dead: true }).await;
+    assert_eq!([fired_after(1).await, fired_after(1).await], [2, 2]);
+    assert_eq!(nodes[0].minutes_once_there_are(2).await, [1, 6]);
+
+    let by = SelectBy::Keys(vec!["new".into()]);
+    store.cancel("t", &Selection { by, tag: None }, true).await.unwrap();
+    assert_eq!(fired_after(1).await, 3);
+}
+
+#[tokio::test]
+async fn the_schedules_of_a_moving_topic_hold_up_no_other_and_lose_no_tick() {
+    let clock = Arc::new(ManualClock::new(START));
+    let node = Node::start(&ModelData::default(), &clock);
+    node.put("t", "s", minutely(Missed::All)).await.unwrap();
+    node.put("other", "s", minutely(Missed::All)).await.unwrap();
+    let leaving = TopicSettings { transfer: Some(Transfer::Leaving(1)), ..Default::default() };
+    node.store.put_topic("t", leaving).await.unwrap();
+
+    clock.advance(3 * MINUTE_MS);
+    node.engine.fire_due_schedules().await.unwrap();
+    assert_eq!(node.get("other", "s").await.unwrap().fired, 3);
+    assert_eq!(node.get("t", "s").await.unwrap().fired, 0);
+    assert_eq!(node.store.due_schedules(10).await.unwrap().schedules, []);
+
+    node.store.put_topic("t", TopicSettings::default()).await.unwrap();
+    assert_eq!(node.minutes_once_there_are(3).await, [1, 2, 3]);
+}
+
 /// A schedule as it is stored by a node whose rules for Vancouver make `sent` and
 /// `pending` its ticks. The present rules keep it 7 hours behind UTC.
 fn stored_under_other_rules(cron: &str, sent: &str, pending: &str) -> StoredSchedule {
@@ -155,7 +213,6 @@ fn time(text: &str) -> Millis {
 fn minutely(missed: Missed) -> Definition {
     Definition {
         missed,
-        overlap: Default::default(),
         ..Definition::new(Rule::Every { interval_ms: MINUTE_MS }, Content::default())
     }
 }

@@ -35,7 +35,8 @@ impl Engine {
         Ok(())
     }
 
-    async fn move_ticks(&self, topic: &str) -> Result<()> {
+    /// Has the store hand over each of a topic's schedules at its next tick.
+    pub(super) async fn move_ticks(&self, topic: &str) -> Result<()> {
         let mut request = PageRequest::first(DEFAULT_PAGE);
         loop {
             let page = self.0.store.schedules(topic, &request).await?;

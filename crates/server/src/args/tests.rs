@@ -188,6 +188,10 @@ fn no_mistake_in_the_file_shows_a_secret() {
         (entry("token = 's7357'; roles = []; topics = ['*']"), "tokens[0].roles: "),
         (entry("token = 'a'; roles = ['read']; topics = ['s7357=']"), "tokens[0].topics: "),
         (entry("token = 's7357'; roles = ['read']; topics = []"), "tokens[0].topics: "),
+        (
+            entry("token = 'a'; name = 's7357='; roles = ['read']; topics = ['*']"),
+            "tokens[0].name: ",
+        ),
     ] {
         let error = load("", &toml).unwrap_err();
         let (_, error) =

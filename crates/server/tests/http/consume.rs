@@ -21,7 +21,8 @@ async fn a_bare_receive_takes_one_and_an_ack_counts_once() {
     let broker = broker_with(2).await;
     let deliveries = broker.post(&format!("{GROUP}/receive"), "").await.messages();
     assert_eq!(each(&deliveries, "body"), json!([0]));
-    let leased = json!({"name": "g", "state": "leased", "attempt": 1, "error": null});
+    let leased =
+        json!({"name": "g", "state": "leased", "attempt": 1, "error": null, "outcome": null});
     assert_eq!(trace(&broker, &deliveries[0]).await, leased);
 
     assert_eq!(broker.settle("ack", &deliveries, json!({})).await, json!({"done": 1, "stale": []}));
@@ -37,7 +38,7 @@ async fn a_nack_waits_its_backoff_or_its_own_delay() {
     let deliveries = broker.drain("t", "g").await;
     broker.settle("nack", &deliveries[..1], json!({"error": "no\0 luck"})).await;
     broker.settle("nack", &deliveries[1..], json!({"delay": "10m"})).await;
-    let retrying = json!({"name": "g", "state": "retrying", "attempt": 1, "error": "no\0 luck"});
+    let retrying = json!({"name": "g", "state": "retrying", "attempt": 1, "error": "no\0 luck", "outcome": null});
     assert_eq!(trace(&broker, &deliveries[0]).await, retrying);
 
     for (by, body) in [("10m", 1), ("30m", 0)] {

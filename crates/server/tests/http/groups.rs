@@ -33,7 +33,8 @@ async fn a_put_declares_everything_but_the_pause() {
     let broker = Broker::start().await;
     let mut defaults = json!({"name": "g", "topic": "t", "start": "earliest", "tags": null,
         "lease": "30s", "max_attempts": 8, "backoff": ["1s", "5s", "30s", "2m", "10m", "30m", "1h"],
-        "jitter": 0.1, "ordered": false, "rate": null, "webhook": null, "paused": false,
+        "jitter": 0.1, "ordered": false, "rate": null, "tenant_concurrency": null,
+        "tenant_rate": null, "timeout": null, "webhook": null, "paused": false,
         "pause_reason": null,
         "ready": 0, "leased": 0, "retrying": 0, "dead": 0, "lag_ms": 0});
     assert_eq!(broker.put(GROUP, "").await.ok(), defaults);

@@ -82,7 +82,7 @@ async fn a_publish_with_a_bad_time() {
 
 #[tokio::test]
 async fn a_bad_selection() {
-    let both = (r#"{"keys": [], "ids": []}"#, "keys, ids: give one of the two");
+    let both = (r#"{"keys": [], "ids": []}"#, "keys, ids, where: give one of the three");
     let long_key = json!({"keys": ["k", "k".repeat(513)]}).to_string();
     let cancels =
         [both, ("", "keys, ids"), (r#"{"keys": ["k", 2]}"#, "keys[1]: "), (&long_key, "keys[1]: ")];

@@ -1,40 +1,23 @@
 //! The daemon as a process of its own, with secrets in its variables and its file.
 
-use std::process::Stdio;
-
-use clap::Parser;
-use laterq_server::ServeArgs;
 use reqwest::Client;
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::Command;
-use tokio::time::timeout;
 
-use crate::support::{PATIENCE, Reply, client};
+use crate::support::daemon::Daemon;
+use crate::support::{Reply, client};
 use crate::{GROUP, MESSAGES};
 
-/// When this holds flags, the test's program runs as the daemon.
-const FLAGS: &str = "TEST_SERVE_FLAGS";
 const SECRET: &str = "s3cret";
 const WEBHOOK_SECRET: &str = "whsec_s3crets3crets3crets3crets3crets3";
 
-#[derive(Parser)]
-struct Serve {
-    #[command(flatten)]
-    args: ServeArgs,
-}
-
 #[tokio::test]
 async fn no_secret_is_in_the_help_the_log_or_a_reply() {
-    if let Ok(flags) = std::env::var(FLAGS) {
-        return laterq_server::serve(Serve::parse_from(flags.split(' ')).args).await.unwrap();
-    }
+    Daemon::serve_if_asked().await;
     let folder = TempDir::new().unwrap();
     let daemon = |flags: &str| {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["secrets::", "--nocapture"]).current_dir(&folder).kill_on_drop(true);
-        command.env(FLAGS, flags).env("LATERQ_TOKEN", "s3cret-root");
+        let mut command = Daemon::command("secrets::", folder.path(), flags);
+        command.env("LATERQ_TOKEN", "s3cret-root");
         command
     };
     let help = daemon("serve --help").env("LATERQ_TLS_KEY", SECRET).output().await.unwrap();
@@ -44,25 +27,17 @@ async fn no_secret_is_in_the_help_the_log_or_a_reply() {
     let toml = "webhook_hosts = ['127.0.0.1']\nlog_level = 'trace'\n\
         [[tokens]]\ntoken = 's3cret-shop'\nroles = ['publish']\ntopics = ['other']";
     std::fs::write(folder.path().join("config"), toml).unwrap();
-    let mut child = daemon("serve --config config --listen 127.0.0.1:0");
-    let mut child = child.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    let url = loop {
-        let line = timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap().unwrap();
-        if let Some((_, url)) = line.split_once("laterq listening on ") {
-            break url.to_owned();
-        }
-    };
-    call_with_secrets(&client(), &url).await;
-    child.start_kill().unwrap();
-    let log = String::from_utf8(child.wait_with_output().await.unwrap().stderr).unwrap();
+    let running = Daemon::start(&mut daemon("serve --config config --listen 127.0.0.1:0")).await;
+    call_with_secrets(&client(), &running.url).await;
+    let log = running.kill().await;
     assert!(log.contains("tokens=2") && !log.contains(SECRET), "{log}");
 }
 
 async fn call_with_secrets(client: &Client, url: &str) {
     let publish = || client.post(format!("{url}{MESSAGES}")).body("{}");
     let put_webhook = |secret: &str| {
-        let settings = json!({"webhook": {"url": format!("{url}/hook"), "secret": secret}});
+        let headers = json!({"X-Key": "s3cret-key"});
+        let settings = json!({"webhook": {"url": format!("{url}/hook"), "secret": secret, "headers": headers}});
         client.put(format!("{url}{GROUP}")).body(settings.to_string())
     };
     for (token, request, status) in [

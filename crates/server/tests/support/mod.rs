@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
+pub mod daemon;
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -173,6 +175,7 @@ impl Reply {
             401 => "unauthorized",
             403 => "forbidden",
             404 => "not_found",
+            409 => "conflict",
             412 => "stale",
             413 | 431 => "too_large",
             429 => "overloaded",

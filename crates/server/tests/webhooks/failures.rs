@@ -45,6 +45,14 @@ async fn a_redirect_is_a_failure_and_is_not_followed() {
 }
 
 #[tokio::test]
+async fn the_groups_timeout_cuts_a_request_short_and_makes_room_for_the_next() {
+    let settings = json!({"timeout": "100ms", "max_attempts": 1});
+    let (broker, _silent) = start(settings, json!({"concurrency": 1})).await;
+    let published = broker.publish("t", json!([{}, {}])).await;
+    until_state(&broker, &published[1], "dead").await;
+}
+
+#[tokio::test]
 async fn a_hanging_endpoint_times_out() {
     let (broker, _silent) = start(json!({"max_attempts": 1}), json!({"timeout": "50ms"})).await;
     let published = broker.publish("t", json!({"body": 1})).await;

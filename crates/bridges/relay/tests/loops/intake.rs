@@ -49,6 +49,25 @@ async fn a_batch_waits_until_the_store_has_room() {
 }
 
 #[tokio::test]
+async fn a_batch_stays_in_the_intake_while_the_topic_is_moving() {
+    let mut rig = Rig::start();
+    rig.take([arrival("a", &IN_AN_HOUR)]).await;
+    let (engine, store) = (rig.engine.clone(), rig.store.clone());
+    let leaving = TopicSettings { transfer: Some(Transfer::Leaving(1)), ..Default::default() };
+    store.put_topic(TOPIC, leaving).await.unwrap();
+    let refused = Some(LinkState::Down(Error::moving(TOPIC).detail));
+    let call_off = tokio::time::timeout(PATIENCE, async {
+        while engine.telemetry().bridges().remove(0).intake != refused {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        assert_eq!(store.topic(TOPIC).await.unwrap().scheduled, 1);
+        store.put_topic(TOPIC, TopicSettings::default()).await.unwrap();
+    });
+    assert_eq!(tokio::join!(rig.take([arrival("b", &IN_AN_HOUR)]), call_off), (Vec::new(), Ok(())));
+    assert_eq!(rig.scheduled().await.len(), 2);
+}
+
+#[tokio::test]
 async fn a_batch_waits_until_the_memory_budget_has_room() {
     let mut rig = Rig::start();
     let engine = rig.engine.clone();

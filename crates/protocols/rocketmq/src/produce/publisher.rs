@@ -28,7 +28,10 @@ impl Publisher {
                 }
                 let mut by_topic = HashMap::<_, Vec<_>>::new();
                 for waiting in round {
-                    by_topic.entry(waiting.0.topic.name().to_owned()).or_default().push(waiting);
+                    // A call stores its messages under the name of one token.
+                    let topic = &waiting.0.topic;
+                    let sender = (topic.name().to_owned(), topic.by().map(str::to_owned));
+                    by_topic.entry(sender).or_default().push(waiting);
                 }
                 let topics = by_topic.into_values();
                 join_all(topics.map(|sends| publish(engine.limits(), &broker, sends))).await;
