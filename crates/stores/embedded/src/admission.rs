@@ -27,17 +27,23 @@ pub(crate) struct Access<'a> {
     pub creates: bool,
     pub load: Load,
     pub groups: Groups<'a>,
+    /// It is refused while the topic is leaving or arriving.
+    pub needs_topic_in_place: bool,
 }
 
 impl<'a> Access<'a> {
     pub const LOOKING: Self = Self::existing(Load::Looking);
 
     pub const fn existing(load: Load) -> Self {
-        Self { creates: false, load, groups: Groups::None }
+        Self { creates: false, load, groups: Groups::None, needs_topic_in_place: false }
     }
 
     pub fn creating(self, creates: bool) -> Self {
         Self { creates, ..self }
+    }
+
+    pub fn in_place(self, needs_topic_in_place: bool) -> Self {
+        Self { needs_topic_in_place, ..self }
     }
 
     pub fn in_group(self, name: &'a str) -> Self {

@@ -32,6 +32,11 @@ impl Shared {
             let room_changed = self.room.notified();
             let taken = self.transact(|queues, now| {
                 check(queues)?;
+                if access.needs_topic_in_place
+                    && queues.topic_settings(topic).is_some_and(|it| it.is_moving())
+                {
+                    return Err(Error::moving(topic).into());
+                }
                 let room = self.has_room(queues, topic, access.load);
                 let may_write = room == Ok(true);
                 if !may_write && !matches!(access.load, Load::Freeing | Load::Looking) {
@@ -90,7 +95,7 @@ impl Shared {
             }
             tokio::task::yield_now().await;
             let access = access.creating(false);
-            taken = self.step(topic, access, &mut step).await.map_err(midway);
+            taken = self.step(topic, access, &mut step).await.map_err(|it| midway(it, access));
         }
     }
 
@@ -117,12 +122,15 @@ impl Shared {
     }
 }
 
-/// A 507 would say that nothing was changed.
-fn midway(error: Error) -> Error {
+/// A 507 or a 409 would say that nothing was changed.
+fn midway(error: Error, access: Access) -> Error {
     match error.kind {
         ErrorKind::StorageFull => Error::unavailable(
             "the disk became full midway, so only a part of the request may have been applied",
         ),
+        ErrorKind::Conflict if access.needs_topic_in_place && access.load != Load::Consuming => {
+            Error::unavailable(format!("only a part of the request may have been applied: {error}"))
+        }
         _ => error,
     }
 }

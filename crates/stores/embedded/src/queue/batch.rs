@@ -10,8 +10,9 @@ use std::ops::Range;
 use laterq_core::{ChangeAction, IfExists, NewMessage, SelectBy, Selection, Step};
 
 use super::claims::Claim;
+use super::head::Head;
 use super::publish_one::{Answer, FirstAnswer};
-use super::record::{Head, Record};
+use super::record::Record;
 use super::rows::{Area, Location, Position};
 use super::{TopicOp, token};
 use crate::fault::Result;
@@ -144,7 +145,7 @@ impl TopicOp<'_> {
                     }
                 }
                 Step::Cancel(Selection { by: SelectBy::Ids(ids), .. }) => {
-                    batch.cancelled_ids.extend(ids.iter().filter_map(|id| token::parse_id(id)));
+                    batch.cancelled_ids.extend(ids.iter().flat_map(|id| token::readings(id)));
                 }
                 Step::Cancel(Selection { by: SelectBy::Keys(keys), tag }) => {
                     for key in keys {
@@ -198,7 +199,10 @@ impl TopicOp<'_> {
                     batch.cancelled += self.cancel_scheduled(record)?
                 }
                 // One must be left, for the answer to say that it has replaced any.
-                Action::Replaced if !has_room && !found.is_empty() => self.remove(&record),
+                Action::Replaced if !has_room && !found.is_empty() => {
+                    found[0].chain_began_at = found[0].chain_began_at.min(record.chain_began_at);
+                    self.remove(&record);
+                }
                 _ => {
                     batch.found_bytes += RECORD_BYTES + record.message.content.size();
                     *has_first |= !batch.cancelled_ids.contains(&record.id);
@@ -255,7 +259,7 @@ impl TopicOp<'_> {
     fn cancel_scheduled(&mut self, record: Record) -> Result<u64> {
         let is_scheduled =
             record.location.area != Area::Cancelled && !self.topic.timeline.is_due(record.location);
-        self.change_one(record, ChangeAction::Cancel { force: false })?;
+        self.change_one(record, ChangeAction::Cancel { force: false }, None, None)?;
         Ok(is_scheduled.into())
     }
 

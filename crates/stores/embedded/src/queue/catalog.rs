@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use laterq_core::{
-    Error, GroupInfo, GroupSettings, Millis, Now, Page, PageRequest, Quotas, TopicSettings, Wake,
+    Error, GroupInfo, GroupSettings, Millis, Now, Page, PageRequest, Quotas, Start, TopicSettings,
+    Wake,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -42,8 +43,9 @@ impl Queues {
             listener: None,
         };
         let mut queues = Self { tables, common, topics: BTreeMap::new() };
-        for (id, TopicRow { name, settings }) in read_rows(&queues.tables, Table::Topics, STORE)? {
-            let mut topic = Topic::new(Timeline::new(id, name.clone(), settings), &queues.common);
+        for (id, row) in read_rows::<TopicRow>(&queues.tables, Table::Topics, STORE)? {
+            let name = row.name.clone();
+            let mut topic = Topic::new(row.into_timeline(id), &queues.common);
             TopicOp {
                 tables: &mut queues.tables,
                 common: &mut queues.common,
@@ -81,14 +83,14 @@ impl Queues {
 
     /// Takes over a topic of a damaged store, and returns its name.
     pub(super) fn adopt_topic(&mut self, old: &Tables, id: u64) -> Result<String> {
-        let row = old.get(topic_row(id), |json| parse_json::<TopicRow>(json.0))?;
-        let settings = row.as_ref().map(|row| row.settings).unwrap_or_default();
-        let name = row.map(|row| row.name).filter(|name| !self.topics.contains_key(name));
-        let name = name.unwrap_or_else(|| format!("salvaged-{id}"));
-        let mut stored = Timeline::new(id, name.clone(), settings);
+        let mut row: TopicRow = old.get(topic_row(id), |it| parse_json(it.0))?.unwrap_or_default();
+        if row.name.is_empty() || self.topics.contains_key(&row.name) {
+            row.name = format!("salvaged-{id}");
+        }
+        let (name, mut stored) = (row.name.clone(), row.clone().into_timeline(id));
         stored.load(old, &self.common.counters)?;
         // With a floor, a merge would drop old messages before their deliveries have been adopted.
-        self.add_topic(id, &name, settings, stored.watermark);
+        self.add_topic(row.into_timeline(id), stored.watermark);
         Ok(name)
     }
 
@@ -96,35 +98,41 @@ impl Queues {
         self.common.quotas.admit_topic(self.topics.len())?;
         self.common.catalog_memory.admit("topic", topic_bytes(name))?;
         let id = self.common.counters.next_owner(&mut self.tables);
-        self.add_topic(id, name, TopicSettings::default(), now.millis().max(0));
+        self.add_topic(
+            Timeline::new(id, name.to_owned(), TopicSettings::default()),
+            now.millis().max(0),
+        );
         Ok(())
     }
 
-    fn add_topic(&mut self, id: u64, name: &str, settings: TopicSettings, watermark: Millis) {
-        let mut timeline = Timeline::new(id, name.to_owned(), settings);
+    fn add_topic(&mut self, mut timeline: Timeline, watermark: Millis) {
         timeline.watermark = watermark;
-        save_topic(&mut self.tables, &timeline);
-        self.topics.insert(name.to_owned(), Topic::new(timeline, &self.common));
+        timeline.save_settings(&mut self.tables);
+        self.topics.insert(timeline.name.clone(), Topic::new(timeline, &self.common));
     }
 }
 
 impl TopicOp<'_> {
     pub fn replace_settings(&mut self, settings: TopicSettings) {
-        self.topic.timeline.settings = settings;
-        save_topic(self.tables, &self.topic.timeline);
-        self.common.wake(Wake::Upkeep { at: self.now.millis() });
+        let (timeline, at) = (&mut self.topic.timeline, self.now.millis());
+        if settings.is_moving() != timeline.settings.is_moving() {
+            timeline.moving_since = settings.is_moving().then_some(timeline.watermark.max(at));
+            self.common.wake(Wake::Receive { topic: &timeline.name, group: None, at });
+        }
+        timeline.settings = settings;
+        timeline.save_settings(self.tables);
+        self.common.wake(Wake::Upkeep { at });
     }
 
     pub fn put_group(&mut self, name: &str, settings: GroupSettings) -> Outcome<GroupInfo> {
-        match self.topic.groups.get_mut(name) {
+        match self.topic.groups.get(name) {
             Some(group) => {
                 self.common
                     .catalog_memory
                     .admit("group", settings.size().saturating_sub(group.settings.size()))?;
-                group.replace_settings(settings);
-                group.save_settings(self.tables, self.topic.timeline.id);
+                self.in_group(name, |group| group.replace_settings(settings))?;
             }
-            None => self.create_group(name, settings)?,
+            None => self.create_group(name, settings.start, settings)?,
         }
         self.common.wake(Wake::Settings { topic: &self.topic.timeline.name, group: Some(name) });
         self.in_group(name, |group| group.info())
@@ -141,18 +149,26 @@ impl TopicOp<'_> {
         Ok(())
     }
 
-    pub(super) fn create_group(&mut self, name: &str, settings: GroupSettings) -> Outcome<()> {
+    pub(super) fn create_group(
+        &mut self,
+        name: &str,
+        start: Start,
+        settings: GroupSettings,
+    ) -> Outcome<()> {
         self.common.quotas.admit_group(self.topic.groups.len())?;
         self.common.catalog_memory.admit("group", Group::bytes(name, &settings))?;
         self.forget_deleted_group(name)?;
         let timeline = &self.topic.timeline;
         let id = self.common.counters.next_owner(self.tables);
-        let cursor = super::group::start_position(timeline, &self.common.counters, settings.start);
+        let cursor = super::group::start_position(timeline, &self.common.counters, start);
         let mut group = Group::new(id, name.to_owned(), settings, cursor, self.common);
         group.save_settings(self.tables, timeline.id);
         group.save_progress(self.tables, timeline.id);
         self.topic.groups.insert(name.to_owned(), group);
-        Ok(())
+        self.in_group(name, |group| {
+            group.note_start();
+            Ok(())
+        })
     }
 
     /// Takes over the groups of a damaged store. One whose cursor is lost starts again.
@@ -180,8 +196,9 @@ impl TopicOp<'_> {
     fn load(&mut self) -> Result<()> {
         let Topic { timeline, groups, deleted_groups_from, .. } = &mut *self.topic;
         timeline.load(self.tables, &self.common.counters)?;
+        let mut without_history = Vec::new();
         self.tables.state().visit_all(Table::Groups.all(timeline.id), |row, json| {
-            let GroupRow { name, settings, paused } = parse_json(json)?;
+            let GroupRow { name, settings, paused, has_history } = parse_json(json)?;
             let Some(settings) = settings else {
                 deleted_groups_from.get_or_insert(row);
                 return Ok(());
@@ -189,11 +206,18 @@ impl TopicOp<'_> {
             let mut group = Group::new(row.1, name.clone(), settings, timeline.floor, self.common);
             group.paused = paused;
             group.load_progress(self.tables, timeline)?;
+            group.load_lanes(self.tables)?;
+            without_history.extend((!has_history).then_some(group.id));
             groups.insert(name, group);
             Ok(())
         })?;
         self.load_schedules()?;
-        self.each_group(|group| group.note_restart())?;
+        self.each_group(|group| {
+            if without_history.contains(&group.owners().group) {
+                group.begin_history();
+            }
+            group.note_restart()
+        })?;
         self.note_finished();
         Ok(())
     }
@@ -211,15 +235,29 @@ fn topic_bytes(name: &str) -> usize {
     TOPIC_BYTES + 2 * name.len()
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct TopicRow {
     name: String,
     settings: TopicSettings,
+    #[serde(default)]
+    has_lanes: bool,
+    moving_since: Option<Millis>,
 }
 
-fn save_topic(tables: &mut Tables, timeline: &Timeline) {
-    let row = TopicRow { name: timeline.name.clone(), settings: timeline.settings };
-    tables.put_json(topic_row(timeline.id), &row);
+impl TopicRow {
+    fn into_timeline(self, id: u64) -> Timeline {
+        let mut timeline = Timeline::new(id, self.name, self.settings);
+        (timeline.has_lanes, timeline.moving_since) = (self.has_lanes, self.moving_since);
+        timeline
+    }
+}
+
+impl Timeline {
+    pub fn save_settings(&self, tables: &mut Tables) {
+        let Self { ref name, settings, has_lanes, moving_since, .. } = *self;
+        let row = TopicRow { name: name.clone(), settings, has_lanes, moving_since };
+        tables.put_json(topic_row(self.id), &row);
+    }
 }
 
 fn topic_row(topic: u64) -> Key {

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use laterq_core::{
-    Change, ChangeAction, ChangeReport, MessageState, Millis, REPORTED_MESSAGES, SelectBy,
-    Selection,
+    Change, ChangeAction, ChangeOutcome, ChangeReport, Content, Event, EventKind, MessageState,
+    Millis, REPORTED_MESSAGES, SelectBy, Selection,
 };
 
 use super::claims::Claim;
+use super::head::Head;
 use super::record::{Forward, Record};
 use super::rows::{Area, Location, Position, id_row};
 use super::{KEY_BYTES, TopicOp};
@@ -16,18 +17,33 @@ use crate::codec::{Put, Reader};
 use crate::fault::Result;
 use crate::tree::Effect;
 
+/// The marks that the store makes up lie above those of its callers.
+const OWN_MARKS: u64 = 1 << 32;
+
 /// How far a selection has come.
 #[derive(Default)]
-pub(crate) struct Changing {
+pub(crate) struct Changing<'a> {
     pub report: ChangeReport,
+    by: Option<&'a str>,
+    /// Messages that have it are left alone, and moved ones get it.
+    mark: Option<u64>,
+    /// The earliest time to which the step in hand has moved a message.
+    earliest_due: Option<Millis>,
     entries_done: usize,
     /// Of the key in hand: the messages that have been found, and the locations still to search.
     matches: VecDeque<Record>,
-    unsearched: VecDeque<Range<Location>>,
+    unsearched: Option<Range<Location>>,
     /// Messages from this sequence number on have come, or have been moved, since the key was begun.
     first_new_seq: u64,
     /// Held if the key has taken more than one step.
     claim: Option<Claim>,
+}
+
+impl<'a> Changing<'a> {
+    pub fn new(action: ChangeAction, by: Option<&'a str>) -> Self {
+        let mark = if let ChangeAction::Reschedule { mark, .. } = action { mark } else { None };
+        Self { by, mark: mark.map(u64::from), ..Self::default() }
+    }
 }
 
 impl TopicOp<'_> {
@@ -42,7 +58,7 @@ impl TopicOp<'_> {
         let tag = selection.tag.as_deref();
         for entry in &entries[changing.entries_done..] {
             let is_done = match selection.by {
-                SelectBy::Ids(_) => self.change_id(entry, tag, action, &mut changing.report)?,
+                SelectBy::Ids(_) => self.change_id(entry, tag, action, changing)?,
                 SelectBy::Keys(_) => self.change_key(entry, tag, action, changing)?,
             };
             changing.entries_done += usize::from(is_done);
@@ -50,7 +66,7 @@ impl TopicOp<'_> {
                 break;
             }
         }
-        if let ChangeAction::Reschedule { to: laterq_core::NewDue::At(due_at), .. } = action {
+        if let Some(due_at) = changing.earliest_due.take() {
             self.wake_groups(due_at);
         }
         Ok(changing.entries_done == entries.len())
@@ -61,16 +77,33 @@ impl TopicOp<'_> {
         id: &str,
         tag: Option<&str>,
         action: ChangeAction,
-        report: &mut ChangeReport,
+        changing: &mut Changing,
     ) -> Result<bool> {
         let Some(record) = self.find_id_with_tag(id, tag)? else { return Ok(true) };
         if record.message.content.key.as_deref().is_some_and(|key| self.must_wait_for(key)) {
             return Ok(false);
         }
-        if let Some(change) = self.change_one(record, action)? {
+        self.change_and_report(record, action, changing)?;
+        Ok(true)
+    }
+
+    fn change_and_report(
+        &mut self,
+        record: Record,
+        action: ChangeAction,
+        changing: &mut Changing,
+    ) -> Result<()> {
+        let Changing { report, by, mark, earliest_due, .. } = changing;
+        if mark.is_some() && record.mark == *mark {
+            return Ok(());
+        }
+        if let Some(change) = self.change_one(record, action, *mark, *by)? {
+            if change.outcome == ChangeOutcome::Rescheduled {
+                *earliest_due = Some(earliest_due.unwrap_or(Millis::MAX).min(change.due_at));
+            }
             report.record(change);
         }
-        Ok(true)
+        Ok(())
     }
 
     pub(super) fn find_id_with_tag(&self, id: &str, tag: Option<&str>) -> Result<Option<Record>> {
@@ -92,14 +125,12 @@ impl TopicOp<'_> {
                 return Ok(false);
             }
             self.begin_key(key, tag, action, changing)?;
-        } else if !were_found_earlier && let Some(locations) = changing.unsearched.pop_front() {
+        } else if !were_found_earlier && let Some(locations) = changing.unsearched.take() {
             self.search_key(key, tag, locations, changing)?;
         }
         while let Some(record) = changing.matches.pop_front() {
-            if (!were_found_earlier || self.is_still_at(key, record.location)?)
-                && let Some(change) = self.change_one(record, action)?
-            {
-                changing.report.record(change);
+            if !were_found_earlier || self.is_still_at(key, record.location)? {
+                self.change_and_report(record, action, changing)?;
             }
             if self.tables.work() >= most_work {
                 break;
@@ -108,9 +139,9 @@ impl TopicOp<'_> {
         // Earlier cancellations come last, and are listed but not counted.
         changing
             .unsearched
-            .pop_front_if(|it| it.start.area == Area::Cancelled && changing.report.is_full());
+            .take_if(|it| it.start.area == Area::Cancelled && changing.report.is_full());
 
-        let is_done = changing.matches.is_empty() && changing.unsearched.is_empty();
+        let is_done = changing.matches.is_empty() && changing.unsearched.is_none();
         if is_done {
             changing.claim = None;
         } else if changing.claim.is_none() {
@@ -120,30 +151,20 @@ impl TopicOp<'_> {
     }
 
     fn begin_key(
-        &self,
+        &mut self,
         key: &str,
         tag: Option<&str>,
         action: ChangeAction,
         changing: &mut Changing,
     ) -> Result<()> {
         changing.first_new_seq = self.common.counters.peek_seq();
-        let start = Area::Timeline.at(Position::START);
-        let ChangeAction::Reschedule { to: laterq_core::NewDue::At(due_at), .. } = action else {
-            return self.search_key(key, tag, start..Area::Cancelled.at(Position::END), changing);
-        };
-        let end = Area::Overtaken.at(Position::END);
-        self.search_key(key, tag, start..end, changing)?;
-        if !changing.unsearched.is_empty() {
-            // Where messages are moved to is searched first, so that none is met twice.
-            let area = if due_at > self.topic.timeline.watermark {
-                Area::Timeline
-            } else {
-                Area::Overtaken
-            };
-            let [from, until] =
-                [due_at, due_at.saturating_add(1)].map(|at| area.at(Position::first_at(at)));
-            changing.unsearched = [from..until, start..from, until..end].into();
-            changing.matches.clear();
+        let moves = action.new_due().is_some();
+        let last = if moves { Area::Overtaken } else { Area::Cancelled };
+        let locations = Area::Timeline.at(Position::START)..last.at(Position::END);
+        self.search_key(key, tag, locations, changing)?;
+        // A later search may meet messages where they have been moved to.
+        if moves && changing.unsearched.is_some() && changing.mark.is_none() {
+            changing.mark = Some(OWN_MARKS + self.common.counters.next_seq(self.tables));
         }
         Ok(())
     }
@@ -170,9 +191,7 @@ impl TopicOp<'_> {
             }
             !is_cancelled || report.messages.len() + matches.len() < REPORTED_MESSAGES
         })?;
-        if let Some(rest) = rest {
-            unsearched.push_front(rest..locations.end);
-        }
+        *unsearched = rest.map(|rest| rest..locations.end);
         let timeline = &self.topic.timeline;
         matches
             .make_contiguous()
@@ -193,8 +212,10 @@ impl TopicOp<'_> {
         &mut self,
         mut record: Record,
         action: ChangeAction,
+        mark: Option<u64>,
+        by: Option<&str>,
     ) -> Result<Option<Change>> {
-        let state = self.state_at(record.location);
+        let (state, now) = (self.state_at(record.location), self.now.millis());
         let Some(outcome) = action.outcome(state) else { return Ok(None) };
         match (state, action) {
             (MessageState::Due, ChangeAction::Cancel { force: true }) => {
@@ -208,12 +229,17 @@ impl TopicOp<'_> {
                 // A record can be as large as its message, so on a full disk it would free nothing.
                 if !self.common.is_disk_full {
                     record.location.area = Area::Cancelled;
-                    self.record_cancelled(&record, self.now.millis());
+                    if by.is_some() {
+                        record.add_event(Event::new(EventKind::Cancelled, now, by))?;
+                    }
+                    self.record_cancelled(&record.head(), &record.message.content, now);
                 }
             }
             (MessageState::Scheduled, ChangeAction::Reschedule { to, .. }) => {
-                let due_at = to.instead_of(0);
                 record = self.topic.timeline.read(self.tables, record.location)?;
+                record.add_event(Event::new(EventKind::Rescheduled, now, by))?;
+                record.mark = mark;
+                let due_at = to.instead_of(record.message.due_at.clamp(0, Position::END.ms));
                 self.relocate(&mut record, due_at);
             }
         }
@@ -222,20 +248,20 @@ impl TopicOp<'_> {
     }
 
     /// Leaves a record without a body, for a message that is in the cancelled area.
-    pub(super) fn record_cancelled(&mut self, record: &Record, at: Millis) {
+    pub(super) fn record_cancelled(&mut self, head: &Head, content: &Content, at: Millis) {
         let timeline = &mut self.topic.timeline;
-        self.tables.put(id_row(timeline.id, record.id), Effect::INSERT, |out| {
-            Forward { location: record.location, cancelled_at: Some(at) }.encode(out);
-            record.head().encode(out);
-            record.message.content.write_extras(out);
+        self.tables.put(id_row(timeline.id, head.id), Effect::INSERT, |out| {
+            Forward { location: head.location, cancelled_at: Some(at) }.encode(out);
+            head.encode(out);
+            content.write_extras(out);
         });
-        if let Some(key) = &record.message.content.key {
-            let row = record.location.key_row(timeline.id, self.common.hashing.key(key));
+        if let Some(key) = head.key {
+            let row = head.location.key_row(timeline.id, self.common.hashing.key(key));
             self.tables.put(row, Effect::INSERT, |out| {
                 out.put_int(at);
-                record.head().encode(out);
+                head.encode(out);
             });
         }
-        timeline.recorded_at = at;
+        timeline.recorded_at = timeline.recorded_at.max(at);
     }
 }

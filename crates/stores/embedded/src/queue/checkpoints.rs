@@ -6,17 +6,15 @@ use laterq_core::{Applied, Checkpoint, Error, Published};
 use super::publish_one::Answer;
 use super::rows::Table;
 use super::{Batch, Outcome, TopicOp};
-use crate::codec::Put;
+use crate::codec::{Put, Reader};
 use crate::fault::Result;
 use crate::tree::{Effect, Key};
 
 impl TopicOp<'_> {
     pub fn checkpoint(&self, name: &str) -> Result<Checkpoint> {
-        let stored = self.tables.get(self.named_row(Table::Checkpoints, name), |reader| {
-            let (_name, revision) = (reader.text()?, reader.uint()?);
-            Ok(Checkpoint { revision, state: Bytes::copy_from_slice(reader.0) })
-        })?;
-        Ok(stored.unwrap_or_default())
+        let stored =
+            self.tables.get(self.named_row(Table::Checkpoints, name), decode_checkpoint)?;
+        Ok(stored.unwrap_or_default().1)
     }
 
     /// `None` means that another step is needed.
@@ -35,12 +33,16 @@ impl TopicOp<'_> {
         let published =
             self.apply(batch)?.into_iter().map(Answer::published).filter(Published::is_new).count()
                 as u64;
+        self.put_checkpoint(name, checkpoint.revision + 1, &checkpoint.state);
+        Ok(Some(Applied { published, cancelled: batch.cancelled }))
+    }
+
+    pub(super) fn put_checkpoint(&mut self, name: &str, revision: u64, state: &[u8]) {
         self.tables.put(self.named_row(Table::Checkpoints, name), Effect::UPDATE, |out| {
             out.put_bytes(name.as_bytes());
-            out.put_uint(checkpoint.revision + 1);
-            out.extend_from_slice(&checkpoint.state);
+            out.put_uint(revision);
+            out.extend_from_slice(state);
         });
-        Ok(Some(Applied { published, cancelled: batch.cancelled }))
     }
 
     /// For tables whose rows are found by a name, with which their values begin.
@@ -48,4 +50,10 @@ impl TopicOp<'_> {
         let hash = self.common.hashing.name(name);
         table.key(self.topic.timeline.id, hash.0, hash.1, 0)
     }
+}
+
+/// With its name.
+pub(super) fn decode_checkpoint(reader: &mut Reader) -> Result<(String, Checkpoint)> {
+    let (name, revision) = (reader.text()?.to_owned(), reader.uint()?);
+    Ok((name, Checkpoint { revision, state: Bytes::copy_from_slice(reader.0) }))
 }

@@ -2,8 +2,8 @@
 
 use laterq_core::Wake;
 
-use super::Queues;
 use super::rows::{STORE, Table};
+use super::{Queues, token};
 use crate::codec::Put;
 use crate::fault::{Fault, Result};
 use crate::tables::Tables;
@@ -11,6 +11,8 @@ use crate::tree::{Effect, Key};
 
 /// Sequence numbers are reserved this many at a time; a restart skips the rest.
 const RESERVED_SEQS: u64 = 1 << 16;
+/// At a million a second, it takes over a century to get here.
+const UNREACHABLE_SEQ: u64 = 1 << 52;
 
 pub(super) struct Counters {
     next_seq: u64,
@@ -65,6 +67,13 @@ impl Counters {
             self.next_seq = seq + RESERVED_SEQS;
             self.reserved_until = self.next_seq;
             self.save(tables);
+        }
+    }
+
+    /// Makes sure that no message gets an id that has come from another store.
+    pub fn avoid_id(&mut self, id: &str, tables: &mut Tables) {
+        if let Some(first) = token::parse_id(id).filter(|first| first.seq < UNREACHABLE_SEQ) {
+            self.skip_past(first.seq, tables);
         }
     }
 

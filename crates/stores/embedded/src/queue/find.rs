@@ -5,8 +5,8 @@ use std::ops::Range;
 use laterq_core::{MessageState, Traced};
 
 use super::effort::{LOOKUP_COST, SCAN_COST};
-use super::record::{Forward, Head, Record};
-use super::retention::outlives;
+use super::head::Head;
+use super::record::{Forward, Record};
 use super::rows::{Area, Location, Position, id_row};
 use super::token;
 use super::{KEY_BYTES, KEY_ROWS, TopicOp};
@@ -16,13 +16,14 @@ use crate::fault::Result;
 impl TopicOp<'_> {
     pub fn trace(&mut self, id: &str) -> Result<Option<Traced>> {
         let Some(record) = self.find_id(id)? else { return Ok(None) };
+        let (mut groups, mut events) = (Vec::new(), record.events()?);
         let Record { location, message, .. } =
             self.tables.with_body(self.topic.timeline.id, record)?;
-        let mut groups = Vec::new();
         if location.area != Area::Cancelled {
-            self.each_group(|group| group.trace(location).map(|trace| groups.push(trace)))?;
+            let tag = message.content.tag.as_deref();
+            self.each_group(|it| it.trace(location, tag, &mut events).map(|it| groups.push(it)))?;
         }
-        Ok(Some(Traced { message, state: self.state_at(location), groups, events: Vec::new() }))
+        Ok(Some(Traced { message, state: self.state_at(location), groups, events }))
     }
 
     pub(super) fn state_at(&self, location: Location) -> MessageState {
@@ -35,17 +36,22 @@ impl TopicOp<'_> {
 
     /// The message without a large body, or its cancelled record.
     pub(super) fn find_id(&self, id: &str) -> Result<Option<Record>> {
-        let Some(id) = token::parse_id(id) else { return Ok(None) };
+        token::readings(id).find_map(|id| self.find(id).transpose()).transpose()
+    }
+
+    pub(super) fn find(&self, id: Position) -> Result<Option<Record>> {
         let timeline = &self.topic.timeline;
         let forward = self.tables.get(id_row(timeline.id, id), |reader| {
             let Forward { location, cancelled_at } = Forward::decode(reader)?;
-            let is_kept = cancelled_at
-                .is_some_and(|at| !outlives(at, timeline.settings.retention_ms, self.now.millis()));
+            let kept = cancelled_at.filter(|at| self.keeps_record(*at));
             Ok((
                 location,
-                is_kept.then(|| Record::decode_without_body(location, reader)).transpose()?,
+                kept.map(|at| Record::decode_cancelled(location, at, reader)).transpose()?,
             ))
         })?;
+        if forward.is_none() && !id.is_possible() {
+            return Ok(None);
+        }
         let (location, cancelled) = forward.unwrap_or((Area::Timeline.at(id), None));
         if location.area == Area::Cancelled || !self.is_retained(location)? {
             return Ok(cancelled);
@@ -110,9 +116,7 @@ impl TopicOp<'_> {
             self.tables.charge_read(SCAN_COST);
             let (location, reader) = (Location::of_key_row(row), &mut Reader(value));
             let is_retained = match location.area {
-                Area::Cancelled => {
-                    !outlives(reader.int()?, timeline.settings.retention_ms, self.now.millis())
-                }
+                Area::Cancelled => self.keeps_record(reader.int()?),
                 _ => self.is_retained(location)?,
             };
             let head = Head::decode(location, reader)?;

@@ -22,14 +22,18 @@ impl Hashing {
         self.0.hash(name.as_bytes()).as_u64()
     }
 
-    /// Of the key, tag and `dedup_id` together, and wide enough to stand for them.
     pub fn dedup(&self, message: &NewMessage) -> Option<(u64, u64)> {
         let (content, dedup_id) = (&message.content, message.dedup_id.as_deref()?);
+        Some(self.dedup_parts([content.key.as_deref(), content.tag.as_deref(), Some(dedup_id)]))
+    }
+
+    /// Of the key, tag and `dedup_id` together, and wide enough to stand for them.
+    pub fn dedup_parts(&self, parts: [Option<&str>; 3]) -> (u64, u64) {
         let mut hasher = self.0;
-        for part in [content.key.as_deref(), content.tag.as_deref(), Some(dedup_id)] {
+        for part in parts {
             hasher.write(&part.map_or(0, |part| part.len() as u64 + 1).to_le_bytes());
             hasher.write(part.unwrap_or_default().as_bytes());
         }
-        Some(hasher.finish128().as_u64())
+        hasher.finish128().as_u64()
     }
 }

@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use laterq_core::{Listed, MessageFilter, MessageState};
 
-use super::record::{Head, Record};
+use super::head::Head;
+use super::labels::Labels;
+use super::record::Record;
 use super::rows::{Area, Location, Position};
 use super::{Pager, STEP_ROWS, TopicOp};
 use crate::codec::Reader;
@@ -40,12 +42,14 @@ impl TopicOp<'_> {
     ) -> Result<Option<Location>> {
         let (in_timeline, overtaken) = self.resume(pager.start());
         let (mut heads, mut rests) = (Vec::new(), Vec::new());
+        // A head does not tell the tenant.
+        let loose = MessageFilter { tenant: None, ..filter.clone() };
         for area in Area::ALL {
             let start = if area == Area::Overtaken { overtaken } else { in_timeline };
             let enough = heads.len() + pager.limit() + 1;
             rests.extend(self.visit_key(key, area.at(start)..area.at(Position::END), |head| {
                 let head = head.into_record();
-                if filter.matches(&head.message, self.state_at(head.location)) {
+                if loose.matches(&head.message, self.state_at(head.location)) {
                     heads.push(head);
                 }
                 heads.len() < enough
@@ -56,7 +60,7 @@ impl TopicOp<'_> {
         heads.retain(|head| rest.is_none_or(|rest| rank(&head.location) < rank(&rest)));
         heads.sort_by_key(|head| rank(&head.location));
         for head in heads {
-            if let Some(record) = self.find_id(&head.message.id)?
+            if let Some(record) = self.find(head.id)?
                 && !self.offer(record, filter, pager)?
             {
                 break;
@@ -106,8 +110,8 @@ impl TopicOp<'_> {
             let rest = self.tables.messages().visit(rows, STEP_ROWS, |row, value| {
                 let reader = &mut Reader(value);
                 let head = Head::decode(area.at(Position::of(row)), reader)?;
-                let has_other_tag = filter.tag.is_some() && filter.tag.as_deref() != head.tag;
-                Ok(has_other_tag || self.offer(head.with_rest(reader)?, filter, pager)?)
+                let is_ruled_out = rules_out(filter, &head, reader.0)?;
+                Ok(is_ruled_out || self.offer(head.with_rest(reader)?, filter, pager)?)
             })?;
             if let Some(rest) = rest {
                 return Ok(Some(area.at(Position::of(rest))));
@@ -161,4 +165,13 @@ impl TopicOp<'_> {
             self.tables.with_body(self.topic.timeline.id, record)?;
         Ok(pager.offer(location, message.content.size(), Listed { message, state }))
     }
+}
+
+/// Spares copying most of the messages that a filter does not take. `rest` follows the head.
+fn rules_out(filter: &MessageFilter, head: &Head, rest: &[u8]) -> Result<bool> {
+    let lacks_prefix = |prefix| !head.key.is_some_and(|key| key.starts_with(prefix));
+    Ok(filter.tag.is_some() && filter.tag.as_deref() != head.tag
+        || filter.key_prefix.as_deref().is_some_and(lacks_prefix)
+        || filter.tenant.is_some()
+            && filter.tenant.as_deref() != Labels::decode(head, rest)?.tenant)
 }

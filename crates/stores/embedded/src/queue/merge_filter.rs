@@ -1,11 +1,11 @@
 //! Which rows a merge may drop.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use laterq_core::{Millis, TopicSettings};
 
 use super::Queues;
-use super::group::{Owners, Wait, needs_error};
+use super::group::{AckRun, Owners, Served, Wait, needs_error};
 use super::publish_one::FirstAnswer;
 use super::record::Forward;
 use super::retention::outlives;
@@ -25,45 +25,50 @@ pub(crate) struct MergeFilter {
     state: Tree,
     /// The index in `topics` for each topic, group and generation.
     owners: BTreeMap<u64, usize>,
+    /// A group's first generation has the group's number, which outlasts it.
+    generations: BTreeSet<u64>,
     topics: Vec<TopicRules>,
 }
 
 impl MergeFilter {
     /// For a merge of the tree `kind`, with each retention halved so many times.
     pub fn new(queues: &Queues, kind: TreeKind, now: Millis, halvings: u32) -> Self {
-        let (mut owners, mut topics) = (BTreeMap::new(), Vec::new());
+        let (mut owners, mut generations, mut topics) =
+            (BTreeMap::new(), BTreeSet::new(), Vec::new());
         for (index, topic) in queues.topics.values().enumerate() {
             let groups: Vec<Owners> = topic.groups.values().map(|group| group.owners()).collect();
             let owned = groups.iter().flat_map(|owners| owners.all());
             owners.extend(owned.chain([topic.timeline.id]).map(|owner| (owner, index)));
+            generations.extend(groups.iter().flat_map(|owners| owners.generations()));
             let (floor, mut settings) = (topic.timeline.floor, topic.timeline.settings);
-            settings.retention_ms >>= halvings;
+            settings.retention_ms >>= if settings.is_moving() { 0 } else { halvings };
             topics.push(TopicRules {
                 id: topic.timeline.id,
                 floor,
                 settings,
+                retention_time: topic.timeline.retention_time(now),
                 groups,
-                has_narrowed_groups: false,
+                holding_groups: None,
             });
         }
         let tables = &queues.tables;
-        // A whole snapshot keeps memtables in memory, and only messages below a floor need one.
+        // A whole snapshot keeps memtables in memory, and only rows below a floor need one.
         let state = match kind {
-            TreeKind::State => Tree::new(kind, &tables.state().runs),
             _ if topics.iter().any(|it| it.floor > Position::START) => tables.state().clone(),
+            TreeKind::State => Tree::new(kind, &tables.state().runs),
             _ => Tree::new(TreeKind::State, &[]),
         };
-        Self { as_of: tables.committed(), now, state, owners, topics }
+        Self { as_of: tables.committed(), now, state, owners, generations, topics }
     }
 
     pub fn keeps(&mut self, key: Key, value: &[u8]) -> Result<bool> {
         let owner = Table::owner(key);
         let Some(&index) = self.owners.get(&owner) else { return Ok(owner == STORE) };
         let (topic, reader) = (&mut self.topics[index], &mut Reader(value));
-        let retention_ms = topic.settings.retention_ms;
-        let is_recent = |since| !outlives(since, retention_ms, self.now);
+        let (retention_ms, retention_time) = (topic.settings.retention_ms, topic.retention_time);
+        let is_recent = |since| !outlives(since, retention_ms, retention_time);
 
-        let location = if Table::Timeline.holds(key) {
+        let location = if Table::Timeline.holds(key) || Table::Histories.holds(key) {
             Area::Timeline.at(Position::of(key))
         } else if Table::Bodies.holds(key) {
             Location::of_body_row(key)
@@ -82,18 +87,26 @@ impl MergeFilter {
             return Ok(topic
                 .settings
                 .is_in_dedup_window(FirstAnswer::decode(reader)?.created_at, self.now));
+        } else if Table::is_of_generation(key) && !self.generations.contains(&owner) {
+            return Ok(false);
         } else if Table::Pending.holds(key) {
-            return Ok(Wait::decode(reader)?.holds(retention_ms, self.now));
+            return Ok(Wait::decode(reader)?.holds(retention_ms, retention_time));
         } else if Table::Errors.holds(key) {
             return needs_error(&self.state, topic.id, &topic.groups, key, reader, |wait| {
-                wait.holds(retention_ms, self.now)
+                wait.holds(retention_ms, retention_time)
             });
+        } else if Table::Acks.holds(key) {
+            return Ok(Position::of(key) >= topic.floor || topic.holds_any(&self.state, reader)?);
+        } else if Table::Stretches.holds(key) {
+            return Ok(Position::of(key) > topic.floor || !topic.holding(&self.state)?.is_empty());
+        } else if Table::Served.holds(key) {
+            return Ok(Served::decode(reader)?.next_at > self.now);
         } else {
             return Ok(true);
         };
         Ok(location.area != Area::Timeline
             || location.position >= topic.floor
-            || topic.is_held(&self.state, location.position, self.now)?)
+            || topic.is_held(&self.state, location.position)?)
     }
 }
 
@@ -101,31 +114,49 @@ struct TopicRules {
     id: u64,
     floor: Position,
     settings: TopicSettings,
+    retention_time: Millis,
     groups: Vec<Owners>,
-    has_narrowed_groups: bool,
+    /// Those that hold anything below the floor, once that has been asked.
+    holding_groups: Option<Vec<Owners>>,
 }
 
 impl TopicRules {
-    fn is_held(&mut self, state: &Tree, position: Position, now: Millis) -> Result<bool> {
-        // Most groups hold nothing below the floor, and then need not be asked about each message.
-        if !std::mem::replace(&mut self.has_narrowed_groups, true) {
-            for owners in std::mem::take(&mut self.groups) {
-                for (table, owner) in owners.tables() {
-                    if state
-                        .first(table.between(owner, Position::START..self.floor), PEEK_ROWS)?
-                        .is_some()
-                    {
-                        self.groups.push(owners);
-                        break;
-                    }
-                }
-            }
-        }
-        for owners in &self.groups {
-            if owners.holds(state, position, self.settings.retention_ms, now)? {
+    fn is_held(&mut self, state: &Tree, position: Position) -> Result<bool> {
+        let (retention_ms, now) = (self.settings.retention_ms, self.retention_time);
+        for owners in self.holding(state)? {
+            if owners.holds(state, position, retention_ms, now)? {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    fn holds_any(&mut self, state: &Tree, acks: &mut Reader) -> Result<bool> {
+        if !self.holding(state)?.is_empty() {
+            for position in AckRun::decode(acks)?.positions {
+                if self.is_held(state, position)? {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Most groups hold nothing below the floor, and then need not be asked about each message.
+    fn holding(&mut self, state: &Tree) -> Result<&[Owners]> {
+        if self.holding_groups.is_none() {
+            let mut holding = Vec::new();
+            for owners in &self.groups {
+                for (table, owner) in owners.tables() {
+                    let below = table.between(owner, Position::START..self.floor);
+                    if state.first(below, PEEK_ROWS)?.is_some() {
+                        holding.push(*owners);
+                        break;
+                    }
+                }
+            }
+            self.holding_groups = Some(holding);
+        }
+        Ok(self.holding_groups.as_deref().unwrap_or_default())
     }
 }

@@ -10,10 +10,13 @@ mod counters;
 mod counts;
 mod deleted_groups;
 mod effort;
+mod events;
 mod find;
 mod group;
 mod hashing;
+mod head;
 mod horizon;
+mod labels;
 mod list;
 mod lookups;
 mod merge_filter;
@@ -27,6 +30,7 @@ mod rows;
 mod schedules;
 mod timeline;
 mod token;
+mod transfer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -41,7 +45,7 @@ pub(crate) use self::claims::Release;
 use self::counters::Counters;
 pub(crate) use self::counters::clock_offset;
 use self::effort::{KEY_BYTES, KEY_ROWS, STEP_BYTES, STEP_ROWS};
-pub(crate) use self::group::Resolving;
+pub(crate) use self::group::{Asking, Resolving, TenantWalk};
 use self::group::{Group, GroupOp};
 use self::hashing::Hashing;
 #[cfg(test)]
@@ -53,6 +57,7 @@ pub(crate) use self::publish::Publishing;
 pub(crate) use self::rebuild::{Rebuilt, rebuild};
 use self::schedules::ScheduleTimes;
 use self::timeline::Timeline;
+pub(crate) use self::transfer::{Dumping, check_items};
 
 use crate::fault::{Fault, Result};
 use crate::memory::{Allowance, Portion};

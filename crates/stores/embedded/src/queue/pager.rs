@@ -9,7 +9,7 @@ use super::rows::Location;
 use super::token;
 
 /// A filter that matches little gets a short page after this many steps, instead of a long wait.
-const MAX_STEPS: usize = 64;
+pub(super) const MAX_STEPS: usize = 64;
 
 pub(crate) struct Pager<T> {
     items: Vec<T>,

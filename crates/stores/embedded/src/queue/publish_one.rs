@@ -2,7 +2,8 @@
 
 use laterq_core::{Millis, NewMessage, PublishOutcome, Published};
 
-use super::record::{Head, Record};
+use super::head::Head;
+use super::record::Record;
 use super::rows::{Position, Table};
 use super::{TopicOp, token};
 use crate::codec::{Put, Reader};
@@ -10,33 +11,63 @@ use crate::fault::Result;
 use crate::tree::{Effect, Key};
 
 pub(super) struct Answer {
-    id: Position,
+    id: AnsweredId,
     due_at: Millis,
     outcome: PublishOutcome,
 }
 
 impl Answer {
     pub fn published(self) -> Published {
-        Published { id: token::id(self.id), due_at: self.due_at, outcome: self.outcome }
+        Published { id: self.id.text(), due_at: self.due_at, outcome: self.outcome }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum AnsweredId {
+    Own(Position),
+    Foreign(String),
+}
+
+impl AnsweredId {
+    pub fn text(self) -> String {
+        match self {
+            Self::Own(first) => token::id(first),
+            Self::Foreign(id) => id,
+        }
+    }
+
+    fn of(head: &Head) -> Self {
+        head.foreign_id.map_or(Self::Own(head.id), |id| Self::Foreign(id.to_owned()))
     }
 }
 
 /// The answer that a `dedup_id` first got.
 pub(super) struct FirstAnswer {
     pub created_at: Millis,
-    id: Position,
-    due_at: Millis,
+    pub id: AnsweredId,
+    pub due_at: Millis,
 }
 
 impl FirstAnswer {
+    /// The key, the tag and the `dedup_id` are left to read. Format 1 lacks them.
     pub fn decode(reader: &mut Reader) -> Result<Self> {
-        Ok(Self { created_at: reader.int()?, id: Position::decode(reader)?, due_at: reader.int()? })
+        let (created_at, own, due_at) = (reader.int()?, Position::decode(reader)?, reader.int()?);
+        let foreign = if reader.0.is_empty() { None } else { reader.optional_text()? };
+        let id = foreign.map_or(AnsweredId::Own(own), |id| AnsweredId::Foreign(id.to_owned()));
+        Ok(Self { created_at, id, due_at })
     }
 
-    fn encode(&self, out: &mut Vec<u8>) {
+    /// `parts` are the key, the tag and the `dedup_id`, which only a dump needs.
+    pub fn encode(&self, parts: [Option<&str>; 3], out: &mut Vec<u8>) {
+        let (own, foreign) = match &self.id {
+            AnsweredId::Own(first) => (*first, None),
+            AnsweredId::Foreign(id) => (Position::START, Some(id.as_str())),
+        };
         out.put_int(self.created_at);
-        self.id.encode(out);
+        own.encode(out);
         out.put_int(self.due_at);
+        out.put_optional_text(foreign);
+        parts.into_iter().for_each(|part| out.put_optional_text(part));
     }
 }
 
@@ -49,29 +80,44 @@ impl TopicOp<'_> {
     ) -> Result<(Answer, Option<Head<'m>>)> {
         let row = self.dedup_row(message);
         let earlier = row.map_or(Ok(None), |row| self.tables.get(row, FirstAnswer::decode))?;
-        if let Some(&FirstAnswer { id, due_at, .. }) =
-            earlier.as_ref().filter(|it| self.is_in_window(it))
-        {
+        let effect = Effect::put(earlier.is_some());
+        if let Some(FirstAnswer { id, due_at, .. }) = earlier.filter(|it| self.is_in_window(it)) {
             return Ok((Answer { id, due_at, outcome: PublishOutcome::Duplicate }, None));
         }
 
         let outcome = message.if_exists.outcome(!twins.is_empty());
         let (id, due_at, head) = match twins.first() {
-            Some(twin) if outcome == PublishOutcome::Kept => (twin.id, twin.message.due_at, None),
+            Some(twin) if outcome == PublishOutcome::Kept => {
+                (AnsweredId::of(&twin.head()), twin.message.due_at, None)
+            }
             _ => {
-                twins.iter().for_each(|twin| self.remove(twin));
-                let location = self.location_for(message.due_at, None);
-                let head = Head::new(location, message, self.tables.large_body_bytes());
-                self.insert(&head, &message.content);
-                (head.id, message.due_at, Some(head))
+                let head = self.replace(twins, message);
+                (AnsweredId::of(&head), head.due_at, Some(head))
             }
         };
         if let Some(row) = row {
-            let first = FirstAnswer { created_at: message.created_at, id, due_at };
-            self.tables.put(row, Effect::put(earlier.is_some()), |out| first.encode(out));
+            let first = FirstAnswer { created_at: message.created_at, id: id.clone(), due_at };
+            let parts = [&message.content.key, &message.content.tag, &message.dedup_id];
+            self.tables.put(row, effect, |out| first.encode(parts.map(Option::as_deref), out));
             self.topic.timeline.recorded_at = message.created_at;
         }
         Ok((Answer { id, due_at, outcome }, head))
+    }
+
+    /// Stores a message in place of its twins, if it has any.
+    fn replace<'m>(&mut self, twins: &[Record], message: &'m NewMessage) -> Head<'m> {
+        twins.iter().for_each(|twin| self.remove(twin));
+        let chain = twins.iter().map(|twin| twin.chain_began_at.min(Position::END.ms)).min();
+        let chain_began_at = chain.unwrap_or(message.created_at);
+        let due_at = message.due_after_replacing(chain_began_at);
+        if due_at < message.due_at {
+            self.wake_groups(due_at);
+        }
+        let location = self.location_for(due_at, None);
+        let head = Head::new(location, message, self.tables.large_body_bytes());
+        let head = Head { due_at, chain_began_at, ..head };
+        self.insert(&head, &message.content);
+        head
     }
 
     pub(super) fn dedup_row(&self, message: &NewMessage) -> Option<Key> {

@@ -8,6 +8,7 @@ use std::ops::Range;
 use laterq_core::Now;
 use parking_lot::Mutex;
 
+use super::group::sorted_in;
 use super::record::{Forward, Record};
 use super::rows::{Area, Position, STORE, Table, has_row, id_row, tree_of};
 use super::{Queues, STEP_BYTES, STEP_ROWS, TopicOp, clock_offset};
@@ -75,7 +76,8 @@ impl Rebuilder<'_> {
             if let Forward { location, cancelled_at: Some(at) } = Forward::decode(reader)? {
                 let record = Record::decode_without_body(location, reader)?;
                 op.common.counters.skip_past(location.position.seq, op.tables);
-                op.record_cancelled(&record, at);
+                op.common.counters.avoid_id(&record.message.id, op.tables);
+                op.record_cancelled(&record.head(), &record.message.content, at);
             }
             Ok(())
         })?;
@@ -93,6 +95,7 @@ impl Rebuilder<'_> {
                     && self.is_current(op, &record)?
                 {
                     op.common.counters.skip_past(record.location.position.seq, op.tables);
+                    op.common.counters.avoid_id(&record.message.id, op.tables);
                     op.insert(&record.head(), &record.message.content);
                     messages += 1;
                 }
@@ -117,12 +120,28 @@ impl Rebuilder<'_> {
             })?;
         }
         for (group, owners) in self.in_topic(topic, |op| op.adopt_groups(self.old))? {
+            // Sorted messages come first, since they hold their keys.
+            for table in [Table::Lanes, Table::Sorted] {
+                self.each_row(topic, table.all(owners.generation), |op, _, reader| {
+                    for position in sorted_in(table, reader)? {
+                        op.note_due(position);
+                        op.each_group(|it| it.adopt_sorted(&group, position))?;
+                    }
+                    Ok(())
+                })?;
+            }
             for (table, owner) in owners.tables() {
                 self.each_row(topic, table.all(owner), |op, row, reader| {
-                    // A message with a delivery is due, whatever is left of the watermark.
-                    let timeline = &mut op.topic.timeline;
-                    timeline.watermark = timeline.watermark.max(Position::of(row).ms);
+                    op.note_due(Position::of(row));
                     op.each_group(|it| it.adopt_delivery(&group, table, Position::of(row), reader))
+                })?;
+            }
+            for table in [Table::Histories, Table::Acks, Table::Stretches, Table::Unrecorded] {
+                self.each_row(topic, table.all(owners.group), |op, row, reader| {
+                    op.each_group(|it| {
+                        it.adopt_history(row, reader.0);
+                        Ok(())
+                    })
                 })?;
             }
             // After the records that refer to them, or a merge would drop them.
@@ -182,6 +201,14 @@ impl Rebuilder<'_> {
             (self.flush)()?;
         }
         Ok(reply)
+    }
+}
+
+impl TopicOp<'_> {
+    /// A message that a group has come to is due, whatever is left of the watermark.
+    fn note_due(&mut self, position: Position) {
+        let timeline = &mut self.topic.timeline;
+        timeline.watermark = timeline.watermark.max(position.ms);
     }
 }
 

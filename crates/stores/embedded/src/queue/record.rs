@@ -1,35 +1,35 @@
 //! A message as bytes: its head, then the extras that core encodes, then its body.
-//!
-//! Index rows repeat the head, which is all that a cancel needs.
 
 use bytes::Bytes;
-use laterq_core::{Body, BodyKind, Code, Content, Message, Millis, NewMessage};
+use laterq_core::{Body, BodyKind, Code, Content, Event, EventKind, Message, Millis};
 
+use super::head::Head;
 use super::rows::{Area, Location, Position};
-use super::token;
+use super::{events, token};
 use crate::codec::{Put, Reader};
 use crate::fault::{Fault, Result};
 
-// The flags in a head's first byte.
-const HAS_EXTRAS: u8 = 1;
-/// Without it, what follows the head is laid out as in format 1.
-const FORMAT_2: u8 = 2;
-const HAS_LARGE_BODY: u8 = 4;
-
 pub(super) struct Record {
     pub location: Location,
-    /// The message's first position.
+    /// The message's first position, or what stands for its [foreign id](token::foreign_id).
     pub id: Position,
     pub message: Message,
     /// The length of a body that has a row of its own, read or not.
     pub large_body: Option<u32>,
     /// Whether its extras say more than the body's kind, read or not.
     has_extras: bool,
+    has_foreign_id: bool,
+    /// See [`laterq_core::NewMessage::due_after_replacing`].
+    pub chain_began_at: Millis,
+    /// That of its latest reschedule.
+    pub mark: Option<u64>,
+    /// Those that belong to no group, encoded.
+    events: Vec<u8>,
 }
 
 impl Record {
     pub fn head(&self) -> Head<'_> {
-        let Self { location, id, ref message, large_body, has_extras } = *self;
+        let Self { location, id, ref message, large_body, has_extras, .. } = *self;
         let Message { created_at, due_at, expires_after_ms, ref content, .. } = *message;
         let (key, tag) = (content.key.as_deref(), content.tag.as_deref());
         Head {
@@ -43,7 +43,23 @@ impl Record {
             large_body,
             has_extras,
             is_format_1: false,
+            chain_began_at: self.chain_began_at,
+            mark: self.mark,
+            events: &self.events,
+            foreign_id: self.has_foreign_id.then_some(&message.id),
         }
+    }
+
+    pub fn events(&self) -> Result<Vec<Event>> {
+        events::decode(&self.events)
+    }
+
+    pub fn add_event(&mut self, event: Event) -> Result<()> {
+        let mut all = self.events()?;
+        all.push(event);
+        self.events.clear();
+        events::encode(&all, &mut self.events);
+        Ok(())
     }
 
     pub fn lacks_extras(&self) -> bool {
@@ -70,6 +86,15 @@ impl Record {
         Ok(record)
     }
 
+    /// A cancel that has no author is stored only as the time of the record.
+    pub fn decode_cancelled(location: Location, at: Millis, reader: &mut Reader) -> Result<Self> {
+        let mut record = Self::decode_without_body(location, reader)?;
+        if record.events()?.last().is_none_or(|last| last.kind != EventKind::Cancelled) {
+            record.add_event(Event::new(EventKind::Cancelled, at, None))?;
+        }
+        Ok(record)
+    }
+
     fn read_extras(&mut self, is_format_1: bool, reader: &mut Reader) -> Result<()> {
         let content = &mut self.message.content;
         if !is_format_1 {
@@ -84,89 +109,24 @@ impl Record {
     }
 }
 
-/// Borrows its text, so that neither a publish nor a scan that skips a message allocates.
-pub(super) struct Head<'a> {
-    pub location: Location,
-    pub id: Position,
-    due_at: Millis,
-    created_at: Millis,
-    expires_after_ms: Option<i64>,
-    pub key: Option<&'a str>,
-    pub tag: Option<&'a str>,
-    pub large_body: Option<u32>,
-    has_extras: bool,
-    is_format_1: bool,
-}
-
-impl<'a> Head<'a> {
-    pub fn new(location: Location, message: &'a NewMessage, large_body_bytes: usize) -> Self {
-        let NewMessage { created_at, due_at, expires_after_ms, ref content, .. } = *message;
-        let length = content.body.bytes.len();
-        Self {
-            location,
-            id: location.position,
-            due_at,
-            created_at,
-            expires_after_ms,
-            key: content.key.as_deref(),
-            tag: content.tag.as_deref(),
-            large_body: (length > large_body_bytes).then_some(length as u32),
-            has_extras: content.has_extras(),
-            is_format_1: false,
-        }
-    }
-
-    /// Numbers count back from the message's position, which mostly makes them zero.
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        let Position { ms, seq } = self.location.position;
-        let flag = |is_set, flag| if is_set { flag } else { 0 };
-        out.push(
-            FORMAT_2
-                | flag(self.has_extras, HAS_EXTRAS)
-                | flag(self.large_body.is_some(), HAS_LARGE_BODY),
-        );
-        out.put_int(ms.wrapping_sub(self.id.ms));
-        out.put_uint(seq.wrapping_sub(self.id.seq));
-        out.put_int(ms.wrapping_sub(self.due_at));
-        out.put_int(ms.wrapping_sub(self.created_at));
-        out.put_optional_int(self.expires_after_ms);
-        out.put_optional_text(self.key);
-        out.put_optional_text(self.tag);
-        if let Some(length) = self.large_body {
-            out.put_uint(length.into());
-        }
-    }
-
-    pub fn decode(location: Location, reader: &mut Reader<'a>) -> Result<Self> {
-        let (Position { ms, seq }, flags) = (location.position, reader.byte()?);
-        Ok(Self {
-            location,
-            has_extras: flags & HAS_EXTRAS != 0,
-            is_format_1: flags & FORMAT_2 == 0,
-            id: Position {
-                ms: ms.wrapping_sub(reader.int()?),
-                seq: seq.wrapping_sub(reader.uint()?),
-            },
-            due_at: ms.wrapping_sub(reader.int()?),
-            created_at: ms.wrapping_sub(reader.int()?),
-            expires_after_ms: reader.optional_int()?,
-            key: reader.optional_text()?,
-            tag: reader.optional_text()?,
-            large_body: if flags & HAS_LARGE_BODY != 0 {
-                Some(reader.uint()? as u32)
-            } else {
-                None
-            },
-        })
-    }
-
+impl Head<'_> {
     /// A record with neither extras nor body.
     pub fn into_record(self) -> Record {
         let Self { location, id, due_at, created_at, expires_after_ms, key, tag, .. } = self;
         let content =
             Content { key: key.map(Into::into), tag: tag.map(Into::into), ..Content::default() };
-        let message = Message { id: token::id(id), content, created_at, due_at, expires_after_ms };
-        Record { location, id, message, large_body: self.large_body, has_extras: self.has_extras }
+        let text = self.foreign_id.map_or_else(|| token::id(id), str::to_owned);
+        Record {
+            location,
+            id,
+            message: Message { id: text, content, created_at, due_at, expires_after_ms },
+            large_body: self.large_body,
+            has_extras: self.has_extras,
+            has_foreign_id: self.foreign_id.is_some(),
+            chain_began_at: self.chain_began_at,
+            mark: self.mark,
+            events: self.events.to_vec(),
+        }
     }
 
     /// All but a large body.

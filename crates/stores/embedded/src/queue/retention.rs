@@ -94,17 +94,28 @@ impl TopicOp<'_> {
             return Ok(true);
         }
         let (state, retention_ms) = (self.tables.state(), timeline.settings.retention_ms);
+        let now = timeline.retention_time(self.now.millis());
         for group in self.topic.groups.values() {
             self.tables.charge_read(LOOKUP_COST);
-            if group.owners().holds(state, location.position, retention_ms, self.now.millis())? {
+            if group.owners().holds(state, location.position, retention_ms, now)? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
+    /// Whether the record of a cancel is still to be seen.
+    pub(super) fn keeps_record(&self, cancelled_at: Millis) -> bool {
+        let timeline = &self.topic.timeline;
+        let now = timeline.retention_time(self.now.millis());
+        !outlives(cancelled_at, timeline.settings.retention_ms, now)
+    }
+
     pub(super) fn raise_floor(&mut self, halvings: u32) {
         let timeline = &mut self.topic.timeline;
+        if timeline.settings.is_moving() {
+            return;
+        }
         let (retention_ms, now) = (timeline.settings.retention_ms >> halvings, self.now.millis());
         let before = timeline.floor;
         while let Some((_, finished)) =
@@ -120,6 +131,9 @@ impl TopicOp<'_> {
     /// Marks how far all groups have come, which a seek or a new group can also set back.
     pub(super) fn note_finished(&mut self) {
         let (timeline, now) = (&mut self.topic.timeline, self.now.millis());
+        if timeline.settings.is_moving() {
+            return;
+        }
         let due_until = timeline.due_until(&self.common.counters);
         let slowest = self.topic.groups.values_mut().map(|group| group.finished_until()).min();
         let finished = slowest.unwrap_or(timeline.floor).min(due_until);

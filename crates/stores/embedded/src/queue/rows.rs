@@ -30,12 +30,25 @@ pub(super) enum Table {
     // Owned by a group.
     Dead = 0x24,
     Errors = 0x2F,
+    Histories = 0x30,
+    Acks = 0x31,
+    Stretches = 0x32,
+    Unrecorded = 0x33,
+    Served = 0x34,
     // Owned by a group's generation, which a seek replaces.
     Leased = 0x25,
     Pending = 0x26,
     Retries = 0x27,
     Locks = 0x28,
     Parked = 0x29,
+    LaneTotals = 0x35,
+    Lanes = 0x36,
+    Sorted = 0x37,
+    Fronts = 0x38,
+    Lined = 0x39,
+    LinedByTime = 0x3A,
+    Turns = 0x3B,
+    Resting = 0x3C,
     // Owned by a group's leases, until a seek or a restart.
     LeaseEnds = 0x2E,
     // Owned by `STORE`.
@@ -69,6 +82,12 @@ impl Table {
 
     pub fn holds(self, key: Key) -> bool {
         key.0 as u8 == self as u8
+    }
+
+    pub fn is_of_generation(key: Key) -> bool {
+        let is_within =
+            |first: Self, last: Self| (first as u8..=last as u8).contains(&(key.0 as u8));
+        is_within(Self::Leased, Self::Parked) || is_within(Self::LaneTotals, Self::Resting)
     }
 
     pub fn owner(key: Key) -> u64 {
@@ -114,6 +133,22 @@ impl Position {
 
     pub fn decode(reader: &mut Reader) -> Result<Self> {
         Ok(Self { ms: reader.int()?, seq: reader.uint()? })
+    }
+
+    /// In a list, where it takes few bytes if it is near the one before.
+    pub fn encode_after(self, before: Self, out: &mut Vec<u8>) {
+        out.put_int(self.ms.wrapping_sub(before.ms));
+        out.put_int(self.seq.wrapping_sub(before.seq).cast_signed());
+    }
+
+    pub fn decode_after(before: Self, reader: &mut Reader) -> Result<Self> {
+        let ms = before.ms.wrapping_add(reader.int()?);
+        let position = Self { ms, seq: before.seq.wrapping_add_signed(reader.int()?) };
+        position.is_possible().then_some(position).ok_or_else(Fault::malformed)
+    }
+
+    pub fn is_possible(self) -> bool {
+        (0..=Self::END.ms).contains(&self.ms) && self.seq >> 56 == 0
     }
 }
 
@@ -197,7 +232,7 @@ pub(super) fn has_row(tree: &Tree, key: Key) -> Result<bool> {
     Ok(tree.get(key, |_| Ok(()))?.is_some())
 }
 
-/// The table's high four bits choose its tree.
+/// The table's high four bits choose its tree. The last tree has all from 2 on.
 pub(super) fn tree_of(key: Key) -> TreeKind {
-    TreeKind::ALL[usize::from(key.0 as u8 >> 4)]
+    TreeKind::ALL[usize::from(key.0 as u8 >> 4).min(2)]
 }

@@ -10,8 +10,9 @@ use std::collections::VecDeque;
 use laterq_core::{Content, Millis, TopicSettings, Wake};
 
 use super::counters::Counters;
+use super::head::Head;
 use super::horizon::{Horizon, time_to_look};
-use super::record::{Forward, Head, Record};
+use super::record::{Forward, Record};
 use super::retention::Marks;
 use super::rows::{Area, Location, Position, Table, id_row};
 use super::{STEP_BYTES, STEP_ROWS, TopicOp};
@@ -25,6 +26,10 @@ pub(super) struct Timeline {
     pub id: u64,
     pub name: String,
     pub settings: TopicSettings,
+    /// It has stored a message with a tenant or a priority, so its groups sort.
+    pub has_lanes: bool,
+    /// The watermark at which the topic began to leave or arrive.
+    pub moving_since: Option<Millis>,
     /// The latest time that the topic has seen. Messages up to it are due, and stay so.
     pub watermark: Millis,
     pub horizon: Horizon,
@@ -47,6 +52,8 @@ impl Timeline {
             id,
             name,
             settings,
+            has_lanes: false,
+            moving_since: None,
             watermark: 0,
             horizon: Horizon::new(0),
             floor: Position::START,
@@ -100,6 +107,11 @@ impl Timeline {
     /// Where the scheduled part of the timeline starts.
     pub fn scheduled_from(&self) -> Position {
         Position::first_at(self.watermark + 1)
+    }
+
+    /// The time by which retention goes. It stands still during a move.
+    pub fn retention_time(&self, now: Millis) -> Millis {
+        self.moving_since.map_or(now, |since| since.min(now))
     }
 
     /// Whether a message is too late to change.
@@ -183,7 +195,11 @@ impl TopicOp<'_> {
             return Area::Timeline.at(Position { ms: watermark, seq: next_seq() });
         }
         let area = if due_at > watermark { Area::Timeline } else { Area::Overtaken };
-        area.at(Position { ms: due_at, seq: seq.unwrap_or_else(next_seq) })
+        // Shifts can add up to more than a key has room for.
+        area.at(Position {
+            ms: due_at.min(Position::END.ms - 1),
+            seq: seq.unwrap_or_else(next_seq),
+        })
     }
 
     pub(super) fn insert(&mut self, head: &Head, content: &Content) {
@@ -208,6 +224,9 @@ impl TopicOp<'_> {
             let forward = Forward { location, cancelled_at: None };
             self.tables
                 .put(id_row(timeline.id, head.id), Effect::INSERT, |out| forward.encode(out));
+        }
+        if content.has_lane() && !std::mem::replace(&mut timeline.has_lanes, true) {
+            timeline.save_settings(self.tables);
         }
         // The horizon is saved with this write, and so covers what is due already.
         if location.position.ms > timeline.watermark {

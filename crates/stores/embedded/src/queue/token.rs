@@ -1,8 +1,12 @@
 //! Ids, receipts and cursors: a position and a few more bytes, in lower-case base 32.
 
 use data_encoding::BASE32_DNSSEC as BASE32;
+use laterq_core::Error;
+use siphasher::sip128::SipHasher13;
 
 use super::rows::{Area, Location, Position};
+use crate::codec::Reader;
+use crate::fault::Result;
 
 const POSITION_BYTES: usize = 13;
 
@@ -13,6 +17,17 @@ pub(super) fn id(first: Position) -> String {
 
 pub(super) fn parse_id(id: &str) -> Option<Position> {
     decode(id).map(|(first, [])| first)
+}
+
+/// What stands for an id that another store gave out: its hash, as a position that no message has.
+pub(super) fn foreign_id(id: &str) -> Position {
+    let hash = SipHasher13::new().hash(id.as_bytes());
+    Position { ms: hash.h2.cast_signed() | i64::MIN, seq: hash.h1 }
+}
+
+/// All that an id may stand for.
+pub(super) fn readings(id: &str) -> impl Iterator<Item = Position> {
+    parse_id(id).into_iter().chain(std::iter::once_with(|| foreign_id(id)))
 }
 
 pub(super) fn receipt(position: Position, nonce: u64) -> String {
@@ -30,6 +45,23 @@ pub(super) fn cursor(location: Location) -> String {
 pub(super) fn parse_cursor(cursor: &str) -> Option<Location> {
     let (position, [area]) = decode(cursor)?;
     Some(Area::ALL.get(usize::from(area))?.at(position))
+}
+
+/// For a list that goes through several tables. `kind` tells the lists apart.
+pub(super) fn long_cursor(kind: u8, fill: impl FnOnce(&mut Vec<u8>)) -> String {
+    let mut bytes = vec![kind];
+    fill(&mut bytes);
+    BASE32.encode(&bytes)
+}
+
+pub(super) fn parse_long_cursor<T>(
+    kind: u8,
+    cursor: &str,
+    decode: impl FnOnce(&mut Reader) -> Result<Option<T>>,
+) -> Result<T, Error> {
+    let bytes = BASE32.decode(cursor.as_bytes()).unwrap_or_default();
+    let reader = &mut Reader(bytes.strip_prefix(&[kind]).ok_or_else(Error::bad_cursor)?);
+    decode(reader).ok().flatten().filter(|_| reader.0.is_empty()).ok_or_else(Error::bad_cursor)
 }
 
 fn encode<const N: usize>(position: Position, extra: [u8; N]) -> String {

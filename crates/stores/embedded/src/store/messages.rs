@@ -7,7 +7,7 @@ use laterq_core::*;
 use super::blocking;
 use crate::admission::{Access, Load};
 use crate::open::EmbeddedStore;
-use crate::queue::{Batch, Changing, Lookups, Publishing, TopicOp};
+use crate::queue::{Asking, Batch, Changing, Lookups, Publishing, TopicOp};
 use crate::tree::Prefetched;
 
 /// More than this is read on a thread of its own, so that other requests keep the runtime's.
@@ -20,7 +20,8 @@ impl EmbeddedStore {
         messages: Vec<NewMessage>,
         create: bool,
     ) -> Result<Vec<Published>> {
-        let access = Access::existing(Load::Growing(size_of_all(&messages))).creating(create);
+        let access =
+            Access::existing(Load::Growing(size_of_all(&messages))).creating(create).in_place(true);
         let prefetched = Lookups::are_needed_by(&messages)
             .then(|| self.prefetch(topic, |it| it.of_messages(&messages)))
             .flatten();
@@ -41,6 +42,7 @@ impl EmbeddedStore {
         topic: &str,
         selection: &Selection,
         action: ChangeAction,
+        by: Option<&str>,
     ) -> Result<ChangeReport> {
         let access = match action {
             ChangeAction::Cancel { force: false } => Access::existing(Load::Draining),
@@ -50,9 +52,9 @@ impl EmbeddedStore {
             ChangeAction::Reschedule { .. } => Access::existing(Load::Growing(0)),
         };
         let prefetched = self.prefetch(topic, |lookups| lookups.of_selection(&selection.by));
-        let mut changing = Changing::default();
+        let mut changing = Changing::new(action, by);
         self.shared
-            .run_steps(topic, access, |op| {
+            .run_steps(topic, access.in_place(true), |op| {
                 Ok(op.with_prefetched(&prefetched, |op| {
                     op.change(selection, action, &mut changing)
                 })?)
@@ -74,8 +76,9 @@ impl EmbeddedStore {
         });
         let load = sizes.reduce(|sum, size| sum + size).map_or(Load::Consuming, Load::Growing);
         let prefetched = self.prefetch(topic, |lookups| lookups.of_steps(&steps));
+        let access = Access::existing(load).in_place(!steps.is_empty());
         let mut batch = Batch::new(steps);
-        let saved = self.shared.steps(topic, Access::existing(load), |op| {
+        let saved = self.shared.steps(topic, access, |op| {
             op.with_prefetched(&prefetched, |op| op.save_checkpoint(name, &checkpoint, &mut batch))
         });
         self.shared.confirmed(saved.await?).await
@@ -88,14 +91,17 @@ impl EmbeddedStore {
         request: Receive,
     ) -> Result<Received> {
         let access = Access::existing(Load::Consuming).in_group(group).creating(request.create);
-        let ask = |is_first| {
-            self.shared.step(topic, access, move |op| op.receive(group, request, is_first))
+        let (access, mut asking) = (access.in_place(true), Asking::default());
+        let offer = loop {
+            let ask =
+                self.shared.steps(topic, access, |op| op.receive(group, request, &mut asking));
+            let (offer, _) = ask.await?;
+            match offer.awaits.filter(|_| !asking.has_awaited) {
+                Some(commit) => self.shared.log.confirm(commit).await?,
+                None => break offer,
+            }
+            asking.has_awaited = true;
         };
-        let (mut offer, _) = ask(true).await?;
-        if let Some(commit) = offer.awaits {
-            self.shared.log.confirm(commit).await?;
-            (offer, _) = ask(false).await?;
-        }
         let mut received = offer.received;
         let Some(unread) = offer.unread else { return Ok(received) };
         let (shared, is_much) = (self.shared.clone(), unread.bytes() > MOST_INLINE_READ_BYTES);

@@ -4,6 +4,8 @@ mod backup;
 mod health;
 mod messages;
 mod topics;
+mod transfer;
+mod upkeep;
 
 use async_trait::async_trait;
 use laterq_core::*;
@@ -11,7 +13,7 @@ use laterq_core::*;
 use self::messages::size_of_all;
 use crate::admission::{Access, Load};
 use crate::open::EmbeddedStore;
-use crate::queue::{Batch, Pager, Queues, Resolving};
+use crate::queue::{Batch, Pager, Queues, Resolving, TenantWalk};
 
 #[async_trait]
 impl Store for EmbeddedStore {
@@ -75,9 +77,9 @@ impl Store for EmbeddedStore {
         topic: &str,
         selection: &Selection,
         action: ChangeAction,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<ChangeReport> {
-        self.change_selected(topic, selection, action).await
+        self.change_selected(topic, selection, action, by).await
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
@@ -90,15 +92,30 @@ impl Store for EmbeddedStore {
         group: &str,
         receipts: Vec<String>,
         settlement: &Settlement,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<Settled> {
         let (mut receipts, mut settled) = (receipts.into_iter(), Settled::default());
         self.shared
             .run_steps(topic, Access::existing(Load::Consuming).in_group(group), |op| {
-                op.in_group(group, |it| it.settle(&mut receipts, settlement, &mut settled))
+                op.in_group(group, |it| it.settle(&mut receipts, settlement, by, &mut settled))
             })
             .await?;
         Ok(settled)
+    }
+
+    async fn tenants(
+        &self,
+        topic: &str,
+        group: &str,
+        page: &PageRequest,
+    ) -> Result<Page<TenantCounts>> {
+        let mut walk = TenantWalk::new(page)?;
+        self.shared
+            .run_steps(topic, Access::LOOKING.in_group(group), |op| {
+                op.in_group(group, |it| it.count_tenants(&mut walk))
+            })
+            .await?;
+        Ok(walk.into_page())
     }
 
     async fn dead_letters(
@@ -123,13 +140,15 @@ impl Store for EmbeddedStore {
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<u64> {
         let mut resolving = Resolving::default();
         self.shared
-            .run_steps(topic, Access::existing(Load::Draining).in_group(group), |op| {
-                op.resolve_dead(group, selection, action, &mut resolving)
-            })
+            .run_steps(
+                topic,
+                Access::existing(Load::Draining).in_group(group).in_place(true),
+                |op| op.resolve_dead(group, selection, action, by, &mut resolving),
+            )
             .await?;
         Ok(resolving.done)
     }
@@ -154,7 +173,8 @@ impl Store for EmbeddedStore {
     }
 
     async fn steer_group(&self, topic: &str, group: &str, steer: Steer) -> Result<GroupInfo> {
-        let access = Access::existing(Load::Consuming).in_group(group);
+        let seeks = matches!(steer, Steer::Seek(_));
+        let access = Access::existing(Load::Consuming).in_group(group).in_place(seeks);
         match self.shared.run(topic, access, |op| op.in_group(group, |it| it.steer(steer))).await? {
             Some(info) => Ok(info),
             None => self.group(topic, group).await,
@@ -181,6 +201,7 @@ impl Store for EmbeddedStore {
         settings: TopicSettings,
     ) -> Result<TopicInfo> {
         let check = |queues: &Queues| expected.check(queues.topic_settings(topic));
+        self.check_may_leave(topic, &settings, check).await?;
         let access = Access::existing(Load::Freeing).in_all_groups().creating(true);
         let put = self.shared.step_if(topic, access, check, |op| {
             op.replace_settings(settings);
@@ -220,7 +241,8 @@ impl Store for EmbeddedStore {
         ticks: Vec<NewMessage>,
     ) -> Result<bool> {
         let load = Load::Growing(schedule.state.len() + size_of_all(&ticks));
-        let access = Access::existing(load).creating(schedule.revision == 0);
+        let access =
+            Access::existing(load).creating(schedule.revision == 0).in_place(!ticks.is_empty());
         let mut ticks = Batch::new(vec![Step::Publish(ticks)]);
         match self
             .shared
@@ -274,10 +296,16 @@ impl Store for EmbeddedStore {
         self.apply_steps(topic, name, checkpoint, steps).await
     }
 
+    async fn dump(&self, topic: &str, page: &PageRequest) -> Result<Page<Dumped>> {
+        self.dump_page(topic, page).await
+    }
+
+    async fn restore(&self, topic: &str, items: Vec<Dumped>) -> Result<()> {
+        self.restore_in_steps(topic, &items).await
+    }
+
     async fn upkeep(&self) -> Result<Option<Millis>> {
-        let next_at = self.shared.upkeep()?;
-        self.shared.merge_signal.raise();
-        Ok(next_at)
+        self.keep_up().await
     }
 
     async fn backup(&self) -> Result<Vec<BackupFile>> {

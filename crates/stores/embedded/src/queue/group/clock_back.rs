@@ -16,8 +16,12 @@ impl GroupOp<'_> {
         let (now, leases) = (self.now.millis(), Table::Leased.all(self.group.generation));
         if now.saturating_add(CLOCK_SLACK_MS) < self.group.latest {
             (self.group.restart_from, self.group.latest) = (Some(leases.start), now);
+            self.group.lanes.recall_from(0);
         }
         self.group.latest = self.group.latest.max(now);
+        if !self.recall_repeats()? {
+            return Ok(false);
+        }
 
         if let Some(from) = self.group.restart_from.filter(|from| leases.contains(from)) {
             let rest =
@@ -39,7 +43,8 @@ impl GroupOp<'_> {
         let now = self.now.millis();
         if let Some((until, delivery)) = self.take_lease_if(position, |it| it.since > now)? {
             let until = restarted(&delivery, until, now);
-            self.lease(position, delivery, until);
+            let began_at = delivery.began_at.min(now);
+            self.lease(position, DeliveryRecord { began_at, ..delivery }, until);
             self.wake_by(until);
         }
         Ok(())
@@ -47,10 +52,13 @@ impl GroupOp<'_> {
 
     fn restart_retry(&mut self, (at, position): (Millis, Position)) -> Result<()> {
         let now = self.now.millis();
-        if let Some((wait, delivery)) = self.pending(position)?.filter(|it| it.1.since > now) {
-            self.undefer(position, &delivery, wait);
-            let at = restarted(&delivery, at, now);
-            self.defer(position, delivery, Wait::Retry { at });
+        let is_ahead = |it: &DeliveryRecord| it.since.max(it.began_at) > now;
+        if let Some((wait, mut delivery)) = self.pending(position)?.filter(|it| is_ahead(&it.1)) {
+            self.undefer(position, &delivery, wait)?;
+            let at = if delivery.since > now { restarted(&delivery, at, now) } else { at };
+            (delivery.since, delivery.began_at) =
+                (delivery.since.min(now), delivery.began_at.min(now));
+            self.put_pending(position, &delivery, Wait::Retry { at });
         }
         Ok(())
     }

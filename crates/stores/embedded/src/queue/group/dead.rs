@@ -1,12 +1,15 @@
 //! Dead letters. Their rows repeat the message's head, so that filters need not read the timeline.
 
-use laterq_core::{Code, DeadAction, DeadFilter, DeadLetter, DeadReason, DeadSelection, Millis};
+use laterq_core::{
+    Code, DeadAction, DeadFilter, DeadLetter, DeadReason, DeadSelection, Event, EventKind, Millis,
+};
 
 use super::GroupOp;
 use super::delivery::{DeliveryRecord, Wait};
 use crate::codec::{Put, Reader};
 use crate::fault::{Fault, Result};
-use crate::queue::record::{Head, Record};
+use crate::queue::head::Head;
+use crate::queue::record::Record;
 use crate::queue::rows::{Area, Position, Table};
 use crate::queue::{Outcome, Pager, STEP_ROWS, TopicOp};
 use crate::tree::Effect;
@@ -26,12 +29,13 @@ impl TopicOp<'_> {
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
+        by: Option<&str>,
         resolving: &mut Resolving,
     ) -> Outcome<bool> {
         let ids = match selection {
             DeadSelection::Ids(ids) => ids,
             DeadSelection::All(filter) => {
-                return self.in_group(group, |it| it.resolve_all(filter, action, resolving));
+                return self.in_group(group, |it| it.resolve_all(filter, action, by, resolving));
             }
         };
         // A group that is missing is reported also if no id leads to it.
@@ -40,8 +44,9 @@ impl TopicOp<'_> {
             if let Some(Record { location, .. }) =
                 self.find_id(id)?.filter(|it| it.location.area == Area::Timeline)
             {
-                resolving.done +=
-                    u64::from(self.in_group(group, |it| it.resolve(location.position, action))?);
+                resolving.done += u64::from(
+                    self.in_group(group, |it| it.resolve(location.position, action, by))?,
+                );
             }
             resolving.ids_done += 1;
             if self.tables.is_spent() {
@@ -58,9 +63,11 @@ impl GroupOp<'_> {
         let rows = Table::Dead.between(self.group.id, pager.start().position..Position::END);
         let rest = self.tables.state().visit(rows, STEP_ROWS, |row, value| {
             let position = Position::of(row);
-            let DeadRow { letter, delivery } = DeadRow::decode(position, &mut Reader(value))?;
+            let mut dead = DeadRow::decode(position, &mut Reader(value))?;
+            self.complete_for(filter, position, &mut dead)?;
+            let DeadRow { letter, delivery } = dead;
             if !filter.matches(&letter) {
-                return Ok(true);
+                return Ok(!self.tables.is_spent());
             }
             let Record { location, message, .. } =
                 self.timeline.read(self.tables, Area::Timeline.at(position))?;
@@ -82,6 +89,19 @@ impl GroupOp<'_> {
             DeadReason::Expired => self.start_next_turn(&mut delivery)?,
             _ => self.end_turn(&mut delivery)?,
         }
+        let event = Event::new(EventKind::Dead, died_at, None);
+        self.record(record.location.position, &mut delivery, event)?;
+        self.put_dead(record, delivery, reason, died_at);
+        Ok(())
+    }
+
+    pub(super) fn put_dead(
+        &mut self,
+        record: &Record,
+        delivery: DeliveryRecord,
+        reason: DeadReason,
+        died_at: Millis,
+    ) {
         self.tables.put(
             Table::Dead.at(self.group.id, record.location.position),
             Effect::INSERT,
@@ -92,7 +112,6 @@ impl GroupOp<'_> {
                 record.head().encode(out);
             },
         );
-        Ok(())
     }
 
     pub(super) fn dead(&self, position: Position) -> Result<Option<DeadRow>> {
@@ -109,17 +128,37 @@ impl GroupOp<'_> {
         Ok(dead)
     }
 
+    /// Reads what a filter asks about, and the row lacks.
+    fn complete_for(
+        &self,
+        filter: &DeadFilter,
+        position: Position,
+        dead: &mut DeadRow,
+    ) -> Result<()> {
+        if filter.error.is_some() {
+            dead.letter.error = self.read_error(dead.delivery.error.clone())?;
+        }
+        if filter.tenant.is_some() {
+            dead.letter.message.content.tenant =
+                self.timeline.with_labels(self.tables, position, |it| it.tenant.map(Into::into))?;
+        }
+        Ok(())
+    }
+
     fn resolve_all(
         &mut self,
         filter: &DeadFilter,
         action: DeadAction,
+        by: Option<&str>,
         resolving: &mut Resolving,
     ) -> Result<bool> {
         let rows = Table::Dead.between(self.group.id, resolving.from..Position::END);
         let rest = self.each_row(rows, |op, row, reader| {
             let position = Position::of(row);
-            if filter.selects(&DeadRow::decode(position, reader)?.letter, action) {
-                resolving.done += u64::from(op.resolve(position, action)?);
+            let mut dead = DeadRow::decode(position, reader)?;
+            op.complete_for(filter, position, &mut dead)?;
+            if filter.selects(&dead.letter, action) {
+                resolving.done += u64::from(op.resolve(position, action, by)?);
             }
             Ok(())
         })?;
@@ -127,12 +166,19 @@ impl GroupOp<'_> {
         Ok(rest.is_none())
     }
 
-    fn resolve(&mut self, position: Position, action: DeadAction) -> Result<bool> {
-        let Some(DeadRow { letter, delivery }) = self.take_dead(position)? else {
+    fn resolve(
+        &mut self,
+        position: Position,
+        action: DeadAction,
+        by: Option<&str>,
+    ) -> Result<bool> {
+        let Some(DeadRow { letter, mut delivery }) = self.take_dead(position)? else {
             return Ok(false);
         };
-        let DeliveryRecord { error, never_expires, .. } = delivery;
-        let delivery = DeliveryRecord { error, ..DeliveryRecord::default() };
+        let kind = action.spread_ms().map_or(EventKind::Discarded, |_| EventKind::Redriven);
+        self.record(position, &mut delivery, Event::new(kind, self.now.millis(), by))?;
+        let DeliveryRecord { error, never_expires, has_events, lane, .. } = delivery;
+        let delivery = DeliveryRecord { error, has_events, lane, ..DeliveryRecord::default() };
         let DeadAction::Redrive { spread_ms } = action else {
             let delivery = DeliveryRecord { attempt: letter.attempt, ..delivery };
             self.defer(position, delivery, Wait::Done { at: self.now.millis() });
@@ -140,14 +186,14 @@ impl GroupOp<'_> {
         };
         let never_expires = never_expires || letter.reason == DeadReason::Expired;
         let at = self.now.after(fastrand::i64(0..=spread_ms.max(0)));
-        self.requeue(&letter.message, position, DeliveryRecord { never_expires, ..delivery }, at)?;
+        self.requeue(position, DeliveryRecord { never_expires, ..delivery }, at)?;
         Ok(true)
     }
 }
 
 pub(super) struct DeadRow {
     /// Without its error, and with only the head of its message.
-    letter: DeadLetter,
+    pub letter: DeadLetter,
     pub delivery: DeliveryRecord,
 }
 

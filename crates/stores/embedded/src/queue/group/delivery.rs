@@ -2,10 +2,11 @@
 
 use laterq_core::{DeliveryState, Millis};
 
+use super::lanes::LaneId;
 use crate::codec::{Put, Reader};
 use crate::fault::{Fault, Result};
 use crate::queue::retention::outlives;
-use crate::queue::rows::Table;
+use crate::queue::rows::{Position, Table};
 
 #[derive(Default, Clone)]
 pub(super) struct DeliveryRecord {
@@ -20,7 +21,16 @@ pub(super) struct DeliveryRecord {
     pub since: Millis,
     /// What the one good receipt carries.
     pub nonce: Option<u64>,
-    /// In an ordered group, the business key whose turn it has or waits for.
+    /// When the delivery with that receipt was handed out.
+    pub began_at: Millis,
+    /// It may have a row of events.
+    pub has_events: bool,
+    /// Once the group has had to know it.
+    pub lane: Option<LaneId>,
+    /// Counts the messages that go out straight from the cursor, for their acks to share a row. It
+    /// is 0 for others, and is not stored.
+    pub ordinal: u64,
+    /// In an ordered group, the ordering key whose turn it has or waits for.
     pub key_hash: Option<u64>,
     pub error: Option<ErrorText>,
 }
@@ -36,7 +46,16 @@ impl DeliveryRecord {
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.put_uint(self.attempt.into());
         let shares_error = matches!(self.error, Some(ErrorText::Shared(_)));
-        let flags = [self.repeats_attempt, self.is_deferred, self.never_expires, shares_error];
+        let began_earlier = self.nonce.is_some() && self.began_at != self.since;
+        let flags = [
+            self.repeats_attempt,
+            self.is_deferred,
+            self.never_expires,
+            shares_error,
+            self.has_events,
+            began_earlier,
+            self.lane.is_some(),
+        ];
         out.push(flags.into_iter().rfold(0, |bits, flag| bits << 1 | u8::from(flag)));
         out.put_int(self.since);
         out.put_optional_int(self.nonce.map(u64::cast_signed));
@@ -45,6 +64,12 @@ impl DeliveryRecord {
             None => out.put_optional_text(None),
             Some(ErrorText::Own(text)) => out.put_optional_text(Some(text)),
             Some(ErrorText::Shared(number)) => out.put_uint(*number),
+        }
+        if began_earlier {
+            out.put_int(self.since.wrapping_sub(self.began_at));
+        }
+        if let Some(lane) = self.lane {
+            lane.encode(out);
         }
     }
 
@@ -59,18 +84,25 @@ impl DeliveryRecord {
 
     pub fn decode(reader: &mut Reader) -> Result<Self> {
         let (attempt, flags) = (reader.uint()? as u32, reader.byte()?);
+        let since = reader.int()?;
         Ok(Self {
             attempt,
             repeats_attempt: flags & 1 != 0,
             is_deferred: flags & 2 != 0,
             never_expires: flags & 4 != 0,
-            since: reader.int()?,
+            has_events: flags & 16 != 0,
+            since,
             nonce: reader.optional_int()?.map(i64::cast_unsigned),
             key_hash: reader.optional_int()?.map(i64::cast_unsigned),
             error: match flags & 8 {
                 0 => reader.optional_text()?.map(|text| ErrorText::Own(text.into())),
                 _ => Some(ErrorText::Shared(reader.uint()?)),
             },
+            began_at: since
+                .wrapping_sub(if flags & 32 != 0 { reader.int()? } else { 0 })
+                .min(Position::END.ms),
+            lane: (flags & 64 != 0).then(|| LaneId::decode(reader)).transpose()?,
+            ordinal: 0,
         })
     }
 }
@@ -83,17 +115,30 @@ pub(in crate::queue) enum Wait {
     },
     /// Its key's turn.
     Parked,
+    /// Its lane's turn. It has been ready since this time.
+    Lined {
+        at: Millis,
+        line: Line,
+    },
     /// The end of its retention.
     Done {
         at: Millis,
     },
 }
 
+/// A lane has two lines of pending deliveries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::queue) enum Line {
+    Repeats = 0,
+    /// These go among the sorted messages. Most have waited behind their keys.
+    FirstAttempts = 1,
+}
+
 impl Wait {
     pub fn state(self, now: Millis) -> DeliveryState {
         match self {
             Self::Retry { at } if at > now => DeliveryState::Retrying,
-            Self::Retry { .. } | Self::Parked => DeliveryState::Waiting,
+            Self::Retry { .. } | Self::Parked | Self::Lined { .. } => DeliveryState::Waiting,
             Self::Done { .. } => DeliveryState::Done,
         }
     }
@@ -108,6 +153,7 @@ impl Wait {
             Self::Retry { at } => (0, at),
             Self::Parked => (1, 0),
             Self::Done { at } => (2, at),
+            Self::Lined { at, line } => (3 + line as u8, at),
         };
         out.push(kind);
         out.put_int(at);
@@ -118,6 +164,8 @@ impl Wait {
             (0, at) => Ok(Self::Retry { at }),
             (1, _) => Ok(Self::Parked),
             (2, at) => Ok(Self::Done { at }),
+            (3, at) => Ok(Self::Lined { at, line: Line::Repeats }),
+            (4, at) => Ok(Self::Lined { at, line: Line::FirstAttempts }),
             _ => Err(Fault::malformed()),
         }
     }

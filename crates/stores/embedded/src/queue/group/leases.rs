@@ -8,12 +8,16 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use laterq_core::{DeliveryState, LEASE_ENDED, MAX_LEASES_PER_GROUP, Millis, Now};
+use laterq_core::{
+    DeliveryState, Event, EventKind, LEASE_ENDED, MAX_LEASES_PER_GROUP, Millis, Now,
+};
 
 use super::GroupOp;
 use super::delivery::{DeliveryRecord, ErrorText, Wait};
 use super::pending::{NO_RETRY, retry_of};
+use super::tenant_limits::TenantLeases;
 use crate::codec::{Put, Reader};
 use crate::fault::Result;
 use crate::memory::{Allowance, Portion};
@@ -29,6 +33,7 @@ pub(super) struct Leases {
     by_position: BTreeMap<Position, (Millis, DeliveryRecord)>,
     by_end: BTreeSet<(Millis, Position)>,
     memory: Portion,
+    pub by_tenant: TenantLeases,
     /// How many are only on disk. None of those ends before `disk_ends_from`.
     on_disk: usize,
     disk_ends_from: (Millis, Position),
@@ -45,6 +50,7 @@ impl Leases {
             by_position,
             by_end,
             memory: memory.take(0),
+            by_tenant: TenantLeases::new(memory.take(0)),
             on_disk,
             disk_ends_from: NO_RETRY,
             ends_owner,
@@ -62,8 +68,8 @@ impl Leases {
         self.by_end.first().into_iter().chain(on_disk).map(|(until, _)| *until).min()
     }
 
-    pub fn first_undeferred(&self, from: Position) -> Option<Position> {
-        let mut leases = self.by_position.range(from..);
+    pub fn first_undeferred(&self, within: Range<Position>) -> Option<Position> {
+        let mut leases = self.by_position.range(within);
         leases.find(|(_, (_, delivery))| !delivery.is_deferred).map(|(position, _)| *position)
     }
 }
@@ -82,6 +88,7 @@ impl GroupOp<'_> {
             ..delivery
         };
         self.group.latest = self.group.latest.max(delivery.since);
+        self.group.leases.by_tenant.add(delivery.lane);
         self.tables.put(self.lease_row(position), Effect::INSERT, |out| {
             delivery.encode(out);
             if let Some(owner) = ends_owner {
@@ -102,16 +109,18 @@ impl GroupOp<'_> {
         }
     }
 
+    /// With the lease's end, or the time of the restart that has interrupted it.
     pub(super) fn leased(
         &self,
         position: Position,
-    ) -> Result<Option<(DeliveryState, DeliveryRecord)>> {
-        if let Some((_, delivery)) = self.group.leases.by_position.get(&position) {
-            return Ok(Some((DeliveryState::Leased, delivery.clone())));
+    ) -> Result<Option<(DeliveryState, Millis, DeliveryRecord)>> {
+        if let Some((until, delivery)) = self.group.leases.by_position.get(&position) {
+            return Ok(Some((DeliveryState::Leased, *until, delivery.clone())));
         }
+        let at = self.restarted_at();
         Ok(self.lease_on_disk(position)?.map(|(until, delivery)| match until {
-            Some(_) => (DeliveryState::Leased, delivery),
-            None => (Wait::Retry { at: self.restarted_at() }.state(self.now.millis()), delivery),
+            Some(until) => (DeliveryState::Leased, until, delivery),
+            None => (Wait::Retry { at }.state(self.now.millis()), at, delivery),
         }))
     }
 
@@ -146,6 +155,7 @@ impl GroupOp<'_> {
             },
         };
         self.tables.remove(self.lease_row(position));
+        self.note_lease_end(lease.1.lane)?;
         if was_at_limit {
             self.wake_by(self.now.millis());
         }
@@ -219,14 +229,14 @@ impl GroupOp<'_> {
 
     fn end_lease(&mut self, position: Position) -> Result<()> {
         self.tables.charge_read(LOOKUP_COST);
-        let Some((until, delivery)) = self.take_lease_if(position, |_| true)? else {
+        let Some((until, mut delivery)) = self.take_lease_if(position, |_| true)? else {
             return Ok(());
         };
         if delivery.key_hash.is_some() {
             self.group.ended_turns.note_timeout(self.tables.open_commit());
         }
-        let delivery =
-            DeliveryRecord { error: Some(ErrorText::Own(LEASE_ENDED.to_owned())), ..delivery };
+        self.record_end(position, &mut delivery, Event::new(EventKind::LeaseEnded, until, None))?;
+        delivery.error = Some(ErrorText::Own(LEASE_ENDED.to_owned()));
         self.fail(position, delivery, None, Now::from_millis(until))
     }
 

@@ -1,22 +1,34 @@
 //! A consumer group: a cursor into the timeline, and a delivery record for each exception behind it.
 //!
-//! A message behind the cursor is done unless it has a delivery record, which is in exactly one of
-//! three tables: leased, pending or dead.
+//! A message behind the cursor is done unless it has been sorted into a lane or has a delivery record,
+//! which is in exactly one of three tables: leased, pending or dead.
 
 mod adopt;
 mod clock_back;
 mod dead;
 mod delivery;
 mod errors;
+mod history;
+mod lane;
+mod lanes;
 mod leases;
+mod lined;
 mod ordered;
+mod outcome;
 mod owners;
 mod pending;
 mod receive;
+mod reply;
 mod report;
 mod seek;
+mod serve;
 mod settle;
+mod sort;
 mod steer;
+mod tenant_limits;
+mod tenants;
+mod transfer;
+mod turns;
 
 use std::ops::Range;
 
@@ -26,10 +38,18 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::dead::Resolving;
 pub(super) use self::delivery::Wait;
 pub(super) use self::errors::needs_error;
+pub(super) use self::history::AckRun;
+pub(super) use self::lane::sorted_in;
+use self::lanes::{Lanes, OpenLanes};
 use self::leases::Leases;
 use self::ordered::EndedTurns;
 pub(super) use self::owners::Owners;
+pub(crate) use self::receive::Asking;
 use self::seek::Seeking;
+pub(super) use self::tenant_limits::Served;
+use self::tenant_limits::TenantLimits;
+pub(crate) use self::tenants::TenantWalk;
+pub(super) use self::transfer::{Arrival, Arrived};
 use super::Common;
 use super::counters::Counters;
 use super::effort::SCAN_COST;
@@ -61,6 +81,10 @@ pub(super) struct Group {
     /// No retry is queued before this time and position.
     retries_from: (Millis, Position),
     limiter: Option<RateLimiter>,
+    lanes: Lanes,
+    tenant_limits: TenantLimits,
+    /// How many messages have gone out straight from the cursor since the store was opened.
+    taken: u64,
     /// The latest time seen since the clock was last put back.
     latest: Millis,
     /// The leases, and then the retries, from this row on have not been looked at since then.
@@ -92,6 +116,9 @@ impl Group {
             ended_turns: EndedTurns::default(),
             retries_from: (0, Position::START),
             limiter: None,
+            lanes: Lanes::default(),
+            tenant_limits: TenantLimits::default(),
+            taken: 0,
             latest: 0,
             restart_from: None,
         })
@@ -100,12 +127,6 @@ impl Group {
     /// About what a group takes in memory, without its leases.
     pub fn bytes(name: &str, settings: &GroupSettings) -> usize {
         size_of::<Self>() + 2 * name.len() + settings.size()
-    }
-
-    pub fn replace_settings(&mut self, settings: GroupSettings) {
-        self.memory.shrink(self.settings.size());
-        self.settings.replace(settings);
-        self.memory.grow(self.settings.size());
     }
 
     pub fn owners(&self) -> Owners {
@@ -119,7 +140,9 @@ impl Group {
 
     /// Deferred messages do not count: their records hold them, and one may wait for a year.
     pub fn finished_until(&mut self) -> Position {
-        self.finished = self.leases.first_undeferred(self.finished).unwrap_or(self.cursor);
+        let unsent = self.lanes.oldest_sorted().map_or(self.cursor, |it| it.min(self.cursor));
+        let leased = self.leases.first_undeferred(self.finished.min(unsent)..unsent);
+        self.finished = leased.unwrap_or(unsent);
         self.finished
     }
 
@@ -129,7 +152,7 @@ impl Group {
 
     pub fn save_settings(&self, tables: &mut Tables, topic: u64) {
         let (name, settings) = (self.name.clone(), Some(self.settings.clone()));
-        let row = GroupRow { name, settings, paused: self.paused };
+        let row = GroupRow { name, settings, paused: self.paused, has_history: true };
         tables.put_json(Self::settings_row(topic, self.id), &row);
     }
 
@@ -182,6 +205,9 @@ pub(super) struct GroupRow {
     /// `None` for a group that was deleted in format 1.
     pub settings: Option<GroupSettings>,
     pub paused: bool,
+    /// Not in format 1.
+    #[serde(default)]
+    pub has_history: bool,
 }
 
 pub(super) fn start_position(timeline: &Timeline, counters: &Counters, start: Start) -> Position {
@@ -200,6 +226,9 @@ pub(crate) struct GroupOp<'a> {
     group: &'a mut Group,
     now: Now,
     wake_at: Option<Millis>,
+    open_lanes: Option<Box<OpenLanes>>,
+    /// An event was not written, since the disk is full.
+    has_dropped_event: bool,
 }
 
 impl<'a> GroupOp<'a> {
@@ -211,8 +240,21 @@ impl<'a> GroupOp<'a> {
         now: Now,
         step: impl FnOnce(&mut GroupOp) -> Result<T>,
     ) -> Result<T> {
-        let mut op = Self { tables, common, timeline, group, now, wake_at: None };
+        let mut op = Self {
+            tables,
+            common,
+            timeline,
+            group,
+            now,
+            wake_at: None,
+            open_lanes: None,
+            has_dropped_event: false,
+        };
         let reply = step(&mut op)?;
+        op.close_lanes()?;
+        if op.has_dropped_event {
+            op.note_unrecorded();
+        }
         if let Some(at) = op.wake_at {
             op.common.wake(Wake::Receive {
                 topic: &timeline.name,
@@ -227,6 +269,10 @@ impl<'a> GroupOp<'a> {
     pub(super) fn catch_up(&mut self) -> Result<bool> {
         self.group.ended_turns.forget_confirmed(self.tables.durable());
         Ok(self.finish_seek()? && self.follow_clock()? && self.end_leases()?)
+    }
+
+    pub(super) fn owners(&self) -> Owners {
+        self.group.owners()
     }
 
     /// Changes as many rows as one step may, and returns where to go on.

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use laterq_core::{Message, Millis};
+use laterq_core::Millis;
 
 use super::GroupOp;
-use super::delivery::{DeliveryRecord, Wait};
+use super::delivery::{DeliveryRecord, Line, Wait};
 use crate::fault::{Fault, Result};
 use crate::log::CommitNumber;
+use crate::queue::labels::Labels;
 use crate::queue::rows::{Position, Table};
 use crate::tree::{Effect, Key};
 
@@ -51,17 +52,20 @@ impl EndedTurns {
 }
 
 impl GroupOp<'_> {
+    /// The hash of the key that a message must hold, if the group is ordered.
+    pub(super) fn key_to_hold(&self, labels: Labels) -> Option<u64> {
+        let key = labels.ordering_key.filter(|_| self.group.settings.ordered)?;
+        Some(self.common.hashing.key(key))
+    }
+
     /// Returns the delivery if the message may go on. Otherwise it now waits for its key.
     pub(super) fn take_turn(
         &mut self,
         position: Position,
-        key: Option<&str>,
+        key_hash: Option<u64>,
         mut delivery: DeliveryRecord,
     ) -> Result<Option<DeliveryRecord>> {
-        let Some(key) = key.filter(|_| self.group.settings.ordered) else {
-            return Ok(Some(delivery));
-        };
-        let hash = self.common.hashing.key(key);
+        let Some(hash) = key_hash else { return Ok(Some(delivery)) };
         delivery.key_hash = Some(hash);
         let Some(queue_from) = self.tables.get(self.lock_row(hash), Position::decode)? else {
             self.lock(hash, Effect::INSERT, Position::END);
@@ -77,14 +81,14 @@ impl GroupOp<'_> {
     /// Makes a message behind the cursor ready at `at`, or once its key's turn comes.
     pub(super) fn requeue(
         &mut self,
-        message: &Message,
         position: Position,
         delivery: DeliveryRecord,
         at: Millis,
     ) -> Result<()> {
-        if let Some(delivery) =
-            self.take_turn(position, message.content.key.as_deref(), delivery)?
-        {
+        let read_key =
+            || self.timeline.with_labels(self.tables, position, |it| self.key_to_hold(it));
+        let key_hash = if self.group.settings.ordered { read_key()? } else { None };
+        if let Some(delivery) = self.take_turn(position, key_hash, delivery)? {
             self.defer(position, delivery, Wait::Retry { at });
         }
         Ok(())
@@ -110,6 +114,10 @@ impl GroupOp<'_> {
         };
         let (_, delivery) = self.take_pending(next)?.ok_or_else(Fault::malformed)?;
         self.lock(hash, Effect::UPDATE, next);
+        if self.sorts() {
+            self.wake_by(self.now.millis());
+            return self.join_line(Line::FirstAttempts, (next.ms, next), delivery);
+        }
         self.defer(next, delivery, Wait::Retry { at: next.ms.min(self.now.millis()) });
         Ok(())
     }

@@ -20,18 +20,18 @@ pub(in crate::queue) struct Owners {
 
 impl Owners {
     pub fn all(self) -> impl Iterator<Item = u64> {
-        [self.group, self.generation]
-            .into_iter()
-            .chain(self.earlier_generation)
-            .chain(self.lease_ends)
+        self.generations().chain([self.group]).chain(self.lease_ends)
+    }
+
+    pub fn generations(self) -> impl Iterator<Item = u64> {
+        [self.generation].into_iter().chain(self.earlier_generation)
     }
 
     /// Those that hold delivery records.
     pub fn tables(self) -> impl Iterator<Item = (Table, u64)> {
         let of_generation =
             |generation| [(Table::Leased, generation), (Table::Pending, generation)];
-        let generations = [self.generation].into_iter().chain(self.earlier_generation);
-        generations.flat_map(of_generation).chain([(Table::Dead, self.group)])
+        self.generations().flat_map(of_generation).chain([(Table::Dead, self.group)])
     }
 
     pub fn holds(

@@ -7,7 +7,7 @@ use laterq_core::Millis;
 use super::GroupOp;
 use super::delivery::{DeliveryRecord, Wait};
 use crate::codec::Reader;
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::queue::STEP_ROWS;
 use crate::queue::rows::{Position, Table};
 use crate::tree::{Effect, Key};
@@ -17,6 +17,16 @@ pub(super) const NO_RETRY: (Millis, Position) = (Millis::MAX, Position::START);
 impl GroupOp<'_> {
     pub(super) fn defer(&mut self, position: Position, delivery: DeliveryRecord, wait: Wait) {
         let delivery = DeliveryRecord { is_deferred: true, since: self.now.millis(), ..delivery };
+        self.put_pending(position, &delivery, wait);
+    }
+
+    /// Like [`GroupOp::defer`], for a wait that has begun already.
+    pub(super) fn put_pending(
+        &mut self,
+        position: Position,
+        delivery: &DeliveryRecord,
+        wait: Wait,
+    ) {
         self.tables.put(
             Table::Pending.at(self.group.generation, position),
             Effect::INSERT,
@@ -25,7 +35,7 @@ impl GroupOp<'_> {
                 delivery.encode(out);
             },
         );
-        if let Some(row) = self.queue_row(position, &delivery, wait) {
+        if let Some(row) = self.queue_row(position, delivery, wait) {
             self.tables.put(row, Effect::INSERT, |_| {});
         }
         if let Wait::Retry { at } = wait {
@@ -39,11 +49,20 @@ impl GroupOp<'_> {
     }
 
     /// Removes what [`GroupOp::pending`] found.
-    pub(super) fn undefer(&mut self, position: Position, delivery: &DeliveryRecord, wait: Wait) {
+    pub(super) fn undefer(
+        &mut self,
+        position: Position,
+        delivery: &DeliveryRecord,
+        wait: Wait,
+    ) -> Result<()> {
         self.tables.remove(Table::Pending.at(self.group.generation, position));
         if let Some(row) = self.queue_row(position, delivery, wait) {
             self.tables.remove(row);
         }
+        if let Wait::Lined { at, line } = wait {
+            self.leave_line(delivery.lane.ok_or_else(Fault::malformed)?, line, (at, position))?;
+        }
+        Ok(())
     }
 
     pub(super) fn take_pending(
@@ -52,7 +71,7 @@ impl GroupOp<'_> {
     ) -> Result<Option<(Wait, DeliveryRecord)>> {
         let pending = self.pending(position)?;
         if let Some((wait, delivery)) = &pending {
-            self.undefer(position, delivery, *wait);
+            self.undefer(position, delivery, *wait)?;
         }
         Ok(pending)
     }
@@ -79,6 +98,7 @@ impl GroupOp<'_> {
             Wait::Parked => {
                 Some(Table::Parked.under(self.group.generation, delivery.key_hash?, position))
             }
+            Wait::Lined { at, .. } => Some(self.lined_by_time_row((at, position))),
             Wait::Done { .. } => None,
         }
     }

@@ -1,24 +1,32 @@
 //! Handing out: repeats whose time has come, then the timeline up to the watermark.
 
-use laterq_core::{
-    DeadReason, Delivery, GroupSettings, MAX_LEASES_PER_GROUP, Millis, RateLimiter, Receive,
-    Received,
-};
+use laterq_core::{GroupSettings, MAX_LEASES_PER_GROUP, Millis, RateLimiter, Receive, Received};
 
 use super::GroupOp;
 use super::delivery::DeliveryRecord;
 use super::pending::retry_of;
+use super::reply::Reply;
+use super::sort::Sorting;
 use crate::codec::Reader;
-use crate::fault::{Fault, Result};
+use crate::fault::Result;
 use crate::log::CommitNumber;
+use crate::queue::head::Head;
 use crate::queue::horizon::{PEEK_ROWS, time_to_look};
-use crate::queue::record::{Head, Record};
+use crate::queue::labels::Labels;
+use crate::queue::record::Record;
 use crate::queue::rows::{Area, Position, Table};
-use crate::queue::{KEY_BYTES, Outcome, STEP_ROWS, TopicOp, UnreadBodies, token};
-use crate::tree::Key;
+use crate::queue::{Outcome, STEP_ROWS, TopicOp, UnreadBodies};
 
 /// Once messages turn out not to be handed out, they are read at least this many at a time.
 const READ_AHEAD: usize = 256;
+
+/// How far a receive has come.
+#[derive(Default)]
+pub(crate) struct Asking {
+    /// Until then it may hand out nothing, for a later ask to hand out more.
+    pub has_awaited: bool,
+    sorting: Sorting,
+}
 
 #[derive(Default)]
 pub(crate) struct Offer {
@@ -29,83 +37,103 @@ pub(crate) struct Offer {
 }
 
 impl TopicOp<'_> {
-    /// The first ask of a request may hand out nothing, for the second to hand out more.
-    pub fn receive(&mut self, group: &str, request: Receive, is_first: bool) -> Outcome<Offer> {
+    /// `None` means that another step is needed.
+    pub fn receive(
+        &mut self,
+        group: &str,
+        request: Receive,
+        asking: &mut Asking,
+    ) -> Outcome<Option<Offer>> {
         if request.create
             && !self.topic.groups.contains_key(group)
             && !self.is_deleted_group(group)?
         {
-            self.create_group(group, GroupSettings::default())?;
+            let settings = GroupSettings::default();
+            self.create_group(group, settings.start, settings)?;
         }
-        self.in_group(group, |group| group.receive(request, is_first))
+        self.in_group(group, |group| group.receive(request, asking))
     }
 }
 
 impl GroupOp<'_> {
-    fn receive(&mut self, request: Receive, is_first: bool) -> Result<Offer> {
-        let ask_again = |next_at, awaits| Offer {
-            received: Received { next_at, ..Received::default() },
-            awaits,
-            unread: None,
+    fn receive(&mut self, request: Receive, asking: &mut Asking) -> Result<Option<Offer>> {
+        let ask_again = |next_at, awaits| {
+            let received = Received { next_at, ..Received::default() };
+            Ok(Some(Offer { received, awaits, unread: None }))
         };
         if self.group.paused {
-            return Ok(Offer::default());
+            return Ok(Some(Offer::default()));
         }
-        let mut max = request.max.min(MAX_LEASES_PER_GROUP.saturating_sub(self.group.leases.len()));
+        let (max, limit_ends_at) = self.allowance(request.max);
+        let sorts = request.max > 0 && (self.sorts() || self.group.lanes.len() > 0);
+        if max == 0 && !sorts {
+            return ask_again(limit_ends_at, None);
+        }
+        let now = self.now.millis();
+        let Confirmed { until, awaits, horizon_awaits } = self.confirmed()?;
+        let timeout_awaits = self.group.ended_turns.unconfirmed_timeout(self.tables.durable());
+        if let (false, first @ Some(_)) = (asking.has_awaited, horizon_awaits.max(timeout_awaits)) {
+            return ask_again(Some(now), first);
+        }
+        if sorts && !self.sort_for_receive(until, &mut asking.sorting)? {
+            return Ok(None);
+        }
         if max == 0 {
-            return Ok(ask_again(self.group.leases.first_end(), None));
-        }
-        if let Some(rate) = self.group.settings.rate {
-            let limiter = self.group.limiter.get_or_insert(RateLimiter::new(self.now));
-            max = max.min(limiter.allowance(rate, self.now));
-            if max == 0 {
-                return Ok(ask_again(Some(limiter.next_at(rate)), None));
-            }
+            return ask_again(limit_ends_at, None);
         }
 
-        let lease_until = self.now.after(request.lease_ms.unwrap_or(self.group.settings.lease_ms));
-        let nonce = fastrand::u64(..);
-        let mut reply = Reply {
-            deliveries: Vec::new(),
-            large_bodies: Vec::new(),
-            max,
-            room: request.room,
-            too_large: None,
-            awaits: None,
-            rows: 0,
-            lease_until,
-            nonce,
-        };
-        // What a crash could take back must not be seen: it might then be cancelled after all.
-        let due_until = self.timeline.due_until(&self.common.counters);
-        let (durable, horizon) = (self.tables.durable(), self.unconfirmed_horizon(due_until)?);
-        let awaits =
-            horizon.map(|it| it.0).max(self.group.ended_turns.unconfirmed_timeout(durable));
-        if is_first && awaits.is_some() {
-            return Ok(ask_again(Some(self.now.millis()), awaits));
+        let asked = self.now.after(request.lease_ms.unwrap_or(self.group.settings.lease_ms));
+        let mut reply = Reply::new(max, request.room, self.group.settings.lease_end(now, asked));
+        if sorts {
+            self.take_from_lanes(&mut reply)?;
         }
-        let unconfirmed = self.timeline.first_unconfirmed(durable).into_iter().chain(horizon);
-        let unconfirmed = unconfirmed.filter(|it| it.1 < due_until).min_by_key(|it| it.1);
-        self.take_repeats(&mut reply)?;
-        self.take_fresh(unconfirmed.map_or(due_until, |(_, position)| position), &mut reply)?;
+        if !self.sorts() && self.group.lanes.len() == 0 {
+            self.take_repeats(&mut reply)?;
+            self.take_fresh(until, &mut reply)?;
+        }
 
         if reply.deliveries.is_empty() {
             if let needs_room @ Some(_) = reply.too_large {
-                let mut offer = ask_again(Some(self.now.millis()), None);
-                offer.received.needs_room = needs_room;
-                return Ok(offer);
+                let received = Received { next_at: Some(now), needs_room, ..Received::default() };
+                return Ok(Some(Offer { received, ..Offer::default() }));
             }
-            let awaits = reply.awaits.or(unconfirmed.map(|(commit, _)| commit));
-            let is_cut_short = reply.rows >= STEP_ROWS || awaits.is_some();
-            let next_at = if is_cut_short { Some(self.now.millis()) } else { self.next_event()? };
-            return Ok(ask_again(next_at, awaits));
+            let awaits = reply.awaits.or(awaits);
+            let is_cut_short = reply.rows >= STEP_ROWS || asking.sorting.is_cut_short;
+            let is_urgent = is_cut_short || awaits.is_some();
+            return ask_again(if is_urgent { Some(now) } else { self.next_event()? }, awaits);
         }
         if let (Some(limiter), Some(_)) = (&mut self.group.limiter, self.group.settings.rate) {
             limiter.spend(reply.deliveries.len());
         }
         let unread = UnreadBodies::of(self.tables, reply.large_bodies, &mut reply.deliveries);
         let received = Received { deliveries: reply.deliveries, ..Received::default() };
-        Ok(Offer { received, awaits: None, unread })
+        Ok(Some(Offer { received, awaits: None, unread }))
+    }
+
+    /// How many of the `wanted` messages the group's limits let out and, if none, when to ask again.
+    fn allowance(&mut self, wanted: usize) -> (usize, Option<Millis>) {
+        let max = wanted.min(MAX_LEASES_PER_GROUP.saturating_sub(self.group.leases.len()));
+        match self.group.settings.rate {
+            _ if max == 0 => (0, self.group.leases.first_end()),
+            None => (max, None),
+            Some(rate) => {
+                let limiter = self.group.limiter.get_or_insert(RateLimiter::new(self.now));
+                (max.min(limiter.allowance(rate, self.now)), Some(limiter.next_at(rate)))
+            }
+        }
+    }
+
+    /// What a crash could take back must not be seen: it might then be cancelled after all.
+    pub(super) fn confirmed(&self) -> Result<Confirmed> {
+        let due_until = self.timeline.due_until(&self.common.counters);
+        let horizon = self.unconfirmed_horizon(due_until)?;
+        let unconfirmed = self.timeline.first_unconfirmed(self.tables.durable()).into_iter();
+        let first = unconfirmed.chain(horizon).filter(|it| it.1 < due_until).min_by_key(|it| it.1);
+        Ok(Confirmed {
+            until: first.map_or(due_until, |(_, position)| position),
+            awaits: first.map(|(commit, _)| commit),
+            horizon_awaits: horizon.map(|(commit, _)| commit),
+        })
     }
 
     /// The first due message that lies past the durable horizon, and the commit that moves that.
@@ -155,30 +183,6 @@ impl GroupOp<'_> {
         Ok(())
     }
 
-    /// Says whether the message could be taken.
-    fn repeat(&mut self, position: Position, reply: &mut Reply) -> Result<bool> {
-        // Errors, and the bodies of expired messages, are work that the reply does not show.
-        if self.tables.work() >= KEY_BYTES {
-            reply.rows = STEP_ROWS;
-            return Ok(false);
-        }
-        let (wait, delivery) = self.pending(position)?.ok_or_else(Fault::malformed)?;
-        reply.awaits = self.group.ended_turns.commit_of(|| delivery.key_hash);
-        if reply.awaits.is_some() {
-            return Ok(false);
-        }
-        let location = Area::Timeline.at(position);
-        let read = |reader: &mut Reader| Head::decode(location, reader)?.within(reply.room, reader);
-        match self.timeline.read_with(self.tables, location, read)? {
-            Ok(record) => {
-                self.undefer(position, &delivery, wait);
-                self.hand_out(record, delivery, reply)?;
-            }
-            Err(size) => reply.too_large = Some(size),
-        }
-        Ok(reply.too_large.is_none())
-    }
-
     fn take_fresh(&mut self, until: Position, reply: &mut Reply) -> Result<()> {
         let (mut wanted, mut has_advanced) = (reply.wanted(), false);
         while reply.takes_more() && self.group.cursor < until {
@@ -204,7 +208,7 @@ impl GroupOp<'_> {
             for record in records {
                 let position = record.location.position;
                 let key_hash =
-                    || Some(self.common.hashing.key(record.message.content.key.as_ref()?));
+                    || Some(self.common.hashing.key(record.message.content.ordering_key()?));
                 reply.awaits = self.group.ended_turns.commit_of(key_hash);
                 if reply.awaits.is_some() {
                     (self.group.cursor, unread) = (position, None);
@@ -230,44 +234,16 @@ impl GroupOp<'_> {
         if position < self.group.replay_until && self.has_delivery(position)? {
             return Ok(());
         }
-        match self.take_turn(
-            position,
-            record.message.content.key.as_deref(),
-            DeliveryRecord::default(),
-        )? {
-            Some(delivery) => self.hand_out(record, delivery, reply),
-            None => Ok(()),
+        let key_hash = self.key_to_hold(Labels::of(&record.message.content));
+        let Some(mut delivery) = self.take_turn(position, key_hash, DeliveryRecord::default())?
+        else {
+            return Ok(());
+        };
+        if position >= self.group.replay_until {
+            self.group.taken += 1;
+            delivery.ordinal = self.group.taken;
         }
-    }
-
-    fn hand_out(
-        &mut self,
-        record: Record,
-        mut delivery: DeliveryRecord,
-        reply: &mut Reply,
-    ) -> Result<()> {
-        if !delivery.never_expires && record.message.is_expired(self.now.millis()) {
-            return self.make_dead(&record, delivery, DeadReason::Expired, self.now.millis());
-        }
-        delivery.attempt += u32::from(!std::mem::take(&mut delivery.repeats_attempt));
-        delivery.nonce = Some(reply.nonce);
-        reply.room -= record.size();
-        let Record { location, message, large_body, .. } = record;
-        if let Some(length) = large_body {
-            reply.large_bodies.push((
-                reply.deliveries.len(),
-                location.body_row(self.timeline.id),
-                length,
-            ));
-        }
-        reply.deliveries.push(Delivery {
-            message,
-            attempt: delivery.attempt,
-            receipt: token::receipt(location.position, reply.nonce),
-            lease_until: reply.lease_until,
-        });
-        self.lease(location.position, delivery, reply.lease_until);
-        Ok(())
+        self.hand_out(record, delivery, reply)
     }
 
     fn next_event(&mut self) -> Result<Option<Millis>> {
@@ -280,41 +256,16 @@ impl GroupOp<'_> {
         let first = first.map(|row| time_to_look(Position::of(row).ms, self.now.millis()));
         let due = first.into_iter().chain(overtaken.map(|position| position.ms));
         let due = due.chain(self.group.leases.interrupted.map(|(at, _)| at));
+        let due = due.chain(self.first_rest_end());
         Ok(due.chain(self.first_retry()?).chain(self.group.leases.first_end()).min())
     }
 }
 
-/// What one receive has gathered, and how much work it has done.
-struct Reply {
-    deliveries: Vec<Delivery>,
-    large_bodies: Vec<(usize, Key, u32)>,
-    max: usize,
-    /// The bytes that it can still take.
-    room: usize,
-    /// The size of the message at which it stopped.
-    too_large: Option<usize>,
-    /// The commit that ends the turn before the message at which it stopped.
+/// The part of the timeline that a group may go through.
+pub(super) struct Confirmed {
+    pub until: Position,
+    /// The commit that lets it go further.
     awaits: Option<CommitNumber>,
-    rows: usize,
-    lease_until: Millis,
-    nonce: u64,
-}
-
-impl Reply {
-    fn wanted(&self) -> usize {
-        self.max - self.deliveries.len()
-    }
-
-    fn is_full(&self) -> bool {
-        self.wanted() == 0 || self.too_large.is_some() || self.awaits.is_some()
-    }
-
-    fn takes_more(&self) -> bool {
-        !self.is_full() && self.rows < STEP_ROWS
-    }
-
-    /// A scan that stopped with less than it wanted has used up a whole step.
-    fn count_scan(&mut self, found: usize, wanted: usize, stopped: bool) {
-        self.rows += if stopped && found < wanted { STEP_ROWS } else { found };
-    }
+    /// The commit that moves the horizon past a due message.
+    horizon_awaits: Option<CommitNumber>,
 }

@@ -1,19 +1,17 @@
 //! What a group shows of itself: its counts, and how far it has come with one message.
 
-use std::ops::Range;
-
-use laterq_core::{DeliveryState, GroupCounts, GroupInfo, GroupTrace, Millis};
+use laterq_core::{DeliveryState, Event, GroupCounts, GroupInfo, GroupTrace, Millis};
 
 use super::GroupOp;
 use super::delivery::DeliveryRecord;
+use super::history::{History, Recall};
 use crate::fault::Result;
 use crate::queue::STEP_ROWS;
 use crate::queue::rows::{Area, Location, Position, Table};
-use crate::tree::Key;
 
 impl GroupOp<'_> {
     pub fn info(&mut self) -> Result<GroupInfo> {
-        let first_retry = self.first_retry()?;
+        let (first_retry, oldest_in_lanes) = (self.first_retry()?, self.oldest_in_lanes()?);
         let (group, now) = (&*self.group, self.now.millis());
         let (messages, state) = (self.tables.messages(), self.tables.state());
         let unread =
@@ -31,10 +29,16 @@ impl GroupOp<'_> {
             None => {}
         }
 
-        let oldest_fresh = if fresh > 0 { self.first_joined_at(unread)? } else { None };
-        let oldest = oldest_fresh.into_iter().chain(first_repeat).min();
+        let fresh_from = if fresh > 0 { messages.first(unread, STEP_ROWS)? } else { None };
+        let mut oldest = first_repeat;
+        for (since, position) in
+            fresh_from.map(Position::of).map(|it| (it.ms, it)).into_iter().chain(oldest_in_lanes)
+        {
+            oldest = oldest.into_iter().chain(self.ready_since(since, position)?).min();
+        }
+        let parked = state.count(Table::Parked.all(group.generation))?;
         let counts = GroupCounts {
-            ready: fresh + repeats + state.count(Table::Parked.all(group.generation))?,
+            ready: (fresh + repeats + parked).saturating_add(group.lanes.len()),
             leased: group.leases.len() as u64,
             retrying,
             dead: state.count(Table::Dead.all(group.id))?,
@@ -44,33 +48,40 @@ impl GroupOp<'_> {
         Ok(GroupInfo { name, settings, paused: group.paused, counts })
     }
 
-    pub(in crate::queue) fn trace(&self, location: Location) -> Result<GroupTrace> {
-        let position = location.position;
+    /// Adds the group's part of the message's history to `events`.
+    pub(in crate::queue) fn trace(
+        &self,
+        location: Location,
+        tag: Option<&str>,
+        events: &mut Vec<Event>,
+    ) -> Result<GroupTrace> {
+        let (position, recall) = (location.position, &mut Recall::default());
+        let is_due = self.timeline.is_due(location);
         let (state, delivery) = if location.area != Area::Timeline {
             (DeliveryState::Waiting, DeliveryRecord::default())
-        } else if let Some(leased) = self.leased(position)? {
-            leased
+        } else if let Some((state, _, delivery)) = self.leased(position)? {
+            (state, delivery)
         } else if let Some((wait, delivery)) = self.pending(position)? {
             (wait.state(self.now.millis()), delivery)
         } else if let Some(dead) = self.dead(position)? {
             (DeliveryState::Dead, dead.delivery)
-        } else if position < self.group.cursor {
+        } else if position < self.group.cursor && !(is_due && self.is_sorted(position)?) {
             (DeliveryState::Done, DeliveryRecord::default())
         } else {
             (DeliveryState::Waiting, DeliveryRecord::default())
         };
+        let history = if is_due { self.history(position, recall)? } else { History::default() };
+        let is_done = state == DeliveryState::Done;
+        let outcome = if is_done { self.outcome(position, tag, &history, recall)? } else { None };
+        events.extend(history.events);
         let attempt = Some(delivery.attempt).filter(|attempt| *attempt > 0);
         let error = self.read_error(delivery.error)?;
-        Ok(GroupTrace { name: self.group.name.clone(), state, attempt, error, outcome: None })
+        Ok(GroupTrace { name: self.group.name.clone(), state, attempt, error, outcome })
     }
 
-    fn first_joined_at(&self, rows: Range<Key>) -> Result<Option<Millis>> {
-        let Some(position) = self.tables.messages().first(rows, STEP_ROWS)?.map(Position::of)
-        else {
-            return Ok(None);
-        };
-        if position.ms <= self.now.millis() {
-            return Ok(Some(position.ms));
+    fn ready_since(&self, since: Millis, position: Position) -> Result<Option<Millis>> {
+        if since <= self.now.millis() {
+            return Ok(Some(since));
         }
         // The clock has been put back, so the watermark at which it joined says nothing of its age.
         let record = self.timeline.try_read(self.tables, Area::Timeline.at(position))?;

@@ -7,13 +7,14 @@
 use laterq_core::{Millis, Start};
 
 use super::delivery::{DeliveryRecord, Wait};
+use super::lanes::Lanes;
 use super::leases::Leases;
 use super::pending::NO_RETRY;
 use super::{GroupOp, start_position};
 use crate::codec::{Put, Reader};
 use crate::fault::Result;
 use crate::queue::effort::SCAN_COST;
-use crate::queue::rows::{Area, Position, Table};
+use crate::queue::rows::{Position, Table};
 
 /// What a seek has yet to take over from the generation before it.
 #[derive(Clone, Copy)]
@@ -47,13 +48,14 @@ impl Seeking {
 }
 
 impl GroupOp<'_> {
-    pub(super) fn seek(&mut self, start: Start) {
+    pub(super) fn seek(&mut self, start: Start) -> Result<()> {
         let cursor = start_position(self.timeline, &self.common.counters, start);
         let replay_from = match start {
             Start::Earliest => Millis::MIN,
             Start::Now => Millis::MAX,
             Start::At(at) => at,
         };
+        self.note_seek(cursor)?;
         let group = &mut *self.group;
         let (generation, floor, sought_at) =
             (group.generation, self.timeline.floor, self.now.millis());
@@ -63,8 +65,10 @@ impl GroupOp<'_> {
         group.replay_until = group.replay_until.max(group.cursor);
         (group.cursor, group.finished, group.saved_cursor) = (cursor, cursor, None);
         group.leases = Leases::new(&self.common.lease_memory);
+        group.lanes = Lanes::default();
         (group.retries_from, group.restart_from) = (NO_RETRY, None);
         group.save_progress(self.tables, self.timeline.id);
+        Ok(())
     }
 
     /// Takes one step, and says whether nothing is left to take over.
@@ -118,11 +122,7 @@ impl GroupOp<'_> {
             _ if position.ms < seeking.replay_from => {
                 self.defer(position, delivery, Wait::Done { at })
             }
-            _ if self.group.settings.ordered => {
-                let head = self.timeline.read_head(self.tables, Area::Timeline.at(position))?;
-                self.requeue(&head.message, position, delivery, position.ms.min(at))?;
-            }
-            _ => self.defer(position, delivery, Wait::Retry { at: position.ms.min(at) }),
+            _ => self.requeue(position, delivery, position.ms.min(at))?,
         }
         Ok(())
     }

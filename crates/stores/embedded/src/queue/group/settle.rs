@@ -2,7 +2,7 @@
 
 use std::vec;
 
-use laterq_core::{DeadReason, Now, Settled, Settlement};
+use laterq_core::{DeadReason, Event, EventKind, Millis, Now, Settled, Settlement, event_error};
 
 use super::GroupOp;
 use super::delivery::{DeliveryRecord, ErrorText, Wait};
@@ -17,17 +17,24 @@ impl GroupOp<'_> {
         &mut self,
         receipts: &mut vec::IntoIter<String>,
         settlement: &Settlement,
+        by: Option<&str>,
         settled: &mut Settled,
     ) -> Result<bool> {
         let text =
             if let Settlement::Nack { error, .. } = settlement { error.as_deref() } else { None };
-        let (error, mut positions) = (text.map(error_for), Vec::new());
+        let (error, mut positions, mut plain_acks) = (text.map(error_for), Vec::new(), Vec::new());
+        let began_after = self.earliest_beginning(settlement);
         for receipt in receipts.by_ref() {
-            match self.take_by_receipt(&receipt)? {
+            match self.take_by_receipt(&receipt, began_after)? {
                 Some((position, mut delivery)) => {
                     if error.is_some() {
                         delivery.error.clone_from(&error);
                         positions.push(position);
+                    }
+                    if delivery.ordinal > 0 && matches!(settlement, Settlement::Ack) {
+                        plain_acks.push((delivery.ordinal, position));
+                    } else if let Some(event) = event_for(settlement, self.now.millis(), by) {
+                        self.record_end(position, &mut delivery, event)?;
                     }
                     self.apply(position, delivery, settlement)?;
                     settled.done += 1;
@@ -38,6 +45,7 @@ impl GroupOp<'_> {
                 break;
             }
         }
+        self.record_acks(plain_acks, by);
         if let (Some(text), Some(ErrorText::Shared(number)), [_, ..]) =
             (text, error, &positions[..])
         {
@@ -54,7 +62,7 @@ impl GroupOp<'_> {
         };
         match with_turn {
             Some(mut delivery) => self.end_turn(&mut delivery),
-            None => self.take_dead(position).map(drop),
+            None => self.take_dead(position).and_then(|_| self.forget_sorted(position)),
         }
     }
 
@@ -75,17 +83,33 @@ impl GroupOp<'_> {
         Ok(())
     }
 
+    /// The receipt of a delivery that began no later than this is stale for the settlement.
+    fn earliest_beginning(&self, settlement: &Settlement) -> Option<Millis> {
+        match settlement {
+            Settlement::Extend { .. } if self.timeline.settings.is_moving() => Some(Millis::MAX),
+            Settlement::Extend { .. } => {
+                self.group.settings.timeout_ms.map(|ms| self.now.millis().saturating_sub(ms))
+            }
+            _ => None,
+        }
+    }
+
     /// Takes the delivery that a good receipt names, whether or not its lease has ended.
-    fn take_by_receipt(&mut self, receipt: &str) -> Result<Option<(Position, DeliveryRecord)>> {
+    fn take_by_receipt(
+        &mut self,
+        receipt: &str,
+        began_after: Option<Millis>,
+    ) -> Result<Option<(Position, DeliveryRecord)>> {
         let Some((position, nonce)) = token::parse_receipt(receipt) else { return Ok(None) };
-        let delivery = match self.take_lease_if(position, |it| it.nonce == Some(nonce))? {
-            Some((_, delivery)) => Some(delivery),
-            None => self.pending(position)?.filter(|it| it.1.nonce == Some(nonce)).map(
-                |(wait, delivery)| {
-                    self.undefer(position, &delivery, wait);
-                    delivery
-                },
-            ),
+        let is_good =
+            |it: &DeliveryRecord| it.nonce == Some(nonce) && Some(it.began_at) > began_after;
+        let delivery = if let Some((_, delivery)) = self.take_lease_if(position, is_good)? {
+            Some(delivery)
+        } else if let Some((wait, delivery)) = self.pending(position)?.filter(|it| is_good(&it.1)) {
+            self.undefer(position, &delivery, wait)?;
+            Some(delivery)
+        } else {
+            None
         };
         Ok(delivery
             .map(|delivery| (position, DeliveryRecord { repeats_attempt: false, ..delivery })))
@@ -116,7 +140,8 @@ impl GroupOp<'_> {
                 self.defer(position, delivery, Wait::Retry { at: self.now.after(*delay_ms) });
             }
             Settlement::Extend { lease_ms } => {
-                let until = self.now.after(lease_ms.unwrap_or(self.group.settings.lease_ms));
+                let asked = self.now.after(lease_ms.unwrap_or(self.group.settings.lease_ms));
+                let until = self.group.settings.lease_end(delivery.began_at, asked);
                 self.lease(position, DeliveryRecord { nonce, ..delivery }, until);
                 self.wake_by(until);
             }
@@ -134,4 +159,14 @@ impl GroupOp<'_> {
         let record = self.timeline.read_head(self.tables, Area::Timeline.at(position))?;
         self.make_dead(&record, delivery, reason, at.millis())
     }
+}
+
+fn event_for(settlement: &Settlement, at: Millis, by: Option<&str>) -> Option<Event> {
+    let (kind, error) = match settlement {
+        Settlement::Ack => (EventKind::Acked, None),
+        Settlement::Nack { error, .. } => (EventKind::Nacked, error.as_deref()),
+        Settlement::Snooze { .. } => (EventKind::Snoozed, None),
+        Settlement::Extend { .. } => return None,
+    };
+    Some(Event { error: error.map(|it| event_error(it).to_owned()), ..Event::new(kind, at, by) })
 }
