@@ -67,9 +67,8 @@ impl Topic<'_> {
         let (list, cursor) = cursor.unwrap_or(IN_DUMP).split_at_checked(1).unwrap_or_default();
         let cursor = (!cursor.is_empty()).then(|| cursor.to_owned());
         let _turns = shared.turns.for_page(&self.name).await?;
-        let (request, charge) =
-            shared.memory.for_page(PageRequest { limit: PAGE_ITEMS, cursor, room: 0 }).await?;
-        let request = PageRequest { room: request.room.min(PAGE_BYTES), ..request };
+        let request = PageRequest { cursor, ..PageRequest::first(PAGE_ITEMS) };
+        let (request, charge) = shared.memory.for_page_of(request, PAGE_BYTES).await?;
         let page = match list {
             IN_DUMP => {
                 let Page { items, next } = store.dump(&self.name, &request).await?;
