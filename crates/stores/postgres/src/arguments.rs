@@ -15,6 +15,15 @@ pub(crate) fn bytes(text: &Option<String>) -> Option<&[u8]> {
     text.as_deref().map(str::as_bytes)
 }
 
+pub(crate) fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
+}
+
+/// `$first, ...` for so many arguments.
+pub(crate) fn placeholders(first: usize, count: usize) -> String {
+    Vec::from_iter((first..first + count).map(|number| format!("${number}"))).join(", ")
+}
+
 pub(crate) fn number(count: usize) -> i64 {
     count.try_into().unwrap_or(i64::MAX)
 }

@@ -13,6 +13,16 @@ use crate::link::{LONGEST_BULK_CALL, Subject};
 use crate::node::Node;
 use crate::rows::{Column, get, unexpected};
 
+/// All but the first leave a group alone that exists or was deleted.
+#[derive(Clone, Copy)]
+pub(crate) enum SavedGroup<'a> {
+    Put(&'a Expected<GroupSettings>, &'a GroupSettings),
+    Default,
+    Restored(&'a DumpedGroup),
+    /// From a dump.
+    Deleted,
+}
+
 impl Node {
     pub async fn ensure_topic(&self, topic: &str) -> Result<()> {
         self.save_topic(topic, &Expected::Anything, None).await
@@ -25,12 +35,25 @@ impl Node {
         expected: &Expected<TopicSettings>,
         settings: Option<TopicSettings>,
     ) -> Result<()> {
-        let sql = "CALL laterq.save_topic($commit, $2, $3, $4, $5, $6, NULL)";
+        let sql = "CALL laterq.save_topic($now, $commit, $2, $3, $4, $5, $6, $7, $8, NULL)";
         let (retention_ms, window_ms) =
             settings.map(|it| (it.retention_ms, it.dedup_window_ms)).unzip();
+        let transfer = settings.and_then(|it| it.transfer);
+        let moving = match transfer {
+            Some(Transfer::Leaving(_)) => Some("leaving"),
+            Some(Transfer::Arriving(_)) => Some("arriving"),
+            Some(Transfer::Arrived(_)) | None => None,
+        };
+        let transfer = transfer.map(|it| json!(it).to_string());
         let (expected, quota) = (as_text(expected, topic_text), number(self.link.quotas.topics));
-        let arguments: [&dyn Argument; _] = [&topic, &expected, &quota, &retention_ms, &window_ms];
-        self.link.query(Subject::topic(topic), sql, &arguments).await.map(drop)
+        let arguments: [&dyn Argument; _] =
+            [&topic, &expected, &quota, &retention_ms, &window_ms, &transfer, &moving];
+        self.link.query(Subject::topic(topic), sql, &arguments).await?;
+        if settings.is_some() {
+            // A move may have begun or ended.
+            self.wake_receives(topic, None, self.now());
+        }
+        Ok(())
     }
 
     pub async fn delete_topic(
@@ -47,16 +70,19 @@ impl Node {
         Ok(())
     }
 
-    /// Without `settings`, it creates a group with the default ones, unless there is or was one.
-    pub async fn save_group(
-        &self,
-        subject: Subject<'_>,
-        expected: &Expected<GroupSettings>,
-        settings: Option<&GroupSettings>,
-    ) -> Result<()> {
-        let expected = self.group_text(subject, expected).await?;
-        let (replaces, defaults) = (settings.is_some(), GroupSettings::default());
-        let settings = settings.unwrap_or(&defaults);
+    pub async fn save_group(&self, subject: Subject<'_>, saved: SavedGroup<'_>) -> Result<()> {
+        let defaults = GroupSettings::default();
+        let (how, expected, settings, start) = match saved {
+            SavedGroup::Put(expected, settings) => {
+                let expected = self.group_text(subject, expected).await?;
+                ("put", expected, settings, settings.start)
+            }
+            SavedGroup::Default => ("create", None, &defaults, defaults.start),
+            SavedGroup::Restored(DumpedGroup { settings, starts_at, .. }) => {
+                ("restore", None, settings, starts_at.map_or(Start::Earliest, Start::At))
+            }
+            SavedGroup::Deleted => ("restore", None, &defaults, defaults.start),
+        };
         let as_bytea = |tag: &String| format!("\\x{}", HEXLOWER.encode(tag.as_bytes()));
         let rules = json!({
             "start": json!(settings.start).to_string(),
@@ -68,14 +94,19 @@ impl Node {
             "jitter": settings.jitter,
             "is_ordered": settings.ordered,
             "rate": settings.rate,
+            "tenant_concurrency": settings.tenant_concurrency,
+            "tenant_rate": settings.tenant_rate,
+            "timeout_ms": settings.timeout_ms,
+            "is_paused": matches!(saved, SavedGroup::Restored(DumpedGroup { paused: true, .. })),
+            "is_deleted": matches!(saved, SavedGroup::Deleted),
         });
         let sql = "CALL laterq.save_group($now, $commit, $2, $3, $4, $5, $6, $7, $8, NULL)";
-        let (rules, start) = (rules.to_string(), start_time(settings.start));
+        let (rules, start) = (rules.to_string(), start_time(start));
         let quota = number(self.link.quotas.groups_per_topic);
         let arguments: [&dyn Argument; _] =
-            [&subject.topic, &subject.group, &expected, &rules.as_str(), &start, &quota, &replaces];
+            [&subject.topic, &subject.group, &expected, &rules.as_str(), &start, &quota, &how];
         self.link.query(subject, sql, &arguments).await?;
-        if replaces {
+        if !matches!(saved, SavedGroup::Default) {
             self.watcher.wake(Wake::Settings { topic: subject.topic, group: Some(subject.group) });
         }
         Ok(())
@@ -194,10 +225,11 @@ fn start_time(start: Start) -> Option<Millis> {
 
 /// As `laterq.expect_topic` writes it.
 fn topic_text(settings: &TopicSettings) -> String {
-    format!("{} {}", settings.retention_ms, settings.dedup_window_ms)
+    let transfer = settings.transfer.map(|it| format!(" {}", json!(it))).unwrap_or_default();
+    format!("{} {}{transfer}", settings.retention_ms, settings.dedup_window_ms)
 }
 
-fn group_settings(start: &str, settings: &str) -> Result<GroupSettings> {
+pub(crate) fn group_settings(start: &str, settings: &str) -> Result<GroupSettings> {
     Ok(GroupSettings { start: parse(start)?, ..parse(settings)? })
 }
 

@@ -43,8 +43,8 @@ impl Node {
             lasts.push(last);
             tags.push(tag);
         }
-        let sql = "CALL laterq.save_checkpoint($now, $commit, $10, $11, $12, $13, $14, $15, $16,
-            $17, $18, $19, $drafts, NULL, NULL, NULL)";
+        let sql = "CALL laterq.save_checkpoint($now, $commit, $2, $3, $4, $5, $6, $7, $8, $9, $10,
+            $11, $drafts, NULL, NULL, NULL)";
         let (revision, state) = (checkpoint.revision as i64, &checkpoint.state[..]);
         let rest: [&dyn Argument; _] =
             [&name.as_bytes(), &revision, &state, &kinds, &firsts, &lasts, &tags, &keys, &ids];

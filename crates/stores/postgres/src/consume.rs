@@ -7,9 +7,10 @@ use laterq_core::*;
 use laterq_remote::SettleKind;
 use tokio_postgres::Row;
 
-use crate::arguments::{Argument, bytes, number};
+use crate::arguments::{Argument, number};
 use crate::confirm::{Confirmed, HORIZON};
-use crate::find::reason_words;
+use crate::find::LetterFilter;
+use crate::history::json_text;
 use crate::link::Subject;
 use crate::node::Node;
 use crate::rows::{Column, content, get, plausible_ids};
@@ -22,7 +23,7 @@ impl Node {
             // Commits are stalled, so leases would be taken for a reply that cannot be sent.
             self.confirm(epoch).await?;
         }
-        let sql = "CALL laterq.receive($now, $2, $3, $4, $5, $6, $7, $8, $9,
+        let sql = "CALL laterq.receive($now, $2, $3, $4, $5, $6, $7, $8, $9, NULL,
             NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)";
         let (max, room) = (number(request.max.min(MAX_LEASES_PER_GROUP)), number(request.room));
         // Random, as a crash of the server can lose leases, and wind a sequence back with them.
@@ -31,6 +32,9 @@ impl Node {
         let arguments: [&dyn Argument; _] =
             [&topic, &group, &max, &room, &request.lease_ms, &token, &sleep_ms, &safe_xid];
         let row = self.link.row(subject, sql, &arguments).await?;
+        if get::<Option<bool>>(&row, "is_unsorted")? == Some(true) {
+            self.watcher.wake(Wake::Upkeep { at: self.now() });
+        }
         let last_at = Column::<Millis>::of(&row, "joined_ats")?.entries().max();
         let horizon = Some(self.confirmed()?).filter(|it| it.epoch == epoch).map(|it| it.horizon);
         if last_at > horizon || get::<Option<bool>>(&row, "is_recent")? == Some(true) {
@@ -48,8 +52,10 @@ impl Node {
         subject: Subject<'_>,
         receipts: Vec<String>,
         settlement: &Settlement,
+        by: Option<&str>,
     ) -> Result<Settled> {
         let (kind, span_ms, error) = SettleKind::of(settlement);
+        let (excerpt, by) = (json_text(error.map(event_error)), json_text(by));
         let (how, error) = (kind.word(), error.map(str::as_bytes));
         let (mut numbers, mut distinct) = (HashMap::new(), Vec::new());
         let mut number_of = |receipt: Receipt| {
@@ -63,10 +69,20 @@ impl Node {
         let column = |field: fn(&Receipt) -> i64| distinct.iter().map(field).collect::<Vec<_>>();
         let [joined_ats, seqs, tokens] =
             [column(|it| it.joined_at), column(|it| it.seq), column(|it| it.token)];
-        let sql =
-            "CALL laterq.settle($now, $commit, $2, $3, $4, $5, $6, $7, $8, $9, NULL, NULL, NULL)";
-        let arguments: [&dyn Argument; _] =
-            [&subject.topic, &subject.group, &joined_ats, &seqs, &tokens, &how, &span_ms, &error];
+        let sql = "CALL laterq.settle($now, $commit, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
+            NULL, NULL, NULL)";
+        let arguments: [&dyn Argument; _] = [
+            &subject.topic,
+            &subject.group,
+            &joined_ats,
+            &seqs,
+            &tokens,
+            &how,
+            &span_ms,
+            &error,
+            &excerpt,
+            &by,
+        ];
         let row = self.link.row(subject, sql, &arguments).await?;
         if let Some(at) = get(&row, "wake_at")? {
             self.wake_receives(subject.topic, Some(subject.group), at);
@@ -92,6 +108,7 @@ impl Node {
         subject: Subject<'_>,
         selection: &DeadSelection,
         action: DeadAction,
+        by: Option<&str>,
     ) -> Result<u64> {
         let spread_ms = action.spread_ms();
         let (ids, filter) = match selection {
@@ -100,15 +117,16 @@ impl Node {
             }
             DeadSelection::All(filter) => (None, filter),
         };
-        let reasons = reason_words(filter, ids.is_none().then_some(action));
-        let sql =
-            "CALL laterq.resolve_dead($now, $commit, $2, $3, $4, $5, $6, $7, $8, $9, NULL, NULL)";
-        let (key, tag) = (bytes(&filter.key), bytes(&filter.tag));
+        let (filter, by) =
+            (LetterFilter::new(filter, ids.is_none().then_some(action)), json_text(by));
+        let sql = "CALL laterq.resolve_dead($now, $commit, $2, $3, $4,
+            ROW($8, $9, $10, $11, $12, $13)::laterq.dead_filter, $5, $6, $7, NULL, NULL)";
         let (mut done, mut next) = (0, Some(vec![0_i64, 0]));
         while let Some(after) = next {
             let arguments: [&dyn Argument; _] =
-                [&subject.topic, &subject.group, &ids, &key, &tag, &reasons, &spread_ms, &after];
-            let row = self.link.row(subject, sql, &arguments).await?;
+                [&subject.topic, &subject.group, &ids, &spread_ms, &by, &after];
+            let row =
+                self.link.row(subject, sql, &[arguments, filter.arguments()].concat()).await?;
             done += get::<i64>(&row, "done")? as u64;
             next = get(&row, "p_after")?;
             self.wake_receives(subject.topic, Some(subject.group), self.now());

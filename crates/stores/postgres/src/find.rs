@@ -4,33 +4,29 @@ use laterq_core::*;
 use tokio_postgres::Row;
 
 use crate::arguments::{Argument, bytes, number};
+use crate::history::read_events;
 use crate::link::Subject;
 use crate::node::Node;
-use crate::rows::{code, get, message, plausible_ids, text};
+use crate::rows::{code, get, message, plausible_ids, position, text};
 
 impl Node {
     pub async fn trace(&self, topic: &str, id: &str) -> Result<Traced> {
         let subject = Subject::topic(topic);
         self.refresh(subject, true).await?;
-        let sql = "SELECT * FROM laterq.trace($now, $2, $3)";
+        let sql = "SELECT * FROM laterq.find_message($2, $3)";
         let rows = self.link.query(subject, sql, &[&topic, &plausible_ids([id]).pop()]).await?;
-        let (found, groups) = rows.split_first().ok_or_else(|| Error::no_message(topic, id))?;
-        let group = |row: &Row| {
-            Ok(GroupTrace {
-                outcome: None,
-                name: get(row, "id")?,
-                state: code(get(row, "state")?)?,
-                attempt: get::<Option<i32>>(row, "attempt")?.map(|attempt| attempt as u32),
-                error: text(get(row, "error")?),
-            })
-        };
-        let groups = groups.iter().map(group).collect::<Result<_>>()?;
-        Ok(Traced {
-            message: message(found)?,
-            state: code(get(found, "state")?)?,
-            groups,
-            events: Vec::new(),
-        })
+        let found = rows.first().ok_or_else(|| Error::no_message(topic, id))?;
+        let (state, mut events) =
+            (code(get(found, "state")?)?, read_events(get(found, "events")?, None)?);
+        let mut groups = Vec::new();
+        if state != MessageState::Cancelled {
+            let ([.., row_id], now) = (position(found)?, self.now());
+            for standing in self.standings(topic, vec![row_id], None).await? {
+                groups.push(standing.trace(state, now));
+                events.extend(standing.events);
+            }
+        }
+        Ok(Traced { message: message(found)?, state, groups, events })
     }
 
     pub async fn list(
@@ -41,13 +37,15 @@ impl Node {
     ) -> Result<Page<Listed>> {
         let (subject, (after, limit)) = (Subject::topic(topic), bounds(page)?);
         self.refresh(subject, false).await?;
-        let sql = "SELECT * FROM laterq.list_messages($now, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
-        let (key, tag) = (bytes(&filter.key), bytes(&filter.tag));
+        let sql = "SELECT * FROM laterq.list_messages(
+            $now, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
         let wanted = filter.state.map(Code::word);
         let arguments: [&dyn Argument; _] = [
             &topic,
-            &key,
-            &tag,
+            &bytes(&filter.key),
+            &bytes(&filter.key_prefix),
+            &bytes(&filter.tag),
+            &bytes(&filter.tenant),
             &wanted,
             &filter.from,
             &filter.until,
@@ -68,19 +66,12 @@ impl Node {
     ) -> Result<Page<DeadLetter>> {
         let (after, limit) = bounds(page)?;
         self.refresh(subject, true).await?;
-        let sql = "SELECT * FROM laterq.list_dead($2, $3, $4, $5, $6, $7, $8, $9)";
-        let (key, tag, reasons) =
-            (bytes(&filter.key), bytes(&filter.tag), reason_words(filter, None));
-        let arguments: [&dyn Argument; _] = [
-            &subject.topic,
-            &subject.group,
-            &key,
-            &tag,
-            &reasons,
-            &after,
-            &limit,
-            &number(page.room),
-        ];
+        let sql = "SELECT * FROM laterq.list_dead(
+            $2, $3, ROW($7, $8, $9, $10, $11, $12)::laterq.dead_filter, $4, $5, $6)";
+        let filter = LetterFilter::new(filter, None);
+        let own: [&dyn Argument; _] =
+            [&subject.topic, &subject.group, &after, &limit, &number(page.room)];
+        let arguments = [&own[..], &filter.arguments()].concat();
         page_of(self.link.query(subject, sql, &arguments).await?, |row| {
             Ok(DeadLetter {
                 message: message(row)?,
@@ -92,7 +83,7 @@ impl Node {
         })
     }
 
-    async fn refresh(&self, subject: Subject<'_>, with_groups: bool) -> Result<()> {
+    pub async fn refresh(&self, subject: Subject<'_>, with_groups: bool) -> Result<()> {
         let sql = "CALL laterq.refresh($now, $2, $3, nullif($4, ''))";
         self.link
             .query(subject, sql, &[&subject.topic, &with_groups, &subject.group])
@@ -101,10 +92,25 @@ impl Node {
     }
 }
 
-/// The stored words of the reasons that `filter` takes.
-pub(crate) fn reason_words(filter: &DeadFilter, action: Option<DeadAction>) -> Vec<&'static str> {
-    let taken = DeadReason::ALL.iter().filter(|&&reason| filter.takes_reason(reason, action));
-    taken.map(|reason| reason.word()).collect()
+/// The fields of a `laterq.dead_filter`.
+pub(crate) struct LetterFilter<'a> {
+    texts: [Option<&'a [u8]>; 4],
+    reasons: Vec<&'static str>,
+    died_by: Option<Millis>,
+}
+
+impl<'a> LetterFilter<'a> {
+    pub fn new(filter: &'a DeadFilter, action: Option<DeadAction>) -> Self {
+        let DeadFilter { key, tag, tenant, error, died_by, reason: _ } = filter;
+        let taken = DeadReason::ALL.iter().filter(|&&reason| filter.takes_reason(reason, action));
+        let reasons = taken.map(|reason| reason.word()).collect();
+        Self { texts: [key, tag, tenant, error].map(bytes), reasons, died_by: *died_by }
+    }
+
+    pub fn arguments(&self) -> [&dyn Argument; 6] {
+        let [key, tag, tenant, error] = &self.texts;
+        [key, tag, tenant, &self.reasons, error, &self.died_by]
+    }
 }
 
 /// The position after which a page starts, and its length.

@@ -5,15 +5,18 @@
 //! clock and the other nodes' wakes.
 
 mod arguments;
+mod bookmark;
 mod catalog;
 mod checkpoints;
 mod confirm;
 mod connection;
 mod consume;
+mod dump;
 mod durability;
 mod expected;
 mod find;
 mod heartbeat;
+mod history;
 mod hosts;
 mod inbox;
 mod link;
@@ -25,12 +28,14 @@ mod notify;
 mod pool;
 mod probe;
 mod produce;
+mod restore;
 mod rows;
 mod schedules;
 mod schema;
 mod security;
 mod settings;
 mod store;
+mod tenants;
 mod upkeep;
 
 pub use store::PostgresStore;

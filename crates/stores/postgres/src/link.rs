@@ -57,6 +57,13 @@ code! {
         NoTopic = "LQ001",
         NoGroup = "LQ002",
         Stale = "LQ003",
+        Moving = "LQ004",
+        NotLeaving = "LQ005",
+        NotArriving = "LQ006",
+        HashedAnswers = "LQ007",
+        OpenTransaction = "LQ008",
+        UnknownProgress = "LQ009",
+        MisplacedProgress = "LQ010",
         TooManyTopics = "LQ011",
         TooManyGroups = "LQ012",
         TooManySchedules = "LQ013",
@@ -177,10 +184,32 @@ impl Link {
     }
 
     fn refusal(&self, subject: Subject<'_>, failure: &Failure) -> Option<Error> {
+        let topic = subject.topic;
+        let refuse = |kind, cause| Some(Error::new(kind, format!("topic `{topic}` {cause}")));
         match Refusal::from_word(failure.code()?)? {
-            Refusal::NoTopic => Some(Error::no_topic(subject.topic)),
-            Refusal::NoGroup => Some(Error::no_group(subject.topic, subject.group)),
+            Refusal::NoTopic => Some(Error::no_topic(topic)),
+            Refusal::NoGroup => Some(Error::no_group(topic, subject.group)),
             Refusal::Stale => Some(Error::stale()),
+            Refusal::Moving => Some(Error::moving(topic)),
+            Refusal::NotLeaving => refuse(ErrorKind::Conflict, "is not leaving in a move"),
+            Refusal::NotArriving => refuse(ErrorKind::Conflict, "is not arriving in a move"),
+            Refusal::HashedAnswers => refuse(
+                ErrorKind::Conflict,
+                "remembers dedup ids that an earlier release stored only as hashes; \
+                 move it once its dedup_window has passed since the upgrade",
+            ),
+            Refusal::OpenTransaction => refuse(
+                ErrorKind::Unavailable,
+                "cannot move while a transaction that has called the SQL function publish or \
+                 cancel is open; try again",
+            ),
+            Refusal::UnknownProgress => {
+                refuse(ErrorKind::InvalidRequest, "lacks a group that a message has a progress of")
+            }
+            Refusal::MisplacedProgress => refuse(
+                ErrorKind::InvalidRequest,
+                "cannot take a message with a group's progress after one that has none",
+            ),
             Refusal::TooManyTopics => self.quotas.admit_topic(usize::MAX).err(),
             Refusal::TooManyGroups => self.quotas.admit_group(usize::MAX).err(),
             Refusal::TooManySchedules => self.quotas.admit_schedule(usize::MAX).err(),

@@ -58,8 +58,8 @@ impl Node {
     /// For a call that confirms its own success. A refusal reports what is stored, too.
     pub async fn write<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
         let (epoch, reply) = (self.confirmed()?.epoch, call.await);
-        if reply.as_ref().is_err_and(|it| matches!(it.kind, ErrorKind::NotFound | ErrorKind::Stale))
-        {
+        let refusals = [ErrorKind::NotFound, ErrorKind::Stale, ErrorKind::Conflict];
+        if reply.as_ref().is_err_and(|it| refusals.contains(&it.kind)) {
             self.confirm(epoch).await?;
         }
         reply

@@ -5,7 +5,8 @@ use std::time::Duration;
 use laterq_core::*;
 use tokio_postgres::Row;
 
-use crate::arguments::{Argument, Payload, bytes};
+use crate::arguments::{Argument, Payload, bytes, column, placeholders};
+use crate::history::json_text;
 use crate::link::{LONGEST_BULK_CALL, LONGEST_CALL, Subject};
 use crate::node::Node;
 use crate::rows::{Column, code, get, plausible_ids, text, unexpected};
@@ -13,7 +14,7 @@ use crate::rows::{Column, code, get, plausible_ids, text, unexpected};
 impl Node {
     pub async fn publish(&self, topic: &str, messages: &[NewMessage]) -> Result<Vec<Published>> {
         let sql =
-            "CALL laterq.publish_drafts($now, $commit, $10, $drafts, NULL, NULL, NULL, NULL, NULL)";
+            "CALL laterq.publish_drafts($now, $commit, $2, $drafts, NULL, NULL, NULL, NULL, NULL)";
         let replaces = messages.iter().any(|new| new.if_exists == IfExists::Replace);
         let limit = if replaces { LONGEST_BULK_CALL } else { LONGEST_CALL };
         let row = self.call_with_drafts(limit, topic, messages, sql, &[]).await?;
@@ -32,7 +33,7 @@ impl Node {
         messages.iter().map(answer).collect()
     }
 
-    /// In `sql`, `$drafts` is the messages, `$10` the topic, and `rest` follows from `$11`.
+    /// In `sql`, `$2` is the topic, `rest` follows from `$3`, and `$drafts` is the messages.
     pub async fn call_with_drafts(
         &self,
         limit: Duration,
@@ -41,27 +42,38 @@ impl Node {
         sql: &str,
         rest: &[&dyn Argument],
     ) -> Result<Row> {
-        fn column<'a, T>(messages: &[&'a NewMessage], field: fn(&'a NewMessage) -> T) -> Vec<T> {
-            messages.iter().copied().map(field).collect()
+        /// The server fills a short array up with NULLs.
+        fn rare<T>(mut column: Vec<Option<T>>) -> Vec<Option<T>> {
+            column.truncate(column.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
+            column
         }
         let messages = &Vec::from_iter(messages);
-        let drafts: [&dyn Argument; 9] = [
+        let rule =
+            |new: &&NewMessage| (new.if_exists != IfExists::Add).then(|| new.if_exists.word());
+        let drafts: [&dyn Argument; _] = [
             &column(messages, |new| new.created_at),
             &column(messages, |new| new.due_at),
-            &column(messages, |new| new.expires_after_ms),
-            &column(messages, |new| bytes(&new.content.key)),
-            &column(messages, |new| bytes(&new.content.tag)),
+            &rare(column(messages, |new| new.expires_after_ms)),
+            &rare(column(messages, |new| bytes(&new.content.key))),
+            &rare(column(messages, |new| bytes(&new.content.tag))),
             &column(messages, |new| Payload(&new.content)),
-            &column(messages, |new| (new.if_exists != IfExists::Add).then(|| new.if_exists.word())),
-            &column(messages, |new| bytes(&new.dedup_id)),
-            &topic,
+            &rare(column(messages, rule)),
+            &rare(column(messages, |new| bytes(&new.dedup_id))),
+            &rare(column(messages, |new| bytes(&new.content.tenant))),
+            &rare(column(messages, |new| {
+                Some(i64::from(new.content.priority)).filter(|&it| it > 0)
+            })),
+            &rare(column(messages, |new| bytes(&new.content.order_key))),
+            &rare(column(messages, |new| new.max_wait_ms)),
         ];
-        let sql = sql.replace("$drafts", "laterq.drafts($2, $3, $4, $5, $6, $7, $8, $9)");
-        let row = self
-            .link
-            .row_within(limit, Subject::topic(topic), &sql, &[&drafts, rest].concat())
-            .await?;
-        if let Some(first) = messages.iter().map(|message| message.due_at).min() {
+        let call = format!("laterq.drafts({})", placeholders(3 + rest.len(), drafts.len()));
+        let (sql, arguments) =
+            (sql.replace("$drafts", &call), [&[&topic as &dyn Argument], rest, &drafts].concat());
+        let row = self.link.row_within(limit, Subject::topic(topic), &sql, &arguments).await?;
+        // Only the answers tell how far a `max_wait` has brought a message forward.
+        let answered = Column::<Millis>::of(&row, "due_ats").ok().and_then(|it| it.entries().min());
+        let earliest = |new: &&NewMessage| new.due_after_replacing(0);
+        if let Some(first) = answered.or_else(|| messages.iter().map(earliest).min()) {
             self.wake_receives(topic, None, first);
         }
         Ok(row)
@@ -72,23 +84,29 @@ impl Node {
         topic: &str,
         selection: &Selection,
         action: ChangeAction,
+        by: Option<&str>,
     ) -> Result<ChangeReport> {
         let (keys, ids) = match &selection.by {
             SelectBy::Keys(keys) => (Some(Vec::from_iter(keys.iter().map(String::as_bytes))), None),
             SelectBy::Ids(ids) => (None, Some(plausible_ids(ids.iter().map(String::as_str)))),
         };
-        let (due_at, force) = (
-            action.new_due().map(|to| to.instead_of(0)),
-            action == ChangeAction::Cancel { force: true },
-        );
-        let sql = "CALL laterq.change_messages($now, $commit, $2, $3, $4, $5, $6, $7,
+        let (due_at, shift_ms, mark) = match action {
+            ChangeAction::Cancel { .. } => (None, None, None),
+            ChangeAction::Reschedule { to: NewDue::At(at), mark } => (Some(at), None, mark),
+            ChangeAction::Reschedule { to: NewDue::Shift(ms), mark } => (None, Some(ms), mark),
+        };
+        let force = action == ChangeAction::Cancel { force: true };
+        let sql = "CALL laterq.change_messages($now, $commit, $2, $3, $4, $5, $6, $7, $8, $9, $10,
             NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)";
+        let (tag, mark, by) = (bytes(&selection.tag), mark.map(i64::from), json_text(by));
         let arguments: [&dyn Argument; _] =
-            [&topic, &keys, &ids, &bytes(&selection.tag), &due_at, &force];
+            [&topic, &keys, &ids, &tag, &due_at, &shift_ms, &mark, &force, &by];
         let row = self.link.row_within(LONGEST_BULK_CALL, Subject::topic(topic), sql, &arguments);
         let report = report(&row.await?, action)?;
-        match due_at {
-            Some(due_at) if report.changed > 0 => self.wake_receives(topic, None, due_at),
+        match action.new_due() {
+            Some(to) if report.changed > 0 => {
+                self.wake_receives(topic, None, to.instead_of(self.now()));
+            }
             // A key may have been freed.
             _ if force && report.too_late > 0 => self.wake_receives(topic, None, self.now()),
             _ => {}
@@ -102,11 +120,9 @@ fn report(row: &Row, action: ChangeAction) -> Result<ChangeReport> {
     let (mut due_ats, mut states) = (Column::of(row, "due_ats")?, Column::of(row, "states")?);
     let change = |id| {
         let outcome = action.outcome(code(states.take()?)?).ok_or_else(|| unexpected("states"))?;
-        let moved_to = action
-            .new_due()
-            .map(|to| to.instead_of(0))
-            .filter(|_| outcome == ChangeOutcome::Rescheduled);
-        let due_at = moved_to.unwrap_or(due_ats.take()?);
+        let moved_to = action.new_due().filter(|_| outcome == ChangeOutcome::Rescheduled);
+        let was_due_at = due_ats.take()?;
+        let due_at = moved_to.map_or(was_due_at, |to| to.instead_of(was_due_at));
         Ok(Change { id, key: text(keys.take()?), tag: text(tags.take()?), due_at, outcome })
     };
     Ok(ChangeReport {

@@ -1,7 +1,7 @@
 //! Reading replies.
 
 use bytes::Bytes;
-use laterq_core::{Code, Content, Error, Message, Result};
+use laterq_core::{Code, Content, Error, MAX_ID_BYTES, Message, Result};
 use tokio_postgres::Row;
 use tokio_postgres::types::FromSql;
 
@@ -59,13 +59,18 @@ pub(crate) fn message(row: &Row) -> Result<Message> {
     })
 }
 
-/// Leaves out what cannot be an id, as the routines parse the number before the dash.
+pub(crate) fn position(row: &Row) -> Result<[i64; 3]> {
+    get::<Vec<i64>>(row, "position")?.try_into().map_err(|_| unexpected("position"))
+}
+
+pub(crate) fn is_id(id: &str) -> bool {
+    let is_url_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
+    (1..=MAX_ID_BYTES).contains(&id.len()) && id.bytes().all(is_url_safe)
+}
+
+/// Leaves out what cannot be an id, as SQL text cannot hold every character.
 pub(crate) fn plausible_ids<'a>(ids: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let is_plausible = |id: &&str| {
-        id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
-            && id.split_once('-').is_some_and(|(serial, _)| serial.parse::<i64>().is_ok())
-    };
-    ids.into_iter().filter(is_plausible).collect()
+    ids.into_iter().filter(|id| is_id(id)).collect()
 }
 
 pub(crate) fn unexpected(what: &str) -> Error {

@@ -12,7 +12,7 @@ use crate::rows::get;
 
 impl Node {
     pub async fn save_schedule(&self, new: &StoredSchedule, ticks: &[NewMessage]) -> Result<bool> {
-        let sql = "CALL laterq.save_schedule($now, $commit, $10, $11, $12, $13, $14, $15, $16,
+        let sql = "CALL laterq.save_schedule($now, $commit, $2, $3, $4, $5, $6, $7, $8,
             $drafts, NULL, NULL)";
         let (revision, quota) = (new.revision as i64, number(self.link.quotas.schedules));
         let rest: [&dyn Argument; _] =

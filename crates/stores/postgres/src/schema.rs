@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use laterq_core::{Error, REPORTED_MESSAGES, Result};
+use laterq_core::*;
 use laterq_remote::{Constants, check_test_clock};
 use tokio::time::timeout;
 use tokio_postgres::{Client, SimpleQueryMessage};
@@ -70,6 +70,9 @@ const ROUTINES: &[&str] = &[
     include_str!("../sql/routines/timeline.sql"),
     include_str!("../sql/routines/publish.sql"),
     include_str!("../sql/routines/deliveries.sql"),
+    include_str!("../sql/routines/history.sql"),
+    include_str!("../sql/routines/tenants.sql"),
+    include_str!("../sql/routines/lanes.sql"),
     include_str!("../sql/routines/catch_up.sql"),
     include_str!("../sql/routines/receive.sql"),
     include_str!("../sql/routines/settle.sql"),
@@ -84,6 +87,9 @@ const ROUTINES: &[&str] = &[
     include_str!("../sql/routines/change.sql"),
     include_str!("../sql/routines/checkpoints.sql"),
     include_str!("../sql/routines/heartbeat.sql"),
+    include_str!("../sql/routines/moving.sql"),
+    include_str!("../sql/routines/dump.sql"),
+    include_str!("../sql/routines/restore.sql"),
 ];
 
 const RELEASE: [&str; 3] = [
@@ -130,8 +136,17 @@ impl Session<'_> {
     async fn install_routines(&self) -> Result<()> {
         let constants = Constants::with_words()
             .code::<Refusal>("Refusal", true)
+            .code::<EventKind>("EventKind", true)
+            .code::<Outcome>("Outcome", true)
+            .text("EXTRAS_ORDER_KEY", char::from(EXTRAS_ORDER_KEY))
+            .text("EXTRAS_PRIORITY", char::from(EXTRAS_PRIORITY))
+            .text("EXTRAS_TENANT", char::from(EXTRAS_TENANT))
+            .number("HISTORY_EVENTS", HISTORY_EVENTS)
+            .number("MAX_PRIORITY", MAX_PRIORITY)
+            .text("MOVING", Error::moving("%s"))
             .number("POLL_MS", POLL_MS)
             .number("REPORTED_MESSAGES", REPORTED_MESSAGES)
+            .number("SORTED_AT_ONCE", SORTED_AT_ONCE)
             .number("WAKE_WITHIN_MS", WAKE_WITHIN_MS);
         let (routines, mut hasher) = (constants.fill(&ROUTINES.concat()), DefaultHasher::new());
         routines.hash(&mut hasher);

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::catalog::SavedGroup;
 use crate::expected::stale_if_missing;
 use crate::link::{Link, Subject};
 use crate::node::Node;
@@ -120,16 +121,16 @@ impl Store for PostgresStore {
         topic: &str,
         selection: &Selection,
         action: ChangeAction,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<ChangeReport> {
-        self.node.write(self.node.change(topic, selection, action)).await
+        self.node.write(self.node.change(topic, selection, action, by)).await
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
         let subject = Subject { topic, group };
         let create = || async {
             self.node.ensure_topic(topic).await?;
-            self.node.save_group(subject, &Expected::Anything, None).await
+            self.node.save_group(subject, SavedGroup::Default).await
         };
         self.node
             .write(creating(request.create, || self.node.receive(subject, request), create))
@@ -142,9 +143,18 @@ impl Store for PostgresStore {
         group: &str,
         receipts: Vec<String>,
         settlement: &Settlement,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<Settled> {
-        self.node.write(self.node.settle(Subject { topic, group }, receipts, settlement)).await
+        self.node.write(self.node.settle(Subject { topic, group }, receipts, settlement, by)).await
+    }
+
+    async fn tenants(
+        &self,
+        topic: &str,
+        group: &str,
+        page: &PageRequest,
+    ) -> Result<Page<TenantCounts>> {
+        self.node.read(self.node.tenants(Subject { topic, group }, page)).await
     }
 
     async fn dead_letters(
@@ -163,9 +173,11 @@ impl Store for PostgresStore {
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<u64> {
-        self.node.write(self.node.resolve_dead(Subject { topic, group }, selection, action)).await
+        self.node
+            .write(self.node.resolve_dead(Subject { topic, group }, selection, action, by))
+            .await
     }
 
     async fn put_group_if(
@@ -176,7 +188,7 @@ impl Store for PostgresStore {
         new: GroupSettings,
     ) -> Result<GroupInfo> {
         let subject = Subject { topic, group };
-        let save = || self.node.save_group(subject, expected, Some(&new));
+        let save = || self.node.save_group(subject, SavedGroup::Put(expected, &new));
         let may_create = expected.check(None).is_ok();
         stale_if_missing(
             expected,
@@ -283,6 +295,15 @@ impl Store for PostgresStore {
         steps: Vec<Step>,
     ) -> Result<Applied> {
         self.node.write(self.node.save_checkpoint(topic, name, &checkpoint, &steps)).await
+    }
+
+    async fn dump(&self, topic: &str, page: &PageRequest) -> Result<Page<Dumped>> {
+        self.node.read(self.node.dump(topic, page)).await
+    }
+
+    async fn restore(&self, topic: &str, items: Vec<Dumped>) -> Result<()> {
+        // What the topic already has, this call vouches for without a write of its own.
+        self.node.read(self.node.restore(topic, items)).await
     }
 
     async fn upkeep(&self) -> Result<Option<Millis>> {

@@ -1,6 +1,6 @@
 -- The functions that applications call in their own transactions. These signatures are public.
 --
--- They write to the inbox alone, and hold no lock that a node waits for.
+-- They write to the inbox alone, and hold no lock that a node waits for, unless it begins a move.
 
 DO $do$
 DECLARE
@@ -19,15 +19,17 @@ BEGIN
                 topic text, body %1$s, delay interval DEFAULT NULL, key text DEFAULT NULL,
                 tag text DEFAULT NULL, due_at timestamptz DEFAULT NULL, headers jsonb DEFAULT NULL,
                 expires_after interval DEFAULT NULL, if_exists text DEFAULT NULL,
-                dedup_id text DEFAULT NULL
+                dedup_id text DEFAULT NULL, order_key text DEFAULT NULL, tenant text DEFAULT NULL,
+                priority integer DEFAULT NULL, max_wait interval DEFAULT NULL
             ) RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
             AS $body$
             BEGIN
-                RETURN laterq.enqueue(topic, laterq.content(%2$s, %3$s, headers), delay, key, tag,
-                    due_at, expires_after, if_exists, dedup_id);
+                RETURN laterq.enqueue(topic, %2$s, %3$s, headers, delay, key, tag, due_at,
+                    expires_after, if_exists, dedup_id, order_key, tenant, priority, max_wait);
             END $body$;
             REVOKE EXECUTE ON FUNCTION laterq.publish(
-                text, %1$s, interval, text, text, timestamptz, jsonb, interval, text, text
+                text, %1$s, interval, text, text, timestamptz, jsonb, interval, text, text, text,
+                text, integer, interval
             ) FROM PUBLIC
         $$, body_type.name, body_type.kind, body_type.bytes);
     END LOOP;
@@ -49,6 +51,7 @@ BEGIN
     IF key IS NULL THEN
         PERFORM laterq.refuse('key: is NULL; give the key of the messages to cancel');
     END IF;
+    PERFORM laterq.admit_application(topic_name);
     -- The inbox first, as a node may be moving a message from there to the timeline.
     ids := ARRAY(
         SELECT i.id FROM laterq.inbox i
@@ -116,8 +119,9 @@ EXCEPTION
 END $$;
 
 CREATE OR REPLACE FUNCTION laterq.enqueue(
-    p_topic text, p_content bytea, p_delay interval, p_key text, p_tag text, p_due_at timestamptz,
-    p_expires_after interval, p_if_exists text, p_dedup_id text
+    p_topic text, p_kind integer, p_body bytea, p_headers jsonb, p_delay interval, p_key text,
+    p_tag text, p_due_at timestamptz, p_expires_after interval, p_if_exists text, p_dedup_id text,
+    p_order_key text, p_tenant text, p_priority integer, p_max_wait interval
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     topic_name text := laterq.checked_topic(p_topic);
@@ -127,8 +131,11 @@ DECLARE
         laterq.checked_ms('expires_after', p_expires_after),
         laterq.checked_label('key', p_key, rust.Limits.key_bytes),
         laterq.checked_label('tag', p_tag, rust.Limits.tag_bytes),
-        p_content, nullif(p_if_exists, rust.IfExists.Add),
-        laterq.checked_label('dedup_id', p_dedup_id, rust.Limits.key_bytes));
+        NULL, nullif(p_if_exists, rust.IfExists.Add),
+        laterq.checked_label('dedup_id', p_dedup_id, rust.Limits.key_bytes),
+        laterq.checked_label('tenant', p_tenant, rust.Limits.tag_bytes), nullif(p_priority, 0),
+        laterq.checked_label('order_key', p_order_key, rust.Limits.key_bytes),
+        laterq.checked_ms('max_wait', p_max_wait), NULL);
 BEGIN
     IF p_due_at IS NOT NULL AND p_delay IS NOT NULL THEN
         PERFORM laterq.refuse('due_at: cannot stand beside `delay`; give one of them');
@@ -145,7 +152,17 @@ BEGIN
         PERFORM laterq.refuse('if_exists: is not known; write add, keep or replace');
     ELSIF d.if_exists IS NOT NULL AND d.key IS NULL THEN
         PERFORM laterq.refuse(rust.IF_EXISTS_NEEDS_KEY);
+    ELSIF d.priority NOT BETWEEN 0 AND rust.MAX_PRIORITY THEN
+        PERFORM laterq.refuse(
+            format('priority: is %s; give 0 to %s', d.priority, rust.MAX_PRIORITY));
+    ELSIF d.max_wait_ms <= 0 THEN
+        PERFORM laterq.refuse('max_wait: is not positive; give at least 1 ms, or leave it out');
+    ELSIF d.max_wait_ms > 0 AND d.if_exists IS DISTINCT FROM rust.IfExists.Replace THEN
+        PERFORM laterq.refuse(
+            'max_wait: bounds a chain of replacements; add if_exists => ''replace''');
     END IF;
+    d.content := laterq.content(p_kind, p_body, p_headers, d);
+    PERFORM laterq.admit_application(topic_name);
     d.due_at := coalesce(ceil(extract(epoch FROM p_due_at) * 1000)::bigint, d.due_at);
     INSERT INTO laterq.inbox (id, key_hash, topic, draft)
     VALUES (d.id, laterq.key_hash(0, d.key), topic_name, d);

@@ -1,7 +1,8 @@
 -- Time, positions, locks and transactions.
 --
 -- Nodes call procedures, which commit before they answer: no lock waits for the network.
--- Locks are taken in this order: topic, checkpoint, timeline, keys, ledger, groups by name, totals.
+-- Locks are taken in this order: applications, topic, checkpoint, timeline, keys, ledger, groups by
+-- name, and then one of totals, moves and serials.
 
 -- Commits, and begins the next transaction, with nothing left to the session's defaults. p_commit
 -- is its synchronous_commit: `off`, or for what a reply confirms, the one that the node reports.
@@ -113,6 +114,11 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT p_id::text || '-' || to_hex(p_created_at & 16777215)
 $$;
 
+CREATE OR REPLACE FUNCTION laterq.shown_id(p_id bigint, p_created_at bigint, p_foreign_id text)
+RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(p_foreign_id, laterq.public_id(p_id, p_created_at))
+$$;
+
 -- Of the parts with their lengths, so that no two lists share one.
 CREATE OR REPLACE FUNCTION laterq.digest(p_owner_id bigint, p_parts bytea[]) RETURNS bytea
 LANGUAGE sql STABLE AS $$
@@ -146,7 +152,8 @@ $$;
 CREATE OR REPLACE FUNCTION laterq.messages_by_id(p_ids bigint[]) RETURNS TABLE (
     n bigint, row_id tid, id bigint, topic_id bigint, joined_at bigint, seq bigint,
     created_at bigint, due_at bigint, expires_after_ms bigint, cancelled_at bigint,
-    key bytea, tag bytea, content bytea
+    key bytea, tag bytea, content bytea, tenant bytea, priority smallint, order_key bytea,
+    chain_began_at bigint, mark bigint, events text, foreign_id text
 ) LANGUAGE sql STABLE AS $$
     SELECT i.n, found.* FROM unnest(p_ids) WITH ORDINALITY i (id, n),
         LATERAL (SELECT m.ctid, m.* FROM laterq.messages m WHERE m.id = i.id OFFSET 0) found

@@ -12,7 +12,7 @@ END $$;
 CREATE OR REPLACE FUNCTION laterq.expect_topic(p_expected text, p_name text) RETURNS void
 LANGUAGE sql AS $$
     SELECT laterq.expect(p_expected, (
-        SELECT t.retention_ms || ' ' || t.dedup_window_ms FROM laterq.topics t
+        SELECT concat_ws(' ', t.retention_ms, t.dedup_window_ms, t.transfer) FROM laterq.topics t
         WHERE t.name = p_name))
 $$;
 
@@ -79,20 +79,27 @@ BEGIN
     RETURN laterq.find_topic(p_name);
 END $$;
 
--- NULL settings leave those of an existing topic alone.
+-- NULL settings leave those of an existing topic alone. p_moving is what p_transfer comes to.
 CREATE OR REPLACE PROCEDURE laterq.save_topic(
-    p_commit text, p_topic text, p_expected text, p_quota bigint, p_retention_ms bigint,
-    p_dedup_window_ms bigint, OUT xid bigint
+    p_now_us bigint, p_commit text, p_topic text, p_expected text, p_quota bigint,
+    p_retention_ms bigint, p_dedup_window_ms bigint, p_transfer text, p_moving text, OUT xid bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     topic_id bigint;
 BEGIN
     CALL laterq.begin_step(p_commit);
+    IF p_moving IS NOT NULL THEN
+        CALL laterq.close_inbox(p_now_us, p_commit, p_topic);
+    END IF;
     PERFORM laterq.take_lock('topic ' || p_topic, 0);
     PERFORM laterq.expect_topic(p_expected, p_topic);
     topic_id := laterq.ensure_topic(p_topic, p_quota);
-    UPDATE laterq.topics t SET retention_ms = p_retention_ms, dedup_window_ms = p_dedup_window_ms
-    WHERE t.id = topic_id AND p_retention_ms IS NOT NULL;
+    IF p_retention_ms IS NOT NULL THEN
+        UPDATE laterq.topics t
+        SET retention_ms = p_retention_ms, dedup_window_ms = p_dedup_window_ms, transfer = p_transfer
+        WHERE t.id = topic_id;
+        PERFORM laterq.set_moving(topic_id, p_moving, p_now_us / 1000);
+    END IF;
     xid := laterq.require_sync();
     COMMIT;
 END $$;
@@ -121,11 +128,11 @@ BEGIN
     CALL laterq.announce(p_topic);
 END $$;
 
--- p_rules has the columns of a group. p_start is a time, or NULL for now. Without p_replaces, a
--- group that exists or was deleted is left alone.
+-- p_rules has the columns of a group. p_start is a time, or NULL for now. p_how is put, create or
+-- restore. The last two leave a group alone that exists or was deleted.
 CREATE OR REPLACE PROCEDURE laterq.save_group(
     p_now_us bigint, p_commit text, p_topic text, p_group text, p_expected text, p_rules text,
-    p_start bigint, p_quota bigint, p_replaces boolean, OUT xid bigint
+    p_start bigint, p_quota bigint, p_how text, OUT xid bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := p_now_us / 1000;
@@ -134,6 +141,7 @@ DECLARE
     ledger laterq.ledgers;
     owner_id bigint;
     siblings bigint;
+    g laterq.cursors;
 BEGIN
     CALL laterq.enter_topic(p_now_us, p_topic, 'off', owner_id);
     rules.topic_id := owner_id;
@@ -142,22 +150,31 @@ BEGIN
     CALL laterq.begin_step(p_commit);
     ledger := laterq.lock_ledger(rules.topic_id);
     PERFORM laterq.take_lock('group ' || p_group, rules.topic_id);
+    PERFORM laterq.require_moving(laterq.read_timeline(owner_id), 'arriving')
+    WHERE p_how = 'restore';
     SELECT * INTO stored FROM laterq.groups r
     WHERE r.topic_id = rules.topic_id AND r.name = p_group;
-    IF FOUND AND NOT p_replaces THEN
+    IF FOUND AND p_how <> 'put' THEN
         COMMIT;
         RETURN;
     END IF;
     PERFORM laterq.expect_group(p_expected, stored);
     rules.name := p_group;
-    rules.is_deleted := false;
     IF NOT stored.is_deleted THEN
-        PERFORM laterq.save_cursor(
-            laterq.catch_up(stored, laterq.read_cursor(stored.id), now_ms, false));
+        g := laterq.catch_up(stored, laterq.read_cursor(stored.id), now_ms, false);
+        IF g.has_lanes AND (rules.tenant_concurrency, rules.tenant_rate)
+            IS DISTINCT FROM (stored.tenant_concurrency, stored.tenant_rate) THEN
+            g.review_from := '';
+        END IF;
+        PERFORM laterq.save_cursor(g);
+        PERFORM laterq.end_pass(ROW(stored.id, g.joined_at, g.seq, stored.tags, NULL))
+        WHERE rules.tags IS DISTINCT FROM stored.tags;
         rules.id := stored.id;
         rules.start := stored.start;
         rules.is_paused := stored.is_paused;
         rules.clear_after := stored.clear_after;
+    ELSIF rules.is_deleted THEN
+        rules.id := nextval('laterq.serials');
     ELSE
         siblings := (SELECT count(*) FROM laterq.groups_of(rules.topic_id));
         IF siblings >= p_quota THEN
@@ -172,14 +189,13 @@ BEGIN
         UPDATE laterq.groups r SET name = '#' || r.id
         WHERE r.id = stored.id AND r.clear_after IS NOT NULL;
         rules.id := nextval('laterq.serials');
-        rules.is_paused := false;
         INSERT INTO laterq.cursors (group_id, filled_us) VALUES (rules.id, p_now_us);
         PERFORM laterq.seek(rules, laterq.read_cursor(rules.id), p_start);
     END IF;
     DELETE FROM laterq.groups r WHERE r.topic_id = rules.topic_id AND r.name = p_group;
     INSERT INTO laterq.groups SELECT rules.*;
     xid := laterq.require_sync();
-    CALL laterq.announce(CASE WHEN p_replaces THEN p_topic || ' ' || p_group END);
+    CALL laterq.announce(CASE WHEN p_how <> 'create' THEN p_topic || ' ' || p_group END);
 END $$;
 
 -- p_how is pause, resume, delete, or seek to p_start. All of it takes effect with one commit. Then
@@ -200,11 +216,14 @@ BEGIN
     CALL laterq.advance_timeline(owner_id, now_ms, true);
     CALL laterq.begin_step(p_commit);
     PERFORM laterq.lock_ledger(owner_id);
+    PERFORM laterq.refuse_if_moving(laterq.read_timeline(owner_id)) WHERE p_how = 'seek';
     rules := laterq.lock_group(owner_id, p_group);
     PERFORM laterq.expect_group(p_expected, rules);
     g := laterq.catch_up(rules, laterq.read_cursor(rules.id), now_ms, false);
     CASE p_how
         WHEN 'seek' THEN
+            g.sought_to := (laterq.read_timeline(owner_id)).watermark;
+            DELETE FROM laterq.unsorted u WHERE u.topic_id = owner_id AND u.name = p_group;
             PERFORM laterq.seek(rules, g, p_start);
         WHEN 'delete' THEN
             DELETE FROM laterq.cursors c WHERE c.group_id = rules.id;
@@ -234,6 +253,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     timeline laterq.lines := laterq.read_timeline(p_rules.topic_id);
     ledger laterq.ledgers := laterq.read_ledger(p_rules.topic_id);
+    stood_at bigint[] := ARRAY[g.joined_at, g.seq];
 BEGIN
     g.joined_at := coalesce(p_start, timeline.watermark);
     g.seq := CASE WHEN p_start IS NULL THEN timeline.frontier ELSE 0 END;
@@ -243,11 +263,13 @@ BEGIN
         g.seq := ledger.swept_seq;
         g.passed := ledger.swept;
     END IF;
+    PERFORM laterq.record_seek(p_rules, stood_at, ARRAY[g.joined_at, g.seq]);
     DELETE FROM laterq.marks k
     WHERE k.topic_id = p_rules.topic_id AND (k.joined_at, k.seq) > (g.joined_at, g.seq);
     g.replay_to := CASE WHEN g.dead > 0 THEN timeline.watermark ELSE -1 END;
-    SELECT 0, 0, 0, 0, NULL::bigint, NULL::bigint
-    INTO g.leased_at_most, g.repeats, g.ripe, g.behind, g.leases_from, g.repeats_from;
+    SELECT 0, 0, 0, 0, NULL::bigint, NULL::bigint, NULL::bigint[]
+    INTO g.leased_at_most, g.repeats, g.ripe, g.behind, g.leases_from, g.repeats_from,
+        g.sorted_from;
     PERFORM laterq.save_cursor(g);
 END $$;
 

@@ -1,14 +1,16 @@
 -- Cancelling and rescheduling through a node.
 
--- Reschedules to p_due_at, or cancels if that is NULL. The lists hold the first matches, each with
--- the state that it was in.
+-- Reschedules to p_due_at or by p_shift_ms, or cancels if both are NULL. The lists hold the first
+-- matches, each with the state and the due time that it had.
 CREATE OR REPLACE PROCEDURE laterq.change_messages(
     p_now_us bigint, p_commit text, p_topic text, p_keys bytea[], p_ids text[], p_tag bytea,
-    p_due_at bigint, p_is_forced boolean, OUT changed bigint, OUT too_late bigint, OUT ids text[],
-    OUT keys bytea[], OUT tags bytea[], OUT due_ats bigint[], OUT states text[], OUT xid bigint
+    p_due_at bigint, p_shift_ms bigint, p_mark bigint, p_is_forced boolean, p_by text,
+    OUT changed bigint, OUT too_late bigint, OUT ids text[], OUT keys bytea[], OUT tags bytea[],
+    OUT due_ats bigint[], OUT states text[], OUT xid bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := p_now_us / 1000;
+    is_cancel boolean := p_due_at IS NULL AND p_shift_ms IS NULL;
     topic_id bigint;
     step record;
     timeline laterq.lines;
@@ -22,7 +24,7 @@ BEGIN
     changed := 0;
     too_late := 0;
     FOR step IN
-        SELECT * FROM laterq.change_steps(topic_id, p_keys, p_ids, p_tag, p_due_at IS NULL)
+        SELECT * FROM laterq.change_steps(topic_id, p_keys, p_ids, p_tag, is_cancel)
     LOOP
         IF NOT step.is_whole THEN
             CALL laterq.begin_step(p_commit);
@@ -30,6 +32,7 @@ BEGIN
         LOOP
             timeline := laterq.lock_timeline(topic_id, CASE WHEN NOT p_is_forced
                 THEN coalesce(step.keys, laterq.keys_of(topic_id, step.ids)) END);
+            timeline := laterq.refuse_if_moving(timeline);
             IF p_is_forced THEN
                 PERFORM laterq.take_lock('ledger', topic_id);
             END IF;
@@ -41,13 +44,13 @@ BEGIN
                 SELECT i.n, m.* FROM unnest(step.ids) WITH ORDINALITY i (id, n),
                     laterq.message_by_public_id(timeline.topic_id, i.id) m
             ), matched AS (
-                SELECT m.id, m.created_at, m.key, m.tag, m.due_at,
+                SELECT m.id, m.created_at, m.foreign_id, m.key, m.tag, m.due_at,
                     laterq.ready_at(m.joined_at, m.seq) AS ready_at,
                     laterq.shown_state(m.joined_at, m.seq, m.cancelled_at, timeline.watermark)
                         AS state
                 FROM named m
                 WHERE (p_tag IS NULL OR m.tag = p_tag)
-                    AND (p_due_at IS NULL OR m.cancelled_at IS NULL)
+                    AND (is_cancel OR m.cancelled_at IS NULL) AND (m.mark = p_mark) IS NOT true
                 ORDER BY m.n, m.cancelled_at IS NOT NULL, m.joined_at, m.seq, m.id
             )
             SELECT ARRAY(SELECT s.id FROM matched s WHERE s.state = rust.MessageState.Scheduled)
@@ -57,8 +60,8 @@ BEGIN
                     SELECT FROM matched s
                     WHERE s.state = rust.MessageState.Scheduled AND s.ready_at <= now_ms
                 ) AS is_frontier_behind,
-                array_agg(laterq.public_id(m.id, m.created_at)) AS ids, array_agg(m.key) AS keys,
-                array_agg(m.tag) AS tags, array_agg(m.due_at) AS due_ats,
+                array_agg(laterq.shown_id(m.id, m.created_at, m.foreign_id)) AS ids,
+                array_agg(m.key) AS keys, array_agg(m.tag) AS tags, array_agg(m.due_at) AS due_ats,
                 array_agg(m.state) AS states
             INTO matches FROM (
                 SELECT * FROM matched LIMIT rust.REPORTED_MESSAGES - coalesce(cardinality(ids), 0)
@@ -76,10 +79,11 @@ BEGIN
         tags := tags || matches.tags;
         due_ats := due_ats || matches.due_ats;
         states := states || matches.states;
-        IF p_due_at IS NULL THEN
-            PERFORM laterq.cancel_messages(topic_id, matches.in_time, now_ms);
+        IF is_cancel THEN
+            PERFORM laterq.cancel_messages(topic_id, matches.in_time, now_ms, p_by);
         ELSE
-            PERFORM laterq.relocate(timeline, matches.in_time, p_due_at, p_due_at, now_ms);
+            PERFORM laterq.relocate(timeline, matches.in_time, p_due_at, now_ms, p_shift_ms, p_mark,
+                laterq.event(now_ms, rust.EventKind.Rescheduled, NULL, p_by));
         END IF;
         IF p_is_forced AND matches.late <> '{}' THEN
             PERFORM laterq.remove_due(topic_id, matches.late, p_now_us);
@@ -119,7 +123,7 @@ BEGIN
             ids := '{}';
             weight := 0;
             FOR message IN
-                SELECT m.id, m.created_at,
+                SELECT laterq.shown_id(m.id, m.created_at, m.foreign_id) AS id,
                     CASE WHEN p_is_cancel THEN laterq.weight(m.content) ELSE 1 END AS weight
                 FROM laterq.messages_by_key(p_topic_id, keys[1], 0) m
                 WHERE (p_tag IS NULL OR m.tag = p_tag) AND (p_is_cancel OR m.cancelled_at IS NULL)
@@ -130,7 +134,7 @@ BEGIN
                     ids := '{}';
                     weight := 0;
                 END IF;
-                ids := array_append(ids, laterq.public_id(message.id, message.created_at));
+                ids := array_append(ids, message.id);
                 weight := weight + message.weight;
             END LOOP;
         END IF;
@@ -138,14 +142,17 @@ BEGIN
     END LOOP;
 END $$;
 
--- The id has been checked to start with a number.
 CREATE OR REPLACE FUNCTION laterq.message_by_public_id(p_topic_id bigint, p_id text)
 RETURNS SETOF laterq.messages LANGUAGE sql STABLE AS $$
     SELECT found.* FROM (
-        SELECT * FROM laterq.messages m WHERE m.id = split_part(p_id, '-', 1)::bigint OFFSET 0
+        SELECT * FROM laterq.messages m WHERE m.id = coalesce(
+            (SELECT f.message_id FROM laterq.foreign_ids f
+            WHERE f.topic_id = p_topic_id AND f.id = p_id),
+            CASE WHEN p_id ~ '^[0-9]{1,18}-' THEN split_part(p_id, '-', 1)::bigint END)
+        OFFSET 0
     ) found
     WHERE found.topic_id = p_topic_id AND found.content IS NOT NULL
-        AND laterq.public_id(found.id, found.created_at) = p_id
+        AND laterq.shown_id(found.id, found.created_at, found.foreign_id) = p_id
 $$;
 
 -- The keys at which a change of these messages takes turns with other producers.
@@ -181,8 +188,10 @@ BEGIN
             FROM unnest(removed) r, laterq.delivery_at(rules.id, r.joined_at, r.seq) x
             WHERE rules.clear_after IS NULL OR (x.d).stage = 'dead'
         LOOP
-            d.key_digest := CASE WHEN d.stage <> 'behind' THEN d.key_digest END;
+            d.key_digest := CASE WHEN d.stage <> 'behind' OR d.at = laterq.never()
+                THEN d.key_digest END;
             d.stage := 'done';
+            d.at := 0;
             ended := array_append(ended, d);
         END LOOP;
         PERFORM laterq.save_cursor(laterq.update_deliveries(rules, g, ended, p_now_us / 1000));
@@ -194,5 +203,5 @@ BEGIN
     INTO ledger.due, ledger.swept
     FROM unnest(removed) r WHERE (r.joined_at, r.seq) <= (ledger.counted_at, ledger.counted_seq);
     PERFORM laterq.save_ledger(ledger);
-    PERFORM laterq.purge(p_ids);
+    PERFORM laterq.purge_due(p_topic_id, p_ids);
 END $$;

@@ -12,13 +12,19 @@ END $$;
 
 -- Locks a checkpoint that must still have this revision, and then the timeline at these keys.
 CREATE OR REPLACE FUNCTION laterq.lock_checkpoint(
-    p_topic_id bigint, p_name bytea, p_revision bigint, p_keys bytea[]
+    p_topic_id bigint, p_name bytea, p_revision bigint, p_keys bytea[], p_has_steps boolean
 ) RETURNS laterq.lines LANGUAGE plpgsql AS $$
+DECLARE
+    timeline laterq.lines;
 BEGIN
     PERFORM laterq.take_lock('checkpoint ' || encode(p_name, 'hex'), p_topic_id);
+    timeline := laterq.lock_timeline(p_topic_id, p_keys);
+    IF p_has_steps THEN
+        timeline := laterq.refuse_if_moving(timeline);
+    END IF;
     PERFORM laterq.expect(p_revision::text, c.revision::text)
     FROM laterq.read_checkpoint(p_topic_id, p_name) c;
-    RETURN laterq.lock_timeline(p_topic_id, p_keys);
+    RETURN timeline;
 END $$;
 
 -- Cancels the scheduled messages with these keys or ids, and returns their number.
@@ -68,12 +74,13 @@ BEGIN
         WHERE c.ids IS NOT NULL
     LOOP
         CALL laterq.begin_step(p_commit);
-        timeline := laterq.lock_checkpoint(owner_id, p_name, p_revision, step.keys);
+        timeline := laterq.lock_checkpoint(owner_id, p_name, p_revision, step.keys, true);
         cancelled := cancelled + laterq.cancel_scheduled(timeline, NULL, step.ids, NULL, now_ms);
         CALL laterq.begin_step(p_commit);
     END LOOP;
     timeline := laterq.lock_checkpoint(owner_id, p_name, p_revision,
-        laterq.contested_keys(p_drafts) || p_keys || laterq.keys_of(owner_id, p_ids));
+        laterq.contested_keys(p_drafts) || p_keys || laterq.keys_of(owner_id, p_ids),
+        p_kinds <> '{}');
     FOR step IN
         SELECT * FROM unnest(p_kinds, p_firsts, p_lasts, p_tags) s (kind, first, last, tag)
         WHERE s.first <= s.last

@@ -83,6 +83,7 @@ DECLARE
     group_name text;
     rules laterq.groups;
     g laterq.cursors;
+    timeline laterq.lines;
     groups json[] := '{}'::json[];
 BEGIN
     CALL laterq.enter_topic(p_now_us, p_topic, 'off', owner_id);
@@ -93,12 +94,12 @@ BEGIN
     FROM laterq.tallies t WHERE t.topic_id = owner_id AND t.serial > ledger.folded_to;
     FOREACH group_name IN ARRAY laterq.group_names(owner_id, p_group) LOOP
         CALL laterq.begin_step('off');
-        CALL laterq.enter_group(owner_id, group_name, now_ms, 'off', false, rules, g);
+        CALL laterq.enter_group(owner_id, group_name, now_ms, 'off', rules, g, timeline);
         CONTINUE WHEN rules.id IS NULL;
         groups := array_append(groups, laterq.describe_group(rules, g, now_ms));
     END LOOP;
     SELECT json_build_object('retention_ms', t.retention_ms, 'dedup_window_ms', t.dedup_window_ms,
-        'scheduled', scheduled, 'groups', groups)::text
+        'transfer', t.transfer::json, 'scheduled', scheduled, 'groups', groups)::text
     INTO info FROM laterq.topics t WHERE t.id = owner_id;
     COMMIT;
 END $$;
@@ -123,12 +124,15 @@ BEGIN
             greatest(least(g.ripe_to, p_now) + 1, g.repeats_from), greatest(g.ripe_to, p_now))
         WHERE g.repeats > 0);
     g.ripe_to := p_now;
-    ready_since := least(g.repeats_from, (
-        SELECT CASE WHEN m.joined_at > p_now THEN greatest(m.due_at, m.created_at)
-            ELSE m.joined_at END
-        FROM laterq.timeline_between(
-            p_rules.topic_id, g.joined_at, g.seq, ledger.counted_at, ledger.counted_seq) m
-        LIMIT 1));
+    g.sorted_from := laterq.first_sorted(g);
+    SELECT least(g.repeats_from, min(
+        CASE WHEN m.joined_at > p_now THEN greatest(m.due_at, m.created_at) ELSE m.joined_at END))
+    INTO ready_since
+    FROM (VALUES (g.joined_at, g.seq), (g.sorted_from[1], g.sorted_from[2] - 1)) p (at, seq),
+        LATERAL (
+            SELECT * FROM laterq.timeline_between(
+                p_rules.topic_id, p.at, p.seq, ledger.counted_at, ledger.counted_seq)
+            LIMIT 1) m;
     PERFORM laterq.save_cursor(g);
     RETURN json_build_object(
         'name', p_rules.name, 'start', p_rules.start, 'settings', p_rules.settings,

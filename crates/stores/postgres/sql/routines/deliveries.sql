@@ -46,6 +46,37 @@ BEGIN
     END IF;
 END $$;
 
+-- Moves the cursor forward, over so many messages.
+CREATE OR REPLACE FUNCTION laterq.advance_cursor(
+    g laterq.cursors, p_joined_at bigint, p_seq bigint, p_count bigint
+) RETURNS laterq.cursors LANGUAGE plpgsql AS $$
+BEGIN
+    IF g.joined_at <= g.replay_to THEN
+        DELETE FROM laterq.deliveries w
+        WHERE w.group_id = g.group_id AND w.stage = 'done'
+            AND (w.joined_at, w.seq) > (g.joined_at, g.seq)
+            AND (w.joined_at, w.seq) <= (p_joined_at, p_seq);
+    END IF;
+    g.joined_at := p_joined_at;
+    g.seq := p_seq;
+    g.passed := g.passed + p_count;
+    RETURN g;
+END $$;
+
+-- At or before the time at which the group's deliveries next give a receive something to do.
+CREATE OR REPLACE FUNCTION laterq.next_work_at(g laterq.cursors, p_now bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT least(g.leases_from, CASE WHEN NOT g.has_lanes THEN g.repeats_from
+        WHEN array_remove(g.turns_from, NULL) = '{}' THEN g.wakes_from ELSE p_now END)
+$$;
+
+-- What an ordered group orders a message by, or NULL.
+CREATE OR REPLACE FUNCTION laterq.key_digest(p_rules laterq.groups, p_order_key bytea, p_key bytea)
+RETURNS bytea LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN p_rules.is_ordered AND coalesce(p_order_key, p_key) IS NOT NULL
+        THEN laterq.digest(p_rules.id, ARRAY[coalesce(p_order_key, p_key)]) END
+$$;
+
 CREATE OR REPLACE FUNCTION laterq.fail(
     p_rules laterq.groups, d laterq.deliveries, p_asked_ms bigint, p_failed_us bigint
 ) RETURNS laterq.deliveries LANGUAGE plpgsql AS $$
@@ -74,9 +105,11 @@ BEGIN
 END $$;
 
 -- Writes changed deliveries over the stored ones, leaving out any that an ack has just taken.
--- One that is dead or done hands its key to the next that waits for it.
+-- One that is dead or done hands its key to the next that waits for it. For a hand-out, they are
+-- in the order in which their tenants were served.
 CREATE OR REPLACE FUNCTION laterq.update_deliveries(
-    p_rules laterq.groups, g laterq.cursors, p_changed laterq.deliveries[], p_now bigint
+    p_rules laterq.groups, g laterq.cursors, p_changed laterq.deliveries[], p_now bigint,
+    p_is_handout boolean DEFAULT false
 ) RETURNS laterq.cursors LANGUAGE plpgsql AS $$
 DECLARE
     before laterq.deliveries[];
@@ -85,26 +118,33 @@ DECLARE
     kept laterq.deliveries[] := '{}'::laterq.deliveries[];
     finished bigint[] := '{}'::bigint[];
     freed bytea[] := '{}'::bytea[];
+    has_died boolean;
 BEGIN
     IF cardinality(p_changed) = 0 THEN
         RETURN g;
     END IF;
     WITH replaced AS (
         DELETE FROM laterq.deliveries stored
-        USING (SELECT unnest(p_changed) AS d) c,
+        USING (SELECT unnest(p_changed) AS d, generate_series(1, cardinality(p_changed)) AS n) c,
             laterq.delivery_at(g.group_id, (c.d).joined_at, (c.d).seq) x
-        WHERE stored.ctid = x.row_id RETURNING stored, c.d AS changed
+        WHERE stored.ctid = x.row_id RETURNING stored, c.d AS changed, c.n
     )
     SELECT coalesce(array_agg(r.stored), '{}'), coalesce(array_agg(r.changed), '{}'),
+        bool_or((r.changed).stage = 'dead'),
         array_agg((r.stored).error_id) FILTER (WHERE (r.stored).error_id IS NOT NULL AND (
             (r.changed).stage = 'done'
             OR (r.changed).error_id IS DISTINCT FROM (r.stored).error_id))
-    INTO before, p_changed, released FROM replaced r;
+    INTO before, p_changed, has_died, released FROM (SELECT * FROM replaced ORDER BY n) r;
+    IF has_died THEN
+        PERFORM laterq.record_deaths(p_rules, p_changed);
+    END IF;
     IF released IS NOT NULL THEN
         PERFORM laterq.release_errors(g.group_id, released);
     END IF;
     FOREACH d IN ARRAY p_changed LOOP
         d.is_plain := false;
+        d.is_first := d.is_first AND d.stage = 'leased';
+        d.began_at := coalesce(d.began_at, d.since);
         d.since := p_now;
         IF d.stage IN ('dead', 'done') AND d.key_digest IS NOT NULL THEN
             freed := array_append(freed, d.key_digest);
@@ -121,14 +161,24 @@ BEGIN
     INSERT INTO laterq.finishes (message_id, topic_id, at)
     SELECT unnest(finished), p_rules.topic_id, p_now;
     g := laterq.insert_deliveries(laterq.count_deliveries(g, before, -1), kept, p_now);
+    IF g.has_lanes THEN
+        g := laterq.update_tenants(p_rules, g, before, kept, p_is_handout, NULL, p_now);
+    END IF;
+    IF freed = '{}' THEN
+        RETURN g;
+    END IF;
     kept := '{}';
     FOR d IN
         SELECT waiting.* FROM unnest(freed) k, LATERAL (
             SELECT * FROM laterq.deliveries w WHERE w.key_digest = k
             ORDER BY w.joined_at, w.seq LIMIT 1) waiting
     LOOP
-        d.stage := 'repeat';
-        d.at := least(d.joined_at, p_now);
+        IF g.is_sorting AND g.has_lanes THEN
+            d.at := laterq.never();
+        ELSE
+            d.stage := 'repeat';
+            d.at := least(d.joined_at, p_now);
+        END IF;
         kept := array_append(kept, d);
     END LOOP;
     RETURN laterq.update_deliveries(p_rules, g, kept, p_now);
@@ -201,3 +251,19 @@ LANGUAGE sql STABLE AS $$
     SELECT coalesce(d.error, (
         SELECT e.error FROM laterq.errors e WHERE e.group_id = d.group_id AND e.id = d.error_id))
 $$;
+
+-- As `DeadFilter::matches`, with the letter's message given by its labels.
+CREATE OR REPLACE FUNCTION laterq.takes_letter(
+    f laterq.dead_filter, d laterq.deliveries, p_key bytea, p_tag bytea, p_tenant bytea
+) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (f.key IS NULL OR p_key = f.key) AND (f.tag IS NULL OR p_tag = f.tag)
+        AND (f.tenant IS NULL OR p_tenant = f.tenant) AND d.reason = any(f.reasons)
+        AND (f.died_by IS NULL OR d.at <= f.died_by) THEN
+        IF f.error IS NULL THEN
+            RETURN true;
+        END IF;
+        RETURN f.error = coalesce(laterq.error_of(d), '');
+    END IF;
+    RETURN false;
+END $$;

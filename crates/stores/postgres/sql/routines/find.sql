@@ -25,8 +25,9 @@ END $$;
 
 CREATE OR REPLACE FUNCTION laterq.entry_of(m laterq.messages, p_state text)
 RETURNS laterq.entry LANGUAGE sql IMMUTABLE AS $$
-    SELECT ROW(ARRAY[m.joined_at, m.seq, m.id], laterq.public_id(m.id, m.created_at), m.created_at,
-        m.due_at, m.expires_after_ms, m.key, m.tag, m.content, p_state, NULL, NULL, NULL
+    SELECT ROW(ARRAY[m.joined_at, m.seq, m.id], laterq.shown_id(m.id, m.created_at, m.foreign_id),
+        m.created_at, m.due_at, m.expires_after_ms, m.key, m.tag, m.content, p_state, NULL, NULL,
+        m.cancelled_at, m.events, coalesce(m.chain_began_at, m.created_at)
     )::laterq.entry
 $$;
 
@@ -39,51 +40,29 @@ BEGIN
     RETURN entry;
 END $$;
 
--- The message, then an entry for each group, whose id is the group's name.
-CREATE OR REPLACE FUNCTION laterq.trace(p_now_us bigint, p_topic text, p_id text)
+CREATE OR REPLACE FUNCTION laterq.find_message(p_topic text, p_id text)
 RETURNS SETOF laterq.entry LANGUAGE plpgsql AS $$
 DECLARE
-    now_ms bigint := p_now_us / 1000;
     timeline laterq.lines;
     m laterq.messages;
-    entry laterq.entry;
 BEGIN
     PERFORM laterq.pin_plans();
     timeline := laterq.read_timeline(laterq.find_topic(p_topic));
-    SELECT * INTO m FROM laterq.message_by_public_id(timeline.topic_id, p_id);
-    IF NOT FOUND THEN
-        RETURN;
-    END IF;
-    entry := laterq.entry_of(
-        m, laterq.shown_state(m.joined_at, m.seq, m.cancelled_at, timeline.watermark));
-    RETURN NEXT entry;
-    RETURN QUERY
-    SELECT NULL::bigint[], r.name COLLATE "default", 0::bigint, 0::bigint, NULL::bigint,
-        NULL::bytea, NULL::bytea, NULL::bytea, CASE
-            WHEN (x.d).stage = 'leased' THEN rust.DeliveryState.Leased
-            WHEN (x.d).stage = 'dead' THEN rust.DeliveryState.Dead
-            WHEN (x.d).stage = 'done' THEN rust.DeliveryState.Done
-            WHEN (x.d).stage = 'repeat' AND (x.d).at > now_ms THEN rust.DeliveryState.Retrying
-            WHEN x.row_id IS NULL AND entry.state = rust.MessageState.Due
-                AND (m.joined_at, m.seq) <= (g.joined_at, g.seq) THEN rust.DeliveryState.Done
-            ELSE rust.DeliveryState.Waiting END,
-        nullif((x.d).attempt, 0), laterq.error_of(x.d), NULL::bigint
-    FROM laterq.groups_of(timeline.topic_id) r
-    CROSS JOIN LATERAL (
-        SELECT * FROM laterq.cursors c WHERE c.group_id = r.id ORDER BY c.version DESC LIMIT 1) g
-    LEFT JOIN laterq.delivery_at(r.id, m.joined_at, m.seq) x
-        ON r.clear_after IS NULL OR (x.d).stage = 'dead'
-    WHERE entry.state <> rust.MessageState.Cancelled ORDER BY r.name;
+    FOR m IN SELECT * FROM laterq.message_by_public_id(timeline.topic_id, p_id) LOOP
+        RETURN NEXT laterq.entry_of(
+            m, laterq.shown_state(m.joined_at, m.seq, m.cancelled_at, timeline.watermark));
+    END LOOP;
 END $$;
 
+-- A message's content stays where it is stored unless the message is listed.
 CREATE OR REPLACE FUNCTION laterq.list_messages(
-    p_now_us bigint, p_topic text, p_key bytea, p_tag bytea, p_state text, p_from bigint,
-    p_until bigint, p_after bigint[], p_limit bigint, p_bytes bigint
+    p_now_us bigint, p_topic text, p_key bytea, p_key_prefix bytea, p_tag bytea, p_tenant bytea,
+    p_state text, p_from bigint, p_until bigint, p_after bigint[], p_limit bigint, p_bytes bigint
 ) RETURNS SETOF laterq.entry LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := p_now_us / 1000;
-    most_reads bigint :=
-        p_limit + CASE WHEN num_nonnulls(p_tag, p_from, p_until) > 0 THEN 5000 ELSE 1 END;
+    most_reads bigint := p_limit + CASE
+        WHEN num_nonnulls(p_key_prefix, p_tag, p_tenant, p_from, p_until) > 0 THEN 5000 ELSE 1 END;
     bytes_left bigint := greatest(p_bytes, 1);
     timeline laterq.lines;
     last_at bigint := laterq.never();
@@ -118,6 +97,8 @@ BEGIN
         most_reads := most_reads - 1;
         state := laterq.shown_state(m.joined_at, m.seq, m.cancelled_at, timeline.watermark);
         IF (p_tag IS NULL OR m.tag = p_tag) AND state = coalesce(p_state, state)
+            AND (p_key_prefix IS NULL OR substr(m.key, 1, length(p_key_prefix)) = p_key_prefix)
+            AND (p_tenant IS NULL OR m.tenant = p_tenant)
             AND (m.due_at < p_from OR m.due_at >= p_until) IS NOT true THEN
             RETURN NEXT laterq.entry_of(m, state);
             p_limit := p_limit - 1;
@@ -131,8 +112,8 @@ END $$;
 
 -- Each entry's state is the reason of its death.
 CREATE OR REPLACE FUNCTION laterq.list_dead(
-    p_topic text, p_group text, p_key bytea, p_tag bytea, p_reasons text[], p_after bigint[],
-    p_limit bigint, p_bytes bigint
+    p_topic text, p_group text, p_filter laterq.dead_filter, p_after bigint[], p_limit bigint,
+    p_bytes bigint
 ) RETURNS SETOF laterq.entry LANGUAGE plpgsql AS $$
 DECLARE
     reads_left bigint := p_limit + 5000;
@@ -153,8 +134,7 @@ BEGIN
         CONTINUE WHEN NOT FOUND;
         p_after := ARRAY[m.joined_at, m.seq, m.id];
         reads_left := reads_left - 1;
-        IF (p_key IS NULL OR m.key = p_key) AND (p_tag IS NULL OR m.tag = p_tag)
-            AND d.reason = any(p_reasons) THEN
+        IF laterq.takes_letter(p_filter, d, m.key, m.tag, m.tenant) THEN
             entry := laterq.entry_of(m, d.reason);
             SELECT d.attempt, laterq.error_of(d), d.at
             INTO entry.attempt, entry.error, entry.died_at;

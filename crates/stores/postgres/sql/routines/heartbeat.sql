@@ -44,9 +44,10 @@ END $$;
 CREATE OR REPLACE FUNCTION laterq.tables() RETURNS SETOF pg_class LANGUAGE sql STABLE AS $$
     SELECT c.* FROM pg_class c
     WHERE c.relnamespace = to_regnamespace(quote_ident('laterq')) AND c.relname = any(
-        '{checkpoints, clock, cursors, deliveries, epochs, errors, finishes, first_answers, format,
-        groups, inbox, inbox_marks, ledgers, lines, marks, messages, minutes, routines, schedules,
-        tallies, topics, totals}'::name[])
+        '{acks, checkpoints, clock, cursors, deliveries, epochs, errors, events, finishes,
+        first_answers, foreign_ids, format, groups, inbox, inbox_marks, ledgers, lines, marks,
+        messages, minutes, passes, routines, schedules, tallies, tenants, topics, totals,
+        unsorted}'::name[])
 $$;
 
 -- A restore adds the primary keys once the rows and the sequences are in.

@@ -113,7 +113,7 @@ END $$;
 CREATE OR REPLACE FUNCTION laterq.apply_rows(p_topic text, p_rows laterq.inbox[], p_now bigint)
 RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    first_due_at bigint := (SELECT min((r.draft).due_at) FROM unnest(p_rows) r);
+    first_due_at bigint;
     run record;
     timeline laterq.lines;
 BEGIN
@@ -138,7 +138,8 @@ BEGIN
             AND NOT EXISTS (SELECT FROM laterq.topics t WHERE t.name = p_topic);
         timeline := laterq.lock_timeline(laterq.ensure_topic(p_topic, NULL), NULL);
         IF run.drafts IS NOT NULL THEN
-            PERFORM laterq.store_drafts(timeline, run.drafts, p_now);
+            SELECT least(first_due_at, min(a.due_at)) INTO first_due_at
+            FROM unnest(laterq.store_drafts(timeline, run.drafts, p_now)) a;
         END IF;
         PERFORM laterq.cancel_messages(timeline.topic_id, ARRAY(
             SELECT x.id FROM laterq.beyond_frontier(timeline, run.cancels) x), p_now);
@@ -155,4 +156,5 @@ BEGIN
     UPDATE laterq.inbox i SET xid = pg_current_xact_id()
     WHERE i.xid >= pg_snapshot_xmax(pg_current_snapshot());
     UPDATE laterq.inbox_marks k SET version = k.version + 1, seen = '1:1:';
+    PERFORM setval('laterq.last_move', 1);
 END $$;

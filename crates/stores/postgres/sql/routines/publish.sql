@@ -3,12 +3,18 @@
 -- They get their ids under the timeline's lock.
 CREATE OR REPLACE FUNCTION laterq.drafts(
     p_created_ats bigint[], p_due_ats bigint[], p_expiries bigint[], p_keys bytea[],
-    p_tags bytea[], p_contents bytea[], p_rules text[], p_dedup_ids bytea[]
+    p_tags bytea[], p_contents bytea[], p_rules text[], p_dedup_ids bytea[], p_tenants bytea[],
+    p_priorities bigint[], p_order_keys bytea[], p_max_waits bigint[]
 ) RETURNS laterq.draft[] LANGUAGE plpgsql AS $$
+DECLARE
+    drafts laterq.draft[] := '{}'::laterq.draft[];
 BEGIN
-    RETURN ARRAY(
-        SELECT ROW(NULL, d.*)::laterq.draft FROM unnest(p_created_ats, p_due_ats, p_expiries,
-            p_keys, p_tags, p_contents, p_rules, p_dedup_ids) d);
+    FOR n IN 1 .. cardinality(p_contents) LOOP
+        drafts := array_append(drafts, ROW(NULL, p_created_ats[n], p_due_ats[n], p_expiries[n],
+            p_keys[n], p_tags[n], p_contents[n], p_rules[n], p_dedup_ids[n], p_tenants[n],
+            p_priorities[n], p_order_keys[n], p_max_waits[n], NULL)::laterq.draft);
+    END LOOP;
+    RETURN drafts;
 END $$;
 
 -- Gives only `serials` if no draft has a dedup_id or an if_exists, and otherwise only the rest.
@@ -31,6 +37,7 @@ BEGIN
         CALL laterq.begin_step(p_commit);
         timeline := laterq.lock_timeline(topic_id, keys);
     END IF;
+    timeline := laterq.refuse_if_moving(timeline);
     IF keys = '{}' THEN
         serials := laterq.add_messages(timeline, p_drafts, true, now_ms);
     ELSE
@@ -98,6 +105,7 @@ DECLARE
     existing_ids bigint[];
     existing_for bigint[];
     replaced bigint[];
+    chains bigint[];
 BEGIN
     FOREACH one IN ARRAY p_run LOOP
         EXIT WHEN one.if_exists IS NOT NULL;
@@ -106,10 +114,18 @@ BEGIN
         firsts := array_fill(NULL::laterq.answer, ARRAY[cardinality(p_run)]);
         FOR existing IN SELECT * FROM laterq.existing_messages(p_timeline, p_run, p_now) LOOP
             firsts[existing.n] := existing.first;
+            chains[existing.n] := existing.chain_began_at;
             CONTINUE WHEN existing.ids IS NULL;
             existing_ids := existing_ids || existing.ids;
             existing_for :=
                 existing_for || array_fill(existing.n, ARRAY[cardinality(existing.ids)]);
+        END LOOP;
+        FOR n IN 1 .. cardinality(p_run) LOOP
+            CONTINUE WHEN (p_run[n]).if_exists IS DISTINCT FROM rust.IfExists.Replace;
+            one := p_run[n];
+            one.chain_began_at := chains[n];
+            one.due_at := least(one.due_at, coalesce(chains[n], one.created_at) + one.max_wait_ms);
+            p_run[n] := one;
         END LOOP;
     END IF;
     WITH judged AS MATERIALIZED (
@@ -131,12 +147,15 @@ BEGIN
             SELECT * FROM laterq.first_answers a WHERE a.digest = d.digest OFFSET 0
         ) earlier ON p_now - window_ms < earlier.created_at
     ), remembered AS (
-        INSERT INTO laterq.first_answers (topic_id, created_at, due_at, digest, id)
-        SELECT p_timeline.topic_id, (j.draft).created_at, (j.answer).due_at, j.digest, (j.answer).id
+        INSERT INTO laterq.first_answers
+            (topic_id, created_at, due_at, digest, id, key, tag, dedup_id)
+        SELECT p_timeline.topic_id, (j.draft).created_at, (j.answer).due_at, j.digest,
+            (j.answer).id, (j.draft).key, (j.draft).tag, (j.draft).dedup_id
         FROM judged j
         WHERE j.digest IS NOT NULL AND (j.answer).outcome <> rust.PublishOutcome.Duplicate
         ON CONFLICT (digest) DO UPDATE
-        SET created_at = excluded.created_at, due_at = excluded.due_at, id = excluded.id
+        SET created_at = excluded.created_at, due_at = excluded.due_at, id = excluded.id,
+            key = excluded.key, tag = excluded.tag, dedup_id = excluded.dedup_id
     )
     SELECT ARRAY(SELECT j.answer FROM judged j ORDER BY (j.draft).id),
         ARRAY(SELECT j.draft FROM judged j
@@ -160,10 +179,12 @@ END $$;
 -- one such draft for a key and tag. Each key is read once, however many of its tags are named.
 CREATE OR REPLACE FUNCTION laterq.existing_messages(
     p_timeline laterq.lines, p_run laterq.draft[], p_now bigint
-) RETURNS TABLE (n bigint, first laterq.answer, ids bigint[]) LANGUAGE sql STABLE AS $$
+) RETURNS TABLE (n bigint, first laterq.answer, ids bigint[], chain_began_at bigint)
+LANGUAGE sql STABLE AS $$
     SELECT k.ns[g.position],
-        ROW(laterq.public_id(g.first[3], g.first[4]),
-            g.first[5], rust.PublishOutcome.Kept)::laterq.answer, g.ids
+        ROW(laterq.shown_id(g.first[3], g.first[4], (
+                SELECT m.foreign_id FROM laterq.messages m WHERE g.has_moved AND m.id = g.first[3])),
+            g.first[5], rust.PublishOutcome.Kept)::laterq.answer, g.ids, g.chain_began_at
     FROM (
         SELECT d.key, array_agg(d.ordinality) AS ns, array_agg(d.tag) AS tags,
             bool_or(d.if_exists = rust.IfExists.Replace) AS has_replace
@@ -171,7 +192,9 @@ CREATE OR REPLACE FUNCTION laterq.existing_messages(
     ) k, LATERAL (
         SELECT array_position(k.tags, m.tag) AS position,
             array_agg(m.id) FILTER (WHERE k.has_replace) AS ids,
-            min(ARRAY[m.joined_at, m.seq, m.id, m.created_at, m.due_at]) AS first
+            min(ARRAY[m.joined_at, m.seq, m.id, m.created_at, m.due_at]) AS first,
+            min(coalesce(m.chain_began_at, m.created_at)) AS chain_began_at,
+            count(m.foreign_id) > 0 AS has_moved
         FROM laterq.messages_by_key(p_timeline.topic_id, k.key, p_timeline.watermark) m
         WHERE array_position(k.tags, m.tag) IS NOT NULL AND laterq.state(
             m.joined_at, m.seq, m.cancelled_at, p_timeline.watermark, p_now)
@@ -188,20 +211,28 @@ DECLARE
     watermark bigint := p_timeline.watermark;
     ids bigint[];
     minutes bigint[];
+    has_lanes boolean;
 BEGIN
     WITH added AS (
         INSERT INTO laterq.messages AS m
-            (id, topic_id, joined_at, seq, created_at, due_at, expires_after_ms, key, tag, content)
+            (id, topic_id, joined_at, seq, created_at, due_at, expires_after_ms, key, tag, content,
+            tenant, priority, order_key, chain_began_at)
         SELECT d.serial, p_timeline.topic_id, greatest(d.due_at, p_now, watermark),
             CASE WHEN p_are_ids_new AND d.due_at <= p_now THEN d.serial
                 ELSE laterq.new_seq(d.serial, d.due_at, p_now, watermark) END,
-            d.created_at, d.due_at, d.expires_after_ms, d.key, d.tag, d.content
+            d.created_at, d.due_at, d.expires_after_ms, d.key, d.tag, d.content,
+            d.tenant, d.priority, d.order_key, d.chain_began_at
         FROM (
             SELECT coalesce(u.id, nextval('laterq.serials')) AS serial, u.* FROM unnest(p_drafts) u
         ) d
-        RETURNING m.id, laterq.minute(m.joined_at, m.seq)
+        RETURNING m.id, laterq.minute(m.joined_at, m.seq),
+            m.tenant IS NOT NULL OR m.priority > 0 AS has_lane
     )
-    SELECT array_agg(added.id), array_agg(added.minute) INTO ids, minutes FROM added;
+    SELECT array_agg(added.id), array_agg(added.minute), bool_or(added.has_lane)
+    INTO ids, minutes, has_lanes FROM added;
+    IF has_lanes AND NOT p_timeline.has_lanes THEN
+        PERFORM laterq.note_lanes(p_timeline);
+    END IF;
     PERFORM laterq.tally(p_timeline.topic_id, 1, minutes);
     RETURN ids;
 END $$;

@@ -13,6 +13,9 @@ BEGIN
     -- The schedules of other topics are fired in the same pass.
     PERFORM set_config('lock_timeout', '5s', true);
     timeline := laterq.lock_timeline(owner_id, laterq.contested_keys(p_ticks));
+    IF cardinality(p_ticks) > 0 THEN
+        timeline := laterq.refuse_if_moving(timeline);
+    END IF;
     IF p_revision = 0 THEN
         INSERT INTO laterq.schedules
         VALUES (owner_id, p_name, nextval('laterq.serials'), p_next_at, p_valid_from, p_state)

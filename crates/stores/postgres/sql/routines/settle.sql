@@ -1,18 +1,21 @@
 -- What consumers do with deliveries, and operators with dead letters.
 
 -- p_how is a `SettleKind`. `good` numbers the receipts that counted, from 1.
--- `wake_at` is at or before the group's next repeat or end of a lease, if this may have moved it.
+-- `wake_at` is the group's `next_work_at`, if this may have moved it. p_by and p_excerpt, which is
+-- of the error, are JSON.
 CREATE OR REPLACE PROCEDURE laterq.settle(
     p_now_us bigint, p_commit text, p_topic text, p_group text, p_joined_ats bigint[],
-    p_seqs bigint[], p_tokens bigint[], p_how text, p_ms bigint, p_error bytea,
-    OUT good bigint[], OUT wake_at bigint, OUT xid bigint
+    p_seqs bigint[], p_tokens bigint[], p_how text, p_ms bigint, p_error bytea, p_excerpt text,
+    p_by text, OUT good bigint[], OUT wake_at bigint, OUT xid bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := p_now_us / 1000;
     rules laterq.groups;
     g laterq.cursors;
     error_id bigint := CASE WHEN length(p_error) > 256 THEN nextval('laterq.serials') END;
+    timeline laterq.lines;
     named record;
+    ended laterq.deliveries[];
     d laterq.deliveries;
     changed laterq.deliveries[] := '{}'::laterq.deliveries[];
 BEGIN
@@ -31,9 +34,13 @@ BEGIN
                         AND w.token = r.token AND w.is_plain AND w.at > now_ms
                     FOR UPDATE SKIP LOCKED
                 ) plain
-            WHERE stored.ctid = plain.ctid RETURNING r.n
+            WHERE stored.ctid = plain.ctid RETURNING r.n, stored
         )
-        SELECT ARRAY(SELECT acked.n FROM acked) INTO good;
+        SELECT coalesce(array_agg(acked.n), '{}'), array_agg(acked.stored) INTO good, ended
+        FROM acked;
+        IF ended IS NOT NULL THEN
+            PERFORM laterq.record_acks(rules, ended, now_ms, p_by);
+        END IF;
         IF cardinality(good) = cardinality(p_tokens) THEN
             xid := laterq.require_sync();
             COMMIT;
@@ -42,7 +49,11 @@ BEGIN
         CALL laterq.begin_step(p_commit);
     END IF;
 
-    CALL laterq.enter_group(rules.topic_id, p_group, now_ms, p_commit, true, rules, g);
+    CALL laterq.enter_group(rules.topic_id, p_group, now_ms, p_commit, rules, g, timeline);
+    IF rules.id IS NULL THEN
+        PERFORM laterq.find_group(timeline.topic_id, p_group);
+    END IF;
+    ended := '{}';
     FOR named IN
         SELECT r.n, found.w
         FROM unnest(p_joined_ats, p_seqs, p_tokens) WITH ORDINALITY r (joined_at, seq, token, n),
@@ -55,6 +66,10 @@ BEGIN
         WHERE rules.clear_after IS NULL
     LOOP
         d := named.w;
+        d.began_at := coalesce(d.began_at, d.since);
+        CONTINUE WHEN p_how = rust.SettleKind.Extend
+            AND (timeline.moving IS NOT NULL OR d.began_at + rules.timeout_ms <= now_ms);
+        ended := array_append(ended, d);
         IF p_error IS NOT NULL THEN
             d.error := CASE WHEN error_id IS NULL THEN p_error END;
             d.error_id := error_id;
@@ -73,7 +88,8 @@ BEGIN
                 d.at := laterq.after(p_now_us, p_ms);
             WHEN rust.SettleKind.Extend THEN
                 d.stage := 'leased';
-                d.at := laterq.after(p_now_us, coalesce(p_ms, rules.lease_ms));
+                d.at := least(laterq.after(p_now_us, coalesce(p_ms, rules.lease_ms)),
+                    d.began_at + rules.timeout_ms);
         END CASE;
         changed := array_append(changed, d);
         good := array_append(good, named.n);
@@ -81,9 +97,22 @@ BEGIN
     IF error_id IS NOT NULL AND cardinality(changed) > 0 THEN
         INSERT INTO laterq.errors VALUES (rules.id, error_id, cardinality(changed), p_error);
     END IF;
+    IF p_how = rust.SettleKind.Ack THEN
+        PERFORM laterq.record_acks(rules, ended, now_ms, p_by);
+    ELSIF p_how <> rust.SettleKind.Extend THEN
+        PERFORM laterq.record_events(rules, array_agg(e.message_id), array_agg(laterq.event(now_ms,
+            CASE p_how WHEN rust.SettleKind.Snooze THEN rust.EventKind.Snoozed
+                ELSE rust.EventKind.Nacked END, e.attempt, p_by, p_excerpt)))
+        FROM unnest(ended) e;
+    END IF;
     g := laterq.update_deliveries(rules, g, changed, now_ms);
-    wake_at := least(g.leases_from, g.repeats_from);
+    wake_at := laterq.next_work_at(g, now_ms);
     PERFORM laterq.save_cursor(g);
+    IF p_how = rust.SettleKind.Ack AND g.has_lanes AND NOT rules.is_ordered THEN
+        -- It has freed no key, so receives need not wait for its sync. The next commit covers it.
+        PERFORM set_config('synchronous_commit', 'off', true);
+        CALL laterq.begin_step(p_commit);
+    END IF;
     xid := laterq.require_sync();
     COMMIT;
 END $$;
@@ -91,15 +120,16 @@ END $$;
 -- Redrives dead letters over p_spread_ms, or discards them if that is NULL. Without p_ids it reads
 -- a bounded number after the position given, and gives the position to go on from, or NULL.
 CREATE OR REPLACE PROCEDURE laterq.resolve_dead(
-    p_now_us bigint, p_commit text, p_topic text, p_group text, p_ids text[], p_key bytea,
-    p_tag bytea, p_reasons text[], p_spread_ms bigint, INOUT p_after bigint[], OUT done bigint,
-    OUT xid bigint
+    p_now_us bigint, p_commit text, p_topic text, p_group text, p_ids text[],
+    p_filter laterq.dead_filter, p_spread_ms bigint, p_by text, INOUT p_after bigint[],
+    OUT done bigint, OUT xid bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := p_now_us / 1000;
     most_reads CONSTANT bigint := 2000;
     rules laterq.groups;
     g laterq.cursors;
+    timeline laterq.lines;
     letters laterq.deliveries[];
     letter record;
     d laterq.deliveries;
@@ -109,8 +139,11 @@ BEGIN
     LOOP
         CALL laterq.begin_step(p_commit);
         CALL laterq.enter_group(
-            laterq.find_topic(p_topic), p_group, now_ms, p_commit, true, rules, g);
+            laterq.find_topic(p_topic), p_group, now_ms, p_commit, rules, g, timeline);
+        timeline := laterq.refuse_if_moving(timeline);
+        PERFORM laterq.find_group(timeline.topic_id, p_group) WHERE rules.id IS NULL;
         EXIT WHEN rules.clear_after IS NULL;
+        PERFORM laterq.save_cursor(g);
         PERFORM laterq.clear_step(rules.topic_id, p_group, now_ms);
     END LOOP;
     IF p_ids IS NULL THEN
@@ -127,10 +160,9 @@ BEGIN
     END IF;
     p_after := CASE WHEN d.seq IS NOT NULL THEN ARRAY[d.joined_at, d.seq] END;
     FOR letter IN
-        SELECT l.d, x.key
+        SELECT l.d, laterq.key_digest(rules, x.order_key, x.key)
         FROM (SELECT unnest(letters) AS d) l, laterq.messages_by_id(ARRAY[(l.d).message_id]) x
-        WHERE (p_key IS NULL OR x.key = p_key) AND (p_tag IS NULL OR x.tag = p_tag)
-            AND (l.d).reason = any(p_reasons)
+        WHERE laterq.takes_letter(p_filter, l.d, x.key, x.tag, x.tenant)
         ORDER BY (l.d).joined_at, (l.d).seq
     LOOP
         d := letter.d;
@@ -141,8 +173,8 @@ BEGIN
             d.attempt := 0;
             d.next_attempt := 1;
             d.can_expire := d.can_expire AND d.reason <> rust.DeadReason.Expired;
-            IF rules.is_ordered AND letter.key IS NOT NULL THEN
-                d.key_digest := laterq.digest(rules.id, ARRAY[letter.key]);
+            IF letter.key_digest IS NOT NULL THEN
+                d.key_digest := letter.key_digest;
                 IF d.key_digest = any(held) OR laterq.is_key_held(d.key_digest) THEN
                     d.stage := 'behind';
                 END IF;
@@ -152,6 +184,10 @@ BEGIN
         changed := array_append(changed, d);
     END LOOP;
     done := cardinality(changed);
+    PERFORM laterq.record_events(rules, array_agg(c.message_id), array_agg(laterq.event(now_ms,
+        CASE WHEN p_spread_ms IS NULL THEN rust.EventKind.Discarded
+            ELSE rust.EventKind.Redriven END, NULL, p_by)))
+    FROM unnest(changed) c;
     PERFORM laterq.save_cursor(laterq.update_deliveries(rules, g, changed, now_ms));
     xid := laterq.require_sync();
     COMMIT;

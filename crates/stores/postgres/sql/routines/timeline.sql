@@ -31,6 +31,22 @@ BEGIN
     RETURN laterq.read_timeline(p_topic_id);
 END $$;
 
+-- For a caller that holds the lock of the timeline, the ledger or a group. A move takes them all.
+CREATE OR REPLACE FUNCTION laterq.refuse_if_moving(p_timeline laterq.lines) RETURNS laterq.lines
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_timeline.moving IS NOT NULL THEN
+        RAISE 'the topic is moving' USING ERRCODE = rust.Refusal.Moving;
+    END IF;
+    RETURN p_timeline;
+END $$;
+
+CREATE OR REPLACE FUNCTION laterq.note_lanes(p_timeline laterq.lines) RETURNS void
+LANGUAGE sql AS $$
+    UPDATE laterq.lines l SET has_lanes = true
+    WHERE l.topic_id = p_timeline.topic_id AND l.version = p_timeline.version AND NOT l.has_lanes
+$$;
+
 CREATE OR REPLACE FUNCTION laterq.tally(p_topic_id bigint, p_weight bigint, p_minutes bigint[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -48,21 +64,27 @@ BEGIN
     FROM laterq.messages_by_id(p_ids) x;
 END $$;
 
--- Gives scheduled messages the position for p_at, in this order, and p_due_at unless that is NULL.
+-- Gives scheduled messages the position for p_at, or for their own due time with a shift, in this
+-- order. With an event it is a reschedule, which changes the due time too.
 CREATE OR REPLACE FUNCTION laterq.relocate(
-    p_timeline laterq.lines, p_ids bigint[], p_at bigint, p_due_at bigint, p_now bigint
+    p_timeline laterq.lines, p_ids bigint[], p_at bigint, p_now bigint,
+    p_shift_ms bigint DEFAULT NULL, p_mark bigint DEFAULT NULL, p_event text DEFAULT NULL
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     minutes bigint[];
 BEGIN
     PERFORM laterq.untally(p_timeline.topic_id, p_ids);
     WITH placed AS MATERIALIZED (
-        SELECT x.row_id, laterq.new_seq(p_ids[x.n], p_at, p_now, p_timeline.watermark) AS seq
-        FROM laterq.messages_by_id(p_ids) x ORDER BY x.n
+        SELECT x.row_id, at, laterq.new_seq(x.id, at, p_now, p_timeline.watermark) AS seq
+        FROM laterq.messages_by_id(p_ids) x, LATERAL (SELECT coalesce(
+            p_at, greatest(x.due_at + p_shift_ms, least(x.due_at, rust.EARLIEST_DUE_AT))) AS at) due
+        ORDER BY x.n
     ), moved AS (
         UPDATE laterq.messages m
-        SET joined_at = greatest(p_at, p_now, p_timeline.watermark), seq = placed.seq,
-            due_at = coalesce(p_due_at, m.due_at)
+        SET joined_at = greatest(placed.at, p_now, p_timeline.watermark), seq = placed.seq,
+            due_at = CASE WHEN p_event IS NULL THEN m.due_at ELSE placed.at END,
+            mark = CASE WHEN p_event IS NULL THEN m.mark ELSE p_mark END,
+            events = coalesce(laterq.with_event(m.events, p_event), m.events)
         FROM placed WHERE m.ctid = placed.row_id RETURNING m.joined_at, m.seq
     )
     SELECT array_agg(laterq.minute(moved.joined_at, moved.seq)) INTO minutes FROM moved;
@@ -70,12 +92,16 @@ BEGIN
 END $$;
 
 -- Leaves a record of each scheduled message: its content without the body.
-CREATE OR REPLACE FUNCTION laterq.cancel_messages(p_topic_id bigint, p_ids bigint[], p_now bigint)
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION laterq.cancel_messages(
+    p_topic_id bigint, p_ids bigint[], p_now bigint, p_by text DEFAULT NULL
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    event text := laterq.event(p_now, rust.EventKind.Cancelled, NULL, p_by);
 BEGIN
     PERFORM laterq.untally(p_topic_id, p_ids);
     UPDATE laterq.messages m
     SET cancelled_at = p_now, joined_at = m.due_at, seq = m.id,
+        events = laterq.with_event(m.events, event),
         content = CASE WHEN get_byte(m.content, 0) = rust.EXTRAS_LONG
             THEN laterq.long_extras(rust.BodyKind.Text, substr(
                 m.content, 7, ('x' || encode(substr(m.content, 3, 4), 'hex'))::bit(32)::integer))
@@ -83,20 +109,38 @@ BEGIN
     WHERE m.id = any(p_ids);
 END $$;
 
--- Removes messages. To delete one that an application has claimed would wait for its
--- transaction, so it is emptied, and deleted by upkeep.
+-- Removes messages of one topic. To delete one that an application has claimed would wait for
+-- its transaction, so it is emptied, and deleted by upkeep.
 CREATE OR REPLACE FUNCTION laterq.purge(p_ids bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     deleted bigint;
+    owner_id bigint;
+    foreign_ids text[];
 BEGIN
-    DELETE FROM laterq.messages m WHERE m.ctid = any(ARRAY(
-        SELECT free.ctid FROM laterq.messages free WHERE free.id = any(p_ids)
-        FOR UPDATE SKIP LOCKED));
-    GET DIAGNOSTICS deleted = ROW_COUNT;
+    WITH gone AS (
+        DELETE FROM laterq.messages m WHERE m.ctid = any(ARRAY(
+            SELECT free.ctid FROM laterq.messages free WHERE free.id = any(p_ids)
+            FOR UPDATE SKIP LOCKED))
+        RETURNING m.topic_id, m.foreign_id
+    )
+    SELECT count(*), min(gone.topic_id),
+        array_agg(gone.foreign_id) FILTER (WHERE gone.foreign_id IS NOT NULL)
+    INTO deleted, owner_id, foreign_ids FROM gone;
+    IF foreign_ids IS NOT NULL THEN
+        DELETE FROM laterq.foreign_ids f WHERE f.topic_id = owner_id AND f.id = any(foreign_ids);
+    END IF;
     IF deleted < cardinality(p_ids) THEN
         UPDATE laterq.messages m SET cancelled_at = 0, key = NULL, content = NULL
         WHERE m.id = any(p_ids);
     END IF;
+END $$;
+
+-- The same for due messages, of which groups may have events.
+CREATE OR REPLACE FUNCTION laterq.purge_due(p_topic_id bigint, p_ids bigint[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM laterq.events e WHERE e.topic_id = p_topic_id AND e.message_id = any(p_ids);
+    PERFORM laterq.purge(p_ids);
 END $$;
 
 -- Moves the frontier up to now. Unless forced, it writes only if that makes a message due.
@@ -124,17 +168,25 @@ DECLARE
     timeline laterq.lines := laterq.lock_timeline(p_topic_id, NULL);
     ids bigint[];
 BEGIN
+    IF timeline.moving = 'leaving' THEN
+        -- A dump goes by position, and would miss an overtaken message that changed its own.
+        PERFORM FROM laterq.timeline_between(p_topic_id, timeline.watermark, laterq.overtaken(),
+            timeline.watermark, laterq.never()) LIMIT 1;
+        IF FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
     -- The overtaken ones whose time has come join the end of the due ones.
     ids := ARRAY(
         SELECT m.id FROM laterq.timeline_between(p_topic_id, timeline.watermark, laterq.overtaken(),
             timeline.watermark, laterq.overtaken() + p_now) m ORDER BY m.seq, m.id);
     IF ids <> '{}' THEN
-        PERFORM laterq.relocate(timeline, ids, timeline.watermark, NULL, timeline.watermark);
+        PERFORM laterq.relocate(timeline, ids, timeline.watermark, timeline.watermark);
     END IF;
     ids := laterq.claimed_messages(timeline, greatest(timeline.watermark, p_now));
     timeline.watermark := greatest(timeline.watermark, p_now);
     IF ids <> '{}' THEN
-        PERFORM laterq.relocate(timeline, ids, p_now + 100, NULL, p_now);
+        PERFORM laterq.relocate(timeline, ids, p_now + 100, p_now);
     END IF;
     UPDATE laterq.lines l
     SET version = timeline.version + 1, watermark = timeline.watermark,

@@ -1,18 +1,21 @@
 -- Giving back the space of what has outlived its retention, a bounded step at a time.
 
 -- Does a step for the first topic from p_from on, or with 0 begins a round. Gives the topic to go
--- on with, or NULL after the last one.
-CREATE OR REPLACE PROCEDURE laterq.upkeep_step(p_now_us bigint, INOUT p_from bigint)
-LANGUAGE plpgsql AS $$
+-- on with, or NULL after the last one, and whether `sort_backlog` has work.
+CREATE OR REPLACE PROCEDURE laterq.upkeep_step(
+    p_now_us bigint, INOUT p_from bigint, OUT is_unsorted boolean
+) LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := p_now_us / 1000;
     topic laterq.topics;
     ledger laterq.ledgers;
     clearing text;
     must_fold boolean;
+    is_done boolean;
     swept record;
 BEGIN
     CALL laterq.begin_step('off');
+    is_unsorted := EXISTS (SELECT FROM laterq.unsorted);
     IF p_from = 0 THEN
         PERFORM laterq.move_inbox_mark();
         p_from := laterq.topic_from(0);
@@ -47,8 +50,11 @@ BEGIN
     END IF;
     SELECT t.* INTO topic FROM laterq.topics t WHERE t.id = topic.id;
     SELECT * INTO swept FROM laterq.sweep(topic, ledger, now_ms);
+    is_done := swept.is_done;
+    -- Last, as a receive may have to wait for these rows.
+    SELECT * INTO swept FROM laterq.forget_tenants(swept.ledger, now_ms);
     PERFORM laterq.save_ledger(swept.ledger);
-    p_from := laterq.topic_from(topic.id + swept.is_done::integer);
+    p_from := laterq.topic_from(topic.id + (is_done AND swept.is_done)::integer);
     COMMIT;
 END $$;
 
@@ -66,10 +72,15 @@ DECLARE
     swept record;
     ids bigint[];
 BEGIN
+    is_done := (laterq.read_timeline(p_topic.id)).moving IS NOT NULL;
+    IF is_done THEN
+        RETURN;
+    END IF;
     -- A row can land behind a bound, by a late commit, a lock or a clock put back.
     IF abs(p_now - ledger.rewound_at) > 600000 THEN
-        SELECT 0, 0, 0, p_now
-        INTO ledger.records_from, ledger.answers_from, ledger.finishes_from, ledger.rewound_at;
+        SELECT 0, 0, 0, 0, '{0, 0}'::bigint[], p_now
+        INTO ledger.records_from, ledger.answers_from, ledger.finishes_from, ledger.tenants_from,
+            ledger.acks_from, ledger.rewound_at;
     END IF;
 
     WITH gone AS (
@@ -78,7 +89,10 @@ BEGIN
             WHERE r.topic_id = p_topic.id
                 AND r.cancelled_at BETWEEN ledger.records_from AND outlived_at
             ORDER BY r.cancelled_at LIMIT step FOR UPDATE SKIP LOCKED))
-        RETURNING m.cancelled_at
+        RETURNING m.cancelled_at, m.foreign_id
+    ), unlisted AS (
+        DELETE FROM laterq.foreign_ids f WHERE f.topic_id = p_topic.id
+            AND f.id = any(ARRAY(SELECT foreign_id FROM gone WHERE foreign_id IS NOT NULL))
     )
     SELECT count(*), greatest(ledger.records_from, max(gone.cancelled_at))
     INTO removed, ledger.records_from FROM gone;
@@ -100,6 +114,9 @@ BEGIN
     END IF;
     PERFORM laterq.add_mark(p_topic, ledger, p_now);
     SELECT * INTO swept FROM laterq.sweep_timeline(ledger, outlived_at, step);
+    ledger := swept.ledger;
+    is_done := is_done AND swept.is_done;
+    SELECT * INTO swept FROM laterq.sweep_acks(ledger, step);
     ledger := swept.ledger;
     is_done := is_done AND swept.is_done;
 
@@ -201,7 +218,7 @@ DECLARE
     group_ids bigint[] := ARRAY(
         SELECT r.id FROM laterq.groups_with_deliveries(p_ledger.topic_id) r);
 BEGIN
-    PERFORM laterq.purge(ARRAY(
+    PERFORM laterq.purge_due(p_ledger.topic_id, ARRAY(
         SELECT x.id FROM laterq.messages_by_id(p_ids) x
         WHERE (x.joined_at, x.seq) <= (p_ledger.swept_at, p_ledger.swept_seq)
             AND NOT EXISTS (SELECT FROM laterq.finishes f WHERE f.message_id = x.id OFFSET 0)
@@ -232,6 +249,9 @@ BEGIN
             ('messages', 'topic_id = $1 AND cancelled_at IS NOT NULL', 'content'),
             ('deliveries', 'group_id = any($2)', 'error'),
             ('errors', 'group_id = any($2)', 'error'),
+            ('tenants', 'group_id = any($2)', 'NULL'), ('acks', 'group_id = any($2)', 'NULL'),
+            ('passes', 'group_id = any($2)', 'NULL'), ('events', 'topic_id = $1', 'NULL'),
+            ('foreign_ids', 'topic_id = $1', 'NULL'),
             ('cursors', 'group_id = any($2)', 'NULL'), ('first_answers', 'topic_id = $1', 'NULL'),
             ('finishes', 'topic_id = $1', 'NULL'), ('tallies', 'topic_id = $1', 'NULL'),
             ('minutes', 'topic_id = $1', 'NULL'), ('marks', 'topic_id = $1', 'NULL')

@@ -55,10 +55,13 @@ CREATE OR REPLACE FUNCTION laterq.json_bytes(p_body json) RETURNS bytea LANGUAGE
 $$;
 
 -- The extras and then the body, as the crate laterq-core describes them.
-CREATE OR REPLACE FUNCTION laterq.content(p_kind integer, p_body bytea, p_headers jsonb)
-RETURNS bytea LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION laterq.content(
+    p_kind integer, p_body bytea, p_headers jsonb, d laterq.draft
+) RETURNS bytea LANGUAGE plpgsql AS $$
 DECLARE
-    fields bytea := ''::bytea;
+    fields bytea := laterq.field(rust.EXTRAS_PRIORITY, substr(int8send(d.priority), 8))
+        || laterq.field(rust.EXTRAS_TENANT, d.tenant)
+        || laterq.field(rust.EXTRAS_ORDER_KEY, d.order_key);
     header record;
     headers integer := 0;
     bytes integer := 0;
@@ -99,6 +102,7 @@ LANGUAGE sql IMMUTABLE AS $$
         || p_fields
 $$;
 
+-- Empty for NULL.
 CREATE OR REPLACE FUNCTION laterq.field(p_letter bytea, p_bytes bytea)
 RETURNS bytea LANGUAGE plpgsql AS $$
 DECLARE
@@ -109,5 +113,5 @@ BEGIN
         field := field || set_byte('0', 0, 128 | (rest & 127));
         rest := rest >> 7;
     END LOOP;
-    RETURN field || set_byte('0', 0, rest) || p_bytes;
+    RETURN coalesce(field || set_byte('0', 0, rest) || p_bytes, '');
 END $$;

@@ -1,21 +1,22 @@
 //! `laterq.publish` and `laterq.cancel` in an application's own transactions.
 
 use laterq_core::*;
-use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 
+use crate::app::App;
 use crate::support::*;
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_commit_publishes_every_field_and_a_rollback_nothing() {
-    let (app, node) = start().await;
+    let (app, node) = App::start().await;
     app.run("BEGIN; SELECT publish('orders', 'lost'); ROLLBACK").await;
     let before = node.store.now().millis();
     let id: String = app
         .ask(
             "SELECT publish('orders', '订单', delay => interval '30 minutes', key => 'A-1001',
                 tag => 'timeout', expires_after => interval '1 day',
+                order_key => 'A', tenant => '店', priority => 9,
                 headers => jsonb_build_object('long', repeat('x', 20000)))",
         )
         .await;
@@ -23,6 +24,9 @@ async fn a_commit_publishes_every_field_and_a_rollback_nothing() {
     let content = Content {
         key: Some("A-1001".into()),
         tag: Some("timeout".into()),
+        order_key: Some("A".into()),
+        tenant: Some("店".into()),
+        priority: 9,
         headers: vec![("long".into(), "x".repeat(20_000))],
         body: Body::text("订单"),
         ..Content::default()
@@ -31,13 +35,29 @@ async fn a_commit_publishes_every_field_and_a_rollback_nothing() {
     assert!(state == MessageState::Scheduled && message.due_at >= before + HOUR / 2);
     assert_eq!(node.drain().await, []);
     node.advance(HOUR).await;
-    assert_eq!(node.drain().await, [message]);
+    node.publish("of a lower priority", -HOUR).await.unwrap();
+    assert_eq!(node.drain().await[0], message);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn max_wait_counts_from_the_first_publish_of_a_chain() {
+    let (app, node) = App::start().await;
+    let mut chain = Vec::new();
+    for _ in 0..3 {
+        let sql = "SELECT publish('orders', '', '2 days', 'K', if_exists => 'replace',
+            max_wait => '3 days')";
+        chain.push(node.store.message(TOPIC, &app.ask::<String>(sql).await).await.unwrap().message);
+        node.advance(DAY_MS).await;
+    }
+    assert_eq!(chain[2].due_at, chain[0].created_at + 3 * DAY_MS);
+    assert_eq!(node.drain().await, chain[2..]);
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn the_type_of_a_body_decides_its_kind() {
-    let (app, node) = start().await;
+    let (app, node) = App::start().await;
     let rows: [(_, _, &[u8]); _] = [
         (r#"'{"a":1}'"#, BodyKind::Text, br#"{"a":1}"#),
         (r#"'{"z":1,"a":2}'::json"#, BodyKind::Json, br#"{"z":1,"a":2}"#),
@@ -54,7 +74,7 @@ async fn the_type_of_a_body_decides_its_kind() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn an_open_transaction_holds_up_nobody_and_its_late_commit_is_delivered() {
-    let (app, node) = start().await;
+    let (app, node) = App::start().await;
     let slow = App::connect(&app.schema).await;
     slow.run("BEGIN; SELECT publish('orders', 'slow', '1 hour', 'K', if_exists => 'keep')").await;
     app.run("SELECT publish('orders', 'quick', key => 'K', if_exists => 'replace')").await;
@@ -77,7 +97,7 @@ async fn an_open_transaction_holds_up_nobody_and_its_late_commit_is_delivered() 
 #[ignore = "needs PostgreSQL"]
 async fn a_cancel_holds_its_messages_back_until_its_transaction_ends() {
     for (ending, delivered) in [("COMMIT", vec![]), ("ROLLBACK", vec!["paid"])] {
-        let (app, node) = start().await;
+        let (app, node) = App::start().await;
         let id = node.publish("paid", HOUR).await.unwrap().id;
         node.publish("other", HOUR).await.unwrap();
         app.run("BEGIN").await;
@@ -99,7 +119,7 @@ async fn a_cancel_holds_its_messages_back_until_its_transaction_ends() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn nodes_change_claimed_messages_without_waiting() {
-    let (app, node) = start().await;
+    let (app, node) = App::start().await;
     for key in ["replaced", "cancelled", "moved"] {
         node.publish(key, HOUR).await.unwrap();
         app.run(&format!("BEGIN; SELECT cancel('orders', '{key}')")).await;
@@ -122,7 +142,7 @@ async fn nodes_change_claimed_messages_without_waiting() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_transactions_calls_apply_in_order_even_with_no_node_running() {
-    let (app, node) = start().await;
+    let (app, node) = App::start().await;
     node.publish("due", 0).await.unwrap();
     node.store.close().await.unwrap();
     app.run("SELECT publish('orders', 'committed', '1 hour', 'K')").await;
@@ -148,7 +168,7 @@ async fn a_transactions_calls_apply_in_order_even_with_no_node_running() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn either_an_applications_cancel_or_the_due_time_wins() {
-    let (app, node) = start().await;
+    let (app, node) = App::start().await;
     for round in 0..150 {
         node.publish("K", round % 8).await.unwrap();
         let cancel = app.ask::<i64>("SELECT cancel('orders', 'K')");
@@ -162,7 +182,7 @@ async fn either_an_applications_cancel_or_the_due_time_wins() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn an_old_snapshot_does_not_count_a_message_that_has_since_been_delivered() {
-    let (app, node) = start().await;
+    let (app, node) = App::start().await;
     for key in ["moved", "left"] {
         node.publish(key, HOUR).await.unwrap();
     }
@@ -179,7 +199,7 @@ async fn an_old_snapshot_does_not_count_a_message_that_has_since_been_delivered(
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn bad_arguments_are_refused_by_name() {
-    let (app, node) = start().await;
+    let (app, node) = App::start().await;
     for (call, field) in [
         ("publish('a b', '')", "topic"),
         ("publish(E'a\\n', '')", "topic"),
@@ -200,6 +220,15 @@ async fn bad_arguments_are_refused_by_name() {
         ("publish('t', '', expires_after => '0')", "expires_after"),
         ("publish('t', '', if_exists => 'keep')", "if_exists"),
         ("publish('t', '', key => 'K', if_exists => 'kep')", "if_exists"),
+        ("publish('t', '', order_key => '')", "order_key"),
+        ("publish('t', '', order_key => repeat('x', 513))", "order_key"),
+        ("publish('t', '', tenant => '')", "tenant"),
+        ("publish('t', '', tenant => repeat('x', 129))", "tenant"),
+        ("publish('t', '', priority => 10)", "priority"),
+        ("publish('t', '', priority => -1)", "priority"),
+        ("publish('t', '', key => 'K', max_wait => '1 hour')", "max_wait"),
+        ("publish('t', '', key => 'K', if_exists => 'replace', max_wait => '0')", "max_wait"),
+        ("publish('t', '', key => 'K', if_exists => 'replace', max_wait => '1 year')", "max_wait"),
         ("cancel('t', NULL)", "key"),
     ] {
         let error = app.client.batch_execute(&format!("SELECT {call}")).await.unwrap_err();
@@ -213,7 +242,7 @@ async fn bad_arguments_are_refused_by_name() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_role_needs_the_two_grants_and_gains_nothing_else() {
-    let (app, node) = start().await;
+    let (app, node) = App::start().await;
     let (role, schema) = (unused_name(), &app.schema.name);
     let is_denied = async |sql| {
         let error = app.client.batch_execute(sql).await.unwrap_err();
@@ -238,33 +267,5 @@ async fn a_role_needs_the_two_grants_and_gains_nothing_else() {
     assert_eq!(node.drain_texts().await, ["kept"]);
     for sql in ["SELECT FROM messages", "SELECT FROM groups", "SELECT purge('{1}')"] {
         assert!(is_denied(sql).await, "{sql}");
-    }
-}
-
-/// An application's connection, with the store's schema on its search path.
-struct App {
-    client: Client,
-    schema: std::sync::Arc<Schema>,
-}
-
-async fn start() -> (App, Node) {
-    let schema = Schema::new().into();
-    let app = App::connect(&schema).await;
-    (app, Node::open(&schema.url().await).await)
-}
-
-impl App {
-    async fn connect(schema: &std::sync::Arc<Schema>) -> Self {
-        let app = Self { client: connect(&DATABASE_URL).await, schema: schema.clone() };
-        app.run(&format!("SET search_path = {}", schema.name)).await;
-        app
-    }
-
-    async fn run(&self, sql: &str) {
-        self.client.batch_execute(sql).await.unwrap();
-    }
-
-    async fn ask<T: tokio_postgres::types::FromSqlOwned>(&self, sql: &str) -> T {
-        self.client.query_one_scalar(sql, &[]).await.unwrap()
     }
 }

@@ -47,6 +47,8 @@ async fn no_call_fails_and_the_counts_stay_exact() {
     assert_eq!(letters, Ok(counts.dead));
     while !node.drain().await.is_empty() {}
     assert_eq!(store.group(TOPIC, "workers").await.unwrap().counts, GroupCounts::default());
+    let tenants = all_pages(9, async |page| store.tenants(TOPIC, "workers", page).await).await;
+    assert_eq!(tenants, Ok(vec![]));
 }
 
 async fn random_call(node: &Node, app: &Client, rng: &mut Rng) -> Result<()> {
@@ -64,7 +66,12 @@ async fn random_call(node: &Node, app: &Client, rng: &mut Rng) -> Result<()> {
                 dedup_id: rng.bool().then(|| rng.u8(..).to_string()),
                 ..node.draft(key, delay_ms)
             });
-            store.publish(TOPIC, drafts.collect(), true).await.map(drop)
+            let mut drafts = Vec::from_iter(drafts);
+            if rng.u8(..10) == 0 {
+                drafts[0].content.tenant = Some(keys[0].clone());
+                drafts[0].content.priority = rng.u8(..3);
+            }
+            store.publish(TOPIC, drafts, true).await.map(drop)
         }
         25..50 => {
             let request =
@@ -85,7 +92,8 @@ async fn random_call(node: &Node, app: &Client, rng: &mut Rng) -> Result<()> {
         }
         75..77 => store.steer_group(TOPIC, "workers", Steer::Seek(Start::Earliest)).await.map(drop),
         77..80 => {
-            let settings = GroupSettings { ordered: rng.bool(), ..Default::default() };
+            let (ordered, tenant_concurrency) = (rng.bool(), rng.bool().then_some(2));
+            let settings = GroupSettings { ordered, tenant_concurrency, ..Default::default() };
             store.put_group(TOPIC, "workers", settings).await?;
             let brief = TopicSettings { retention_ms: 20, dedup_window_ms: 50, transfer: None };
             store.put_topic(TOPIC, brief).await.map(drop)

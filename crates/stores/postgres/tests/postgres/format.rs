@@ -31,7 +31,19 @@ async fn check_fixture(version: u32) {
     let rewind =
         format!("UPDATE {schema}.clock SET offset_us = {SAVED_AT} * 1000 - {schema}.server_us()");
     Postgres::sql(&DATABASE_URL, &rewind).unwrap();
+    let (role, ask) = (unused_name(), |sql: &str| Postgres::sql(&DATABASE_URL, sql).unwrap());
+    ask(&format!(
+        "CREATE ROLE {role}; GRANT USAGE ON SCHEMA {schema} TO {role};
+        GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA {schema} TO {role};
+        CREATE FUNCTION {role}() RETURNS text RETURN {schema}.publish('other', 'null'::json)"
+    ));
+    let files = format!(
+        "SELECT relfilenode FROM pg_class
+        WHERE relnamespace = '{schema}'::regnamespace AND relname LIKE 'messages%' ORDER BY 1"
+    );
+    let files_before = ask(&files);
     let node = Node::open(&format!("{}?schema={schema}", *DATABASE_URL)).await;
+    assert_eq!(ask(&files), files_before, "the messages were rewritten or indexed");
     let store = &node.store;
     let fresh = Schema::new();
     Node::open(&fresh.url().await).await;
@@ -60,16 +72,32 @@ async fn check_fixture(version: u32) {
     let repeat = store.publish(TOPIC, vec![repeat], false).await.unwrap().remove(0);
     assert_eq!((repeat.outcome, repeat.id), (PublishOutcome::Duplicate, scheduled.id));
 
+    let done = store.message(TOPIC, &by_key("acked").await.message.id).await.unwrap();
+    assert_eq!((done.groups[0].state, done.groups[0].outcome), (DeliveryState::Done, None));
+    let leaving = TopicSettings { transfer: Some(Transfer::Leaving(1)), ..topic.settings };
+    assert_eq!(store.put_topic(TOPIC, leaving).await.unwrap_err().kind, ErrorKind::Conflict);
+
+    // An application keeps its grants, its calls, and a function that is bound to the old `publish`.
+    ask(&format!(
+        "SET ROLE {role}; SELECT {role}(), {schema}.publish('other', 'text', tenant => 'shop'),
+            {schema}.publish('other', '1'::jsonb, '1 hour', 'K', 'x', NULL, NULL, NULL, 'keep', 'D')"
+    ));
     node.advance(3 * DAY_MS).await;
+    let other = store.put_group("other", "readers", GroupSettings::default()).await.unwrap();
+    assert_eq!(other.counts.ready, 3);
     assert_eq!(node.drain_texts().await, ["retrying", "leased", "scheduled", "still in the inbox"]);
     assert_eq!(node.drain_texts().await, ["behind its key"]);
+    store.put_topic(TOPIC, leaving).await.unwrap();
 }
 
-/// Each routine's name and a digest of its code. They differ if a migration has left one behind.
+/// Each routine's name and a digest of its code. They differ if a migration has left one behind
+/// that no other function is bound to.
 fn routines(schema: &str) -> String {
     let sql = format!(
         "SELECT proname, md5(replace(prosrc, '{schema}', '')) FROM pg_proc
-        WHERE pronamespace = '{schema}'::regnamespace ORDER BY 1, 2"
+        WHERE pronamespace = '{schema}'::regnamespace AND oid NOT IN (
+            SELECT refobjid FROM pg_depend WHERE classid = 'pg_proc'::regclass)
+        ORDER BY 1, 2"
     );
     Postgres::sql(&DATABASE_URL, &sql).unwrap()
 }

@@ -1,5 +1,6 @@
 //! The PostgreSQL store against real servers.
 
+mod app;
 mod applications;
 mod blocking;
 mod conformance;
@@ -7,6 +8,9 @@ mod contention;
 mod crowds;
 mod faults;
 mod format;
+mod history;
+mod lanes;
+mod moves;
 mod nodes;
 mod overtaking;
 mod restores;

@@ -114,16 +114,31 @@ async fn upkeep_removes_more_than_one_step_takes() {
         node.advance(25 * HOUR).await;
         node.keep_up().await;
     }
-    let tables = ["messages", "first_answers", "minutes", "tallies", "marks", "topics"];
+    let tables = ["messages", "first_answers", "minutes", "tallies", "marks", "acks", "topics"];
     let counts = tables.map(|table| format!("SELECT count(*) FROM {}.{table}", schema.name));
     let counts = Postgres::sql(&DATABASE_URL, &counts.join(" UNION ALL ")).unwrap();
-    assert_eq!(Vec::from_iter(counts.lines()), ["0", "0", "0", "0", "0", "1"]);
+    assert_eq!(Vec::from_iter(counts.lines()), ["0", "0", "0", "0", "0", "0", "1"]);
 }
 
 /// Steps over dead rows show as index entries read, which unlike time do not depend on the machine.
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn an_open_snapshot_does_not_make_the_work_per_round_grow() {
+    check_work_under_a_snapshot(GroupSettings::default(), None).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_open_snapshot_does_not_make_the_work_of_lanes_grow() {
+    let limited = GroupSettings {
+        tenant_concurrency: Some(1),
+        tenant_rate: Some(2.0),
+        ..GroupSettings::default()
+    };
+    check_work_under_a_snapshot(limited, Some("shop")).await;
+}
+
+async fn check_work_under_a_snapshot(settings: GroupSettings, tenant: Option<&str>) {
     const ROUNDS: i64 = 100;
     let (name, bystander) = (unused_name(), connect(&DATABASE_URL).await);
     let node = Node::open(&format!("{}?schema={name}&pool_size=1", *DATABASE_URL)).await;
@@ -134,9 +149,12 @@ async fn an_open_snapshot_does_not_make_the_work_per_round_grow() {
         .unwrap();
     let brief = TopicSettings { retention_ms: 5_000, ..TopicSettings::default() };
     node.store.put_topic(TOPIC, brief).await.unwrap();
+    node.store.put_group(TOPIC, "workers", settings).await.unwrap();
     for _ in 0..ROUNDS {
         app.batch_execute(&format!("SELECT {name}.publish('orders', 'by SQL')")).await.unwrap();
-        node.publish("by a node", 0).await.unwrap();
+        let mut draft = node.draft("by a node", 0);
+        draft.content.tenant = tenant.map(Into::into);
+        node.store.publish(TOPIC, vec![draft], false).await.unwrap();
         let receipts = node.receive().await.deliveries.into_iter().map(|it| it.receipt);
         let nack = Settlement::Nack { error: None, delay_ms: Some(0), dead: false };
         node.store.settle(TOPIC, "workers", receipts.collect(), &nack).await.unwrap();

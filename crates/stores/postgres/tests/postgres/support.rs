@@ -69,7 +69,8 @@ impl Schema {
 
     pub async fn url(&self) -> String {
         let tables = "clock topics lines messages first_answers groups cursors deliveries ledgers \
-                      minutes tallies marks finishes schedules inbox checkpoints errors totals";
+                      minutes tallies marks finishes schedules inbox checkpoints errors totals \
+                      tenants unsorted events acks passes foreign_ids";
         let name = &self.name;
         let deletes = tables.split(' ').map(|table| format!("DELETE FROM {name}.{table};"));
         let sql = format!(
