@@ -15,7 +15,7 @@ use crate::tables::Tables;
 use crate::tree::{Effect, Key};
 
 /// A topic keeps about this many marks, so a message may outstay its retention by this share.
-const MARKS_PER_RETENTION: i64 = 64;
+pub(super) const MARKS_PER_RETENTION: i64 = 64;
 
 /// By each time, every group had finished or deferred all messages before the position.
 #[derive(Default)]
@@ -68,8 +68,14 @@ impl Queues {
                 Some(timeline.recorded_at.saturating_add(retention_ms)),
                 Some(timeline.recorded_at.saturating_add(timeline.settings.dedup_window_ms)),
             ];
-            next_at =
-                ends.into_iter().flatten().filter(|end| *end > now.millis()).chain(next_at).min();
+            let straggling = op.topic.groups.values().map(|group| group.straggles_at(timeline));
+            next_at = ends
+                .into_iter()
+                .chain(straggling)
+                .flatten()
+                .filter(|end| *end > now.millis())
+                .chain(next_at)
+                .min();
         });
         next_at
     }

@@ -20,6 +20,8 @@ pub(super) struct Clients {
     pub history: History,
     /// A planted bug: a settlement goes to the message's latest delivery, whatever its receipt.
     pub ignores_receipts: bool,
+    /// Some messages have a tenant or a priority.
+    pub has_lanes: bool,
     groups: &'static [&'static str],
     keys: u32,
     sent: u32,
@@ -47,6 +49,7 @@ impl Clients {
         Self {
             history,
             ignores_receipts,
+            has_lanes: fastrand::u8(..3) == 0,
             groups,
             keys,
             sent,
@@ -146,7 +149,11 @@ impl Clients {
         let dedup_id =
             (if_exists != IfExists::Keep && fastrand::bool()).then(|| self.sent.to_string());
         let body = Body::text(format!("{}{padding}", self.sent));
-        let content = Content { key, body, ..Default::default() };
+        let mut content = Content { key, body, ..Default::default() };
+        if self.has_lanes && fastrand::bool() {
+            content.tenant = fastrand::bool().then(|| format!("tenant-{}", fastrand::u8(..3)));
+            content.priority = fastrand::u8(..2);
+        }
         let (created_at, due_at) = (now, due_time(now));
         NewMessage {
             content,

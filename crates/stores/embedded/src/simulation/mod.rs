@@ -8,6 +8,8 @@ mod clients;
 mod crashes;
 mod disk;
 mod image;
+mod lanes;
+mod moves;
 mod process;
 mod work;
 mod world;
@@ -83,7 +85,9 @@ fn a_full_disk_refuses_publishing_until_it_has_been_drained() {
         loop {
             let message = |number: usize| {
                 let body = Body::text(format!("{number:-<4000}"));
-                let content = Content { key: Some(number.to_string()), body, ..Default::default() };
+                let (key, tenant) = (Some(number.to_string()), (number % 3).to_string());
+                let tenant = (seed > 5).then_some(tenant);
+                let content = Content { key, tenant, body, ..Default::default() };
                 let due_at = world.now() + YEAR_MS * (number % 2) as i64;
                 NewMessage { content, due_at, ..Default::default() }
             };

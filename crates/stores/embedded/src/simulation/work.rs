@@ -10,7 +10,7 @@ use super::crashes::{at_once, crash};
 use super::process::{Process, Work};
 use super::world::World;
 
-const GROUP: &str = "workers";
+pub(super) const GROUP: &str = "workers";
 const BATCH: usize = 1000;
 
 #[test]
@@ -74,7 +74,8 @@ fn a_long_error_is_written_once_for_all_the_receipts_of_a_nack() {
     let nack = Settlement::Nack { error: error.clone(), delay_ms: Some(0), dead: false };
     process.wait_for(process.store.settle(TOPIC, GROUP, receipts(&deliveries), &nack)).unwrap();
     assert_eq!(receive(&process, TOPIC).len(), 100);
-    assert!(process.written_bytes() - before < 4 * (32 << 10));
+    let events = 100 * EVENT_ERROR_BYTES;
+    assert!(process.written_bytes() - before < 4 * (32 << 10) + events);
     for Delivery { message, .. } in deliveries {
         let traced = process.wait_for(process.store.message(TOPIC, &message.id)).unwrap();
         assert_eq!(traced.groups[0].error, error);
@@ -97,7 +98,7 @@ fn a_receive_reads_large_bodies_outside_the_lock() {
     assert!(read.load(Relaxed) < body.len(), "{read:?} bytes were read under the lock");
 }
 
-fn start(memtable_bytes: usize) -> (World, Arc<Process>) {
+pub(super) fn start(memtable_bytes: usize) -> (World, Arc<Process>) {
     let mut world = World::new(1);
     (world.options.memtable_bytes, world.options.memory_bytes) = (memtable_bytes, 1 << 30);
     let process = Process::start(&world.disk, &world.options, &world.clients).unwrap();
@@ -105,7 +106,7 @@ fn start(memtable_bytes: usize) -> (World, Arc<Process>) {
 }
 
 /// From now on, adds up the bytes that are read from the disk while `counts` holds.
-fn count_reads(
+pub(super) fn count_reads(
     world: &World,
     counts: impl Fn() -> bool + Send + Sync + 'static,
 ) -> Arc<AtomicUsize> {
@@ -137,7 +138,7 @@ fn receive(process: &Process, topic: &str) -> Vec<Delivery> {
     process.wait_for(process.store.receive(topic, GROUP, request)).unwrap().deliveries
 }
 
-fn receipts(deliveries: &[Delivery]) -> Vec<String> {
+pub(super) fn receipts(deliveries: &[Delivery]) -> Vec<String> {
     deliveries.iter().map(|delivery| delivery.receipt.clone()).collect()
 }
 

@@ -24,6 +24,7 @@ pub(super) struct World {
     pub clock: Arc<ManualClock>,
     groups: &'static [&'static str],
     retention_ms: i64,
+    tenant_concurrency: Option<u32>,
 }
 
 impl World {
@@ -40,8 +41,9 @@ impl World {
         options.memory_bytes = [8 << 10, 1 << 30][fastrand::usize(..2)];
         let clients = Arc::new(Mutex::new(Clients::new(history.clone(), groups)));
         let retention_ms = [0, 3 * TICK_MS, 100 * YEAR_MS][fastrand::usize(..3)];
+        let tenant_concurrency = (clients.lock().has_lanes && fastrand::bool()).then_some(2);
         let disk = SimulatedDisk::default();
-        Self { disk, clients, history, options, clock, groups, retention_ms }
+        Self { disk, clients, history, options, clock, groups, retention_ms, tenant_concurrency }
     }
 
     pub fn run(&self) -> Result<Totals, Violations> {
@@ -78,7 +80,11 @@ impl World {
                 process = self.restart(process);
             }
         }
-        self.finish(process)
+        let (totals, process) = self.finish(process)?;
+        if !fills_disk && fastrand::u8(..4) == 0 {
+            check_histories(&process);
+        }
+        Ok(totals)
     }
 
     /// Starts the store with its topic and groups, however often it dies on the way.
@@ -88,7 +94,8 @@ impl World {
             let put = process.wait_for(async {
                 process.store.put_topic(TOPIC, self.topic_settings()).await?;
                 for group in self.groups {
-                    process.store.put_group(TOPIC, group, group_settings(group)).await?;
+                    let settings = group_settings(group, self.tenant_concurrency);
+                    process.store.put_group(TOPIC, group, settings).await?;
                 }
                 Ok::<_, Error>(())
             });
@@ -102,7 +109,7 @@ impl World {
     }
 
     /// Ends the faults, and demands that the store serves, drains, and has kept its promises.
-    pub fn finish(&self, mut process: Arc<Process>) -> Result<Totals, Violations> {
+    pub fn finish(&self, mut process: Arc<Process>) -> Result<(Totals, Arc<Process>), Violations> {
         if fastrand::u8(..4) == 0 {
             process = self.restart(process);
         }
@@ -127,7 +134,7 @@ impl World {
         totals.add("calls with an unknown outcome", summary.unknown_calls);
         totals.add("messages", summary.messages);
         totals.add("deliveries", summary.deliveries);
-        Ok(totals)
+        Ok((totals, process))
     }
 
     pub fn now(&self) -> Millis {
@@ -269,12 +276,30 @@ pub(super) fn drain(process: &Process, group: &str) -> usize {
     }
 }
 
-fn group_settings(group: &str) -> GroupSettings {
+/// After a drain, each group's last event tells how it has ended with a message.
+fn check_histories(process: &Process) {
+    let due = MessageFilter { state: Some(MessageState::Due), ..Default::default() };
+    let listed = all_pages(100, async |page| process.store.messages(TOPIC, &due, page).await);
+    for Listed { message, .. } in process.wait_for(listed).unwrap() {
+        let traced = process.wait_for(process.store.message(TOPIC, &message.id)).unwrap();
+        for GroupTrace { name, state, outcome, .. } in &traced.groups {
+            let last = traced.events.iter().rfind(|event| event.group.as_ref() == Some(name));
+            let ending = match state {
+                DeliveryState::Dead => (None, Some(EventKind::Dead)),
+                _ => (Some(laterq_core::Outcome::Acked), Some(EventKind::Acked)),
+            };
+            assert_eq!((*outcome, last.map(|event| event.kind)), ending, "{traced:?}");
+        }
+    }
+}
+
+fn group_settings(group: &str, tenant_concurrency: Option<u32>) -> GroupSettings {
     GroupSettings {
         lease_ms: 5 * TICK_MS,
         max_attempts: 4,
         backoff_ms: vec![0, 2 * TICK_MS],
         ordered: group == "ordered",
+        tenant_concurrency,
         ..Default::default()
     }
 }

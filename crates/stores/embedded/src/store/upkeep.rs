@@ -1,34 +1,37 @@
-//! Upkeep: retention, and the sorting that receives have left.
+//! Upkeep: the work that groups have left on their lanes, and retention.
 
 use laterq_core::{ErrorKind, Millis, Result};
 
 use crate::admission::{Access, Load};
 use crate::open::EmbeddedStore;
 
-/// Sorting goes on this long before retention has its turn again.
-const SORTING_STEPS: usize = 64;
+/// Lanes get this many steps before retention has its turn again.
+const LANE_STEPS: usize = 64;
 
 impl EmbeddedStore {
     pub(super) async fn keep_up(&self) -> Result<Option<Millis>> {
+        let are_lanes_done = self.tend_lanes().await;
         let next_at = self.shared.upkeep()?;
         self.shared.merge_signal.raise();
+        Ok(if are_lanes_done? { next_at } else { Some(self.shared.clock.now().millis()) })
+    }
 
-        let mut unsorted = self.shared.queues.lock().unsorted_groups();
-        for _ in 0..SORTING_STEPS.max(unsorted.len()) {
-            let Some((topic, group)) = unsorted.pop_front() else { break };
+    /// Says whether no work is left.
+    async fn tend_lanes(&self) -> Result<bool> {
+        let now = self.shared.clock.now().millis();
+        let mut groups = self.shared.queues.lock().groups_to_tend(now);
+        for _ in 0..LANE_STEPS + groups.len() {
+            let Some((topic, group)) = groups.pop_front() else { break };
             let access = Access::existing(Load::Consuming).in_group(&group);
-            match self
-                .shared
-                .step(&topic, access, |op| op.in_group(&group, |it| it.sort_on()))
-                .await
-            {
+            let step = self.shared.step(&topic, access, |op| op.in_group(&group, |it| it.tend()));
+            match step.await {
                 Ok((true, _)) => {}
-                Ok((false, _)) => unsorted.push_back((topic, group)),
+                Ok((false, _)) => groups.push_back((topic, group)),
                 Err(deleted_meanwhile) if deleted_meanwhile.kind == ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
             }
             tokio::task::yield_now().await;
         }
-        Ok(if unsorted.is_empty() { next_at } else { Some(self.shared.clock.now().millis()) })
+        Ok(groups.is_empty())
     }
 }

@@ -58,6 +58,28 @@ async fn acks_free_a_disk_within_the_retention() {
 
 #[tokio::test]
 #[ignore = "mounts a file system"]
+async fn a_group_that_sorts_drains_a_full_disk_and_calls_no_acked_message_skipped() {
+    let disk = SmallDisk::mount();
+    let store = disk.0.open();
+    let (ordered, tenant_concurrency) = (true, Some(1000));
+    let settings = GroupSettings { ordered, tenant_concurrency, ..GroupSettings::default() };
+    store.put_group("t", "g", settings).await.unwrap();
+    // It keeps the messages, so that only the reserve can take what the acks write.
+    store.put_group("t", "idle", GroupSettings::default()).await.unwrap();
+    let stored = fill(&store, "t", 200, 0).await;
+    let deliveries = drain(&store, "t", "g").await.unwrap();
+    assert_eq!(deliveries.len(), stored);
+    for Delivery { message, .. } in deliveries.iter().step_by(1000) {
+        let outcome = store.message("t", &message.id).await.unwrap().groups[0].outcome;
+        assert!(matches!(outcome, None | Some(Outcome::Acked)), "{outcome:?}");
+    }
+
+    store.delete_group("t", "idle").await.unwrap();
+    assert!(refill(&store, 200).await > stored / 2);
+}
+
+#[tokio::test]
+#[ignore = "mounts a file system"]
 async fn a_delete_frees_a_disk_that_another_program_has_filled() {
     let disk = SmallDisk::mount();
     let store = disk.0.open();

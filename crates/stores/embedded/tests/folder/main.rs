@@ -8,6 +8,7 @@ mod full_disk;
 
 mod disk_use;
 mod first_release;
+mod history;
 mod removal;
 mod shop;
 mod support;

@@ -172,9 +172,7 @@ impl GroupOp<'_> {
         if !self.may_be_sorted(position) {
             return Ok(());
         }
-        let (id, key_hash) = self.timeline.with_labels(self.tables, position, |labels| {
-            (self.lane_id(labels), labels.ordering_key.map(|key| self.common.hashing.key(key)))
-        })?;
+        let id = self.timeline.with_labels(self.tables, position, |it| self.lane_id(it))?;
         let lane = read_lane(self.tables, self.lane_row(id))?;
         let sorted = if let Some(index) = lane.front.iter().position(|it| it.position == position) {
             self.remove_from_front(id, index)?;
@@ -187,12 +185,12 @@ impl GroupOp<'_> {
                 self.tables.put(row, Effect::UPDATE, |out| encode_list(&chunk, out));
             }
             self.lane(id)?.in_chunks -= 1;
-            self.group.lanes.sorted -= 1;
+            self.group.lanes.sorted = self.group.lanes.sorted.saturating_sub(1);
             sorted
         } else {
             return Ok(());
         };
-        let key_hash = key_hash.filter(|_| sorted.holds_key);
+        let key_hash = if sorted.holds_key { self.ordering_hash(position)? } else { None };
         self.end_turn(&mut DeliveryRecord { key_hash, ..DeliveryRecord::default() })
     }
 

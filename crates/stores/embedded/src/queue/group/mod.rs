@@ -25,6 +25,7 @@ mod serve;
 mod settle;
 mod sort;
 mod steer;
+mod stragglers;
 mod tenant_limits;
 mod tenants;
 mod transfer;

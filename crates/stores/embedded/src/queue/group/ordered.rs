@@ -58,6 +58,12 @@ impl GroupOp<'_> {
         Some(self.common.hashing.key(key))
     }
 
+    /// The hash of a due message's ordering key, whether or not the group is ordered now.
+    pub(super) fn ordering_hash(&self, position: Position) -> Result<Option<u64>> {
+        let hash = |key: &str| self.common.hashing.key(key);
+        self.timeline.with_labels(self.tables, position, |labels| labels.ordering_key.map(hash))
+    }
+
     /// Returns the delivery if the message may go on. Otherwise it now waits for its key.
     pub(super) fn take_turn(
         &mut self,
@@ -85,9 +91,8 @@ impl GroupOp<'_> {
         delivery: DeliveryRecord,
         at: Millis,
     ) -> Result<()> {
-        let read_key =
-            || self.timeline.with_labels(self.tables, position, |it| self.key_to_hold(it));
-        let key_hash = if self.group.settings.ordered { read_key()? } else { None };
+        let key_hash =
+            if self.group.settings.ordered { self.ordering_hash(position)? } else { None };
         if let Some(delivery) = self.take_turn(position, key_hash, delivery)? {
             self.defer(position, delivery, Wait::Retry { at });
         }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use laterq_core::{SORTED_AT_ONCE, Wake};
+use laterq_core::{Millis, SORTED_AT_ONCE, Wake};
 
 use super::GroupOp;
 use super::delivery::DeliveryRecord;
@@ -28,10 +28,13 @@ pub(super) struct Sorting {
 }
 
 impl Queues {
-    /// Each with its topic's name.
-    pub fn unsorted_groups(&self) -> VecDeque<(String, String)> {
+    /// Those whose lanes may have work for upkeep, each with its topic's name.
+    pub fn groups_to_tend(&self, now: Millis) -> VecDeque<(String, String)> {
         let groups = self.topics.iter().flat_map(|(name, topic)| {
-            let behind = topic.groups.values().filter(|group| group.lanes.is_behind);
+            let behind = topic.groups.values().filter(move |group| {
+                group.lanes.is_behind
+                    || group.straggles_at(&topic.timeline).is_some_and(|at| at <= now)
+            });
             behind.map(|group| (name.clone(), group.name.clone()))
         });
         groups.collect()
@@ -44,17 +47,18 @@ impl GroupOp<'_> {
     }
 
     /// Takes one step for upkeep, and says whether it has no more to do.
-    pub fn sort_on(&mut self) -> Result<bool> {
-        let is_halted =
-            self.group.paused || self.timeline.settings.is_moving() || self.common.is_disk_full;
-        if is_halted || !self.group.lanes.is_behind {
+    pub fn tend(&mut self) -> Result<bool> {
+        if self.timeline.settings.is_moving() || self.common.is_disk_full {
             return Ok(true);
+        }
+        if self.group.paused || !self.group.lanes.is_behind {
+            return self.record_stragglers();
         }
         let (until, sorting) = (self.confirmed()?.until, &mut Sorting::default());
         let is_done = !self.sorts() || self.bring_back(sorting)? & self.sort(until, sorting)?;
         self.set_behind(!is_done);
         self.wake_by(self.now.millis());
-        Ok(is_done)
+        Ok(false)
     }
 
     /// Takes one step, and says whether the receive may now choose.

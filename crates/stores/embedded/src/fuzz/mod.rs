@@ -1,5 +1,7 @@
 //! Mutated bytes behind the checksums. Any of them may be a fault, and none a panic or a hang.
 
+mod lanes;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,7 +31,10 @@ fn a_mutated_row_is_read_or_refused() {
     let sound = sample_rows();
     fuzz(100, |mutator| {
         let mut rows = sound.clone();
-        let victim = mutator.below(rows.len());
+        // Each table is as likely as the next, however many rows it has.
+        let tables: Vec<_> = sound.chunk_by(|one, other| one.key.0 == other.key.0).collect();
+        let table = mutator.below(tables.len());
+        let victim = tables[..table].concat().len() + mutator.below(tables[table].len());
         let Row { value, .. } = &mut rows[victim];
         *value = match str::from_utf8(value) {
             Ok(json) if json.starts_with('{') => mutator.json(json).into(),
@@ -49,6 +54,7 @@ struct Row {
 fn sample_rows() -> Vec<Row> {
     let folder = tempfile::tempdir().unwrap();
     let store = without_threads(folder.path());
+    drive(&store, lanes::fill(&store)).unwrap();
     drive(&store, sample::fill(&store, || ())).unwrap();
     let mut rows = Vec::new();
     for kind in TreeKind::ALL {
@@ -84,6 +90,7 @@ fn replay_and_tour(payload: &[u8], from_runs: bool) -> Result<usize> {
     if from_runs {
         _ = store.settle_files();
     }
+    drive(&store, lanes::tour(&store));
     let handed_out = drive(&store, sample::tour(&store)).len();
     _ = store.settle_files();
     Ok(handed_out)
