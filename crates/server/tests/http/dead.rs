@@ -72,3 +72,61 @@ async fn a_discard_takes_ids_or_a_filter() {
     );
     assert_eq!(each(&dead(&broker, "").await, "key"), json!(["expired"]));
 }
+
+#[tokio::test]
+async fn a_summary_counts_by_error_and_keeps_an_action_to_what_it_counted() {
+    let broker = broker_with_dead_letters().await;
+    let kill = async |count: usize| {
+        broker.publish("t", json!(vec![json!({"tenant": "a"}); count])).await;
+        broker.settle("nack", &broker.drain("t", "g").await, json!({"error": "it broke"})).await;
+    };
+    kill(2).await;
+    let summary = broker.get(&format!("{GROUP}/dead-summary")).await.ok();
+    let expected = json!({"count": 5, "died_by": summary["died_by"], "complete": true, "errors": [
+        {"error": "it broke", "reason": "attempts", "count": 3},
+        {"error": null, "reason": "rejected", "count": 1},
+        {"error": null, "reason": "expired", "count": 1},
+    ]});
+    assert_eq!(summary, expected);
+    kill(1).await;
+
+    let died_by = summary["died_by"].as_str().unwrap();
+    for (query, count) in [
+        ("tenant=a", 3),
+        ("error=it+broke", 4),
+        ("error=it", 0),
+        ("error=", 2),
+        (&format!("died_by={died_by}"), 5),
+    ] {
+        assert_eq!(dead(&broker, &format!("?{query}")).await.len(), count, "{query}");
+        assert_eq!(broker.get(&format!("{GROUP}/dead-summary?{query}")).await.ok()["count"], count);
+    }
+    let counted = json!({"all": true, "error": "it broke", "died_by": died_by});
+    assert_eq!(resolve(&broker, "discard", counted).await, json!({"done": 3}));
+    assert_eq!(
+        resolve(&broker, "redrive", json!({"all": true, "tenant": "a"})).await,
+        json!({"done": 1})
+    );
+
+    broker.get(&format!("{GROUP}/dead-summary?died_by=soon")).await.refused(400, "died_by: ");
+    let mixed = json!({"ids": ["x"], "tenant": "a"});
+    broker.post(&format!("{GROUP}/discard"), mixed).await.refused(400, "ids: cannot stand");
+}
+
+#[tokio::test]
+async fn a_summary_says_when_it_leaves_errors_out() {
+    let broker = Broker::start().await;
+    broker.put(GROUP, json!({"lease": "12h"})).await.ok();
+    broker.publish("t", json!(vec![json!({}); 101])).await;
+    let (broker, deliveries) = (&broker, broker.drain("t", "g").await);
+    let nacks = deliveries
+        .chunks(1)
+        .map(|one| broker.settle("nack", one, json!({"error": one[0]["id"], "dead": true})));
+    futures_util::future::join_all(nacks).await;
+    let summary = broker.get(&format!("{GROUP}/dead-summary")).await.ok();
+    let listed = summary["errors"].as_array().unwrap().len();
+    assert_eq!(
+        (&summary["count"], &summary["complete"], listed),
+        (&json!(101), &json!(false), 100)
+    );
+}

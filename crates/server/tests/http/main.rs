@@ -3,6 +3,7 @@
 //! The test clock keeps running, so whatever must not happen yet lies at least minutes away.
 
 mod access;
+mod audit;
 mod backup;
 mod changes;
 mod console;
@@ -10,9 +11,11 @@ mod consume;
 mod dead;
 mod edits;
 mod groups;
+mod history;
 mod lifecycle;
 mod limits;
 mod memory;
+mod moving;
 mod node;
 mod openapi;
 mod overload;
@@ -22,13 +25,16 @@ mod quotas;
 mod refusals;
 mod reload;
 mod secrets;
+mod selections;
 mod slow_clients;
 mod store_faults;
 #[path = "../support/mod.rs"]
 mod support;
+mod tenants;
 mod tls;
 mod tokens;
 mod topics;
+mod webhook_settings;
 mod wire;
 
 const TOPIC: &str = "/v1/topics/t";

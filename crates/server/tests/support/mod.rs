@@ -4,7 +4,8 @@
 
 pub mod daemon;
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use laterq_core::Store;
@@ -196,6 +197,13 @@ pub fn client() -> Client {
         Client::builder().no_proxy().timeout(PATIENCE).redirect(reqwest::redirect::Policy::none());
     // No web site is called, so there is no need to load the system's certificates.
     client.tls_certs_only([]).build().unwrap()
+}
+
+/// The URL of a port that this process holds and never answers on, for a webhook that is not to be called.
+pub fn silent_url() -> String {
+    static PORT: LazyLock<TcpListener> =
+        LazyLock::new(|| TcpListener::bind("127.0.0.1:0").unwrap());
+    format!("http://{}/", PORT.local_addr().unwrap())
 }
 
 /// Returns once `holds` does.
