@@ -6,6 +6,7 @@ use laterq_core::{Dumped, Error, MAX_PAGE, Page, PageRequest, Result, Transfer};
 
 use super::record::{Arrival, CHECKPOINT, Copied, TransferRecord};
 use crate::access::Role;
+use crate::condition::if_found;
 use crate::handles::Topic;
 use crate::memory::no_room_for_request;
 use crate::{Charge, Priority, schedules, validate};
@@ -58,7 +59,10 @@ impl Topic<'_> {
         items: impl ExactSizeIterator<Item = Result<Moved>>,
     ) -> Result<()> {
         let count = items.len() as u64;
-        let stored = self.store_items(number, after, copied, json_bytes, items);
+        let stored = async {
+            let stored = self.store_items(number, after, copied, json_bytes, items).await;
+            if_found(stored)?.ok_or_else(|| self.called_off())
+        };
         self.audit("move_restore").counting(stored, |()| count).await
     }
 

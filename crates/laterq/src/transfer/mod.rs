@@ -135,11 +135,13 @@ impl MoveArgs {
             Ok(messages) => return Ok((Outcome::Moved, messages)),
             Err(error) => error,
         };
-        // Another mover that finishes first makes this one's next step fail.
-        if pair.has_met_a_conflict()
-            && let Ok(Standing { stage: Stage::Finished { messages }, .. }) = pair.standing().await
-        {
-            return Ok((Outcome::Moved, messages));
+        if pair.has_met_a_conflict() {
+            match pair.standing().await.map(|standing| standing.stage) {
+                // Another mover that finishes first makes this one's next step fail.
+                Ok(Stage::Finished { messages }) => return Ok((Outcome::Moved, messages)),
+                Ok(Stage::Open | Stage::Remains { .. }) => return Err(error),
+                Ok(Stage::Taken(_)) | Err(_) => {}
+            }
         }
         note(&format!(
             "The move of {} is unfinished. Run the command again to go on, or add --call-off to undo it.",

@@ -61,7 +61,7 @@ async fn ring(stores: &[Option<String>]) {
 
     goes_on(&old, &first_answer).await;
     old.process.kill();
-    let store = EmbeddedStore::open(Options::new(old.path("data"))).unwrap();
+    let store = open(&old.path("data"));
     assert_eq!(
         store.message("orders", &enveloped).await.unwrap().message.content.envelope,
         ENVELOPE
@@ -83,9 +83,15 @@ fn start(folder: tempfile::TempDir, store: Option<&str>, time: &str) -> Broker {
     broker
 }
 
+fn open(data: &Path) -> EmbeddedStore {
+    let mut options = Options::new(data);
+    options.test_clock = true;
+    EmbeddedStore::open(options).unwrap()
+}
+
 /// Stores what only a bridge can, and gives the message's id.
 async fn seed(data: &Path) -> String {
-    let store = EmbeddedStore::open(Options::new(data)).unwrap();
+    let store = open(data);
     let content = Content { envelope: ENVELOPE.into(), ..Content::default() };
     let created_at = store.now().millis();
     let message = NewMessage { content, created_at, due_at: FAR, ..Default::default() };
