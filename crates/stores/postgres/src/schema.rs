@@ -74,6 +74,7 @@ const ROUTINES: &[&str] = &[
     include_str!("../sql/routines/tenants.sql"),
     include_str!("../sql/routines/lanes.sql"),
     include_str!("../sql/routines/catch_up.sql"),
+    include_str!("../sql/routines/take.sql"),
     include_str!("../sql/routines/receive.sql"),
     include_str!("../sql/routines/settle.sql"),
     include_str!("../sql/routines/catalog.sql"),

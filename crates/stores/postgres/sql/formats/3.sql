@@ -103,8 +103,8 @@ ALTER TABLE laterq.cursors
     ADD wakes_from bigint,
     ADD sorted_from bigint[];
 
--- A sorted message, which waits in its lane for a first attempt, is `behind` with the greatest `at`.
--- So in a lane it stands after all repeats.
+-- A sorted message, which waits in its lane for a first attempt, is `behind` with the greatest
+-- `at`. So in a lane it stands after all repeats.
 ALTER TABLE laterq.deliveries
     ADD tenant bytea, -- a digest; NULL if the group has had no lanes
     ADD priority smallint,
@@ -195,7 +195,8 @@ CREATE TABLE laterq.passes (
     origin text, -- `unknown` from before history was kept, or `moved`
     PRIMARY KEY (group_id, joined_at, seq)
 );
-INSERT INTO laterq.passes SELECT c.group_id, c.joined_at, c.seq, NULL, 'unknown' FROM laterq.cursors c;
+INSERT INTO laterq.passes
+SELECT c.group_id, c.joined_at, c.seq, NULL, 'unknown' FROM laterq.cursors c;
 
 -- How far a group has come with a message. The stage is NULL if the message is still ahead.
 CREATE TYPE laterq.standing AS (
@@ -243,7 +244,8 @@ BEGIN
         arguments := pg_get_function_arguments(released);
         EXECUTE format($$
             ALTER FUNCTION %s RENAME TO publish_format_2;
-            CREATE FUNCTION laterq.publish(%s, order_key text DEFAULT NULL, tenant text DEFAULT NULL,
+            CREATE FUNCTION laterq.publish(
+                %s, order_key text DEFAULT NULL, tenant text DEFAULT NULL,
                 priority integer DEFAULT NULL, max_wait interval DEFAULT NULL
             ) RETURNS text RETURN NULL
         $$, released, arguments);
@@ -251,7 +253,7 @@ BEGIN
             WHERE p.oid = released AND a.grantee <> 0
         LOOP
             EXECUTE format(
-                'GRANT EXECUTE ON FUNCTION laterq.publish(%s, text, text, integer, interval) TO %s %s',
+                'GRANT ALL ON FUNCTION laterq.publish(%s, text, text, integer, interval) TO %s %s',
                 types, granted.grantee::regrole,
                 CASE WHEN granted.is_grantable THEN 'WITH GRANT OPTION' END);
         END LOOP;

@@ -96,7 +96,8 @@ BEGIN
     topic_id := laterq.ensure_topic(p_topic, p_quota);
     IF p_retention_ms IS NOT NULL THEN
         UPDATE laterq.topics t
-        SET retention_ms = p_retention_ms, dedup_window_ms = p_dedup_window_ms, transfer = p_transfer
+        SET retention_ms = p_retention_ms, dedup_window_ms = p_dedup_window_ms,
+            transfer = p_transfer
         WHERE t.id = topic_id;
         PERFORM laterq.set_moving(topic_id, p_moving, p_now_us / 1000);
     END IF;

@@ -90,7 +90,8 @@ BEGIN
     -- Locked, so that none gets its event and is then taken by an ack.
     FOR d IN
         SELECT * FROM laterq.deliveries l
-        WHERE l.group_id = g.group_id AND l.stage = 'leased' AND l.at BETWEEN g.leases_from AND p_now
+        WHERE l.group_id = g.group_id AND l.stage = 'leased'
+            AND l.at BETWEEN g.leases_from AND p_now
         ORDER BY l.at LIMIT step FOR UPDATE
     LOOP
         ids := array_append(ids, d.message_id);

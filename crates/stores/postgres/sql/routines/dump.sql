@@ -1,7 +1,7 @@
 -- Listing all that a leaving topic holds, a part at a time.
 --
--- Each function gives the rows after p_after and p_name, until they fill p_limit or p_bytes. A row's
--- `position` and `name` are where to go on from. At first they are zeros and NULL.
+-- Each function gives the rows after p_after and p_name, until they fill p_limit or p_bytes. A
+-- row's `position` and `name` are where to go on from. At first they are zeros and NULL.
 
 -- Gives the frontier. A dump calls due what was so at its start, and so has all of those first.
 CREATE OR REPLACE PROCEDURE laterq.begin_dump(

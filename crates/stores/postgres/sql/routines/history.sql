@@ -21,8 +21,9 @@ LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 -- One event for each message. The caller has locked their deliveries, or their group.
-CREATE OR REPLACE FUNCTION laterq.record_events(p_rules laterq.groups, p_ids bigint[], p_lines text[])
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION laterq.record_events(
+    p_rules laterq.groups, p_ids bigint[], p_lines text[]
+) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO laterq.events AS e (topic_id, group_id, message_id, lines)
     SELECT p_rules.topic_id, p_rules.id, u.* FROM unnest(p_ids, p_lines) u
@@ -43,9 +44,18 @@ CREATE OR REPLACE FUNCTION laterq.record_acks(
     p_rules laterq.groups, p_acked laterq.deliveries[], p_now bigint, p_by text
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    one laterq.deliveries;
     firsts bigint;
 BEGIN
-    WITH added AS (
+    IF cardinality(p_acked) = 1 AND (p_acked[1]).is_first THEN
+        -- Grouping a single ack would cost more than storing it.
+        one := p_acked[1];
+        INSERT INTO laterq.acks
+        VALUES (one.group_id, one.joined_at, one.seq, one.joined_at, one.seq, one.token,
+            laterq.event(p_now, rust.EventKind.Acked, 1, p_by), ARRAY[one.message_id]);
+        RETURN;
+    END IF;
+    WITH shared AS (
         INSERT INTO laterq.acks
         SELECT p_rules.id, r.first[1], r.first[2], r.last[1], r.last[2], r.token,
             laterq.event(p_now, rust.EventKind.Acked, 1, p_by), r.ids
@@ -55,7 +65,7 @@ BEGIN
             FROM unnest(p_acked) d WHERE d.is_first GROUP BY d.token
         ) r RETURNING cardinality(message_ids)
     )
-    SELECT coalesce(sum(added.cardinality), 0) INTO firsts FROM added;
+    SELECT coalesce(sum(shared.cardinality), 0) INTO firsts FROM shared;
     IF firsts < cardinality(p_acked) THEN
         PERFORM laterq.record_events(p_rules, array_agg(d.message_id),
             array_agg(laterq.event(p_now, rust.EventKind.Acked, d.attempt, p_by)))
@@ -130,7 +140,8 @@ BEGIN
         DELETE FROM laterq.passes p
         WHERE (p.tags, p.origin) IS NOT DISTINCT FROM (ended.tags, ended.origin) AND p.ctid = (
             SELECT b.ctid FROM laterq.passes b
-            WHERE b.group_id = ended.group_id AND (b.joined_at, b.seq) < (ended.joined_at, ended.seq)
+            WHERE b.group_id = ended.group_id
+                AND (b.joined_at, b.seq) < (ended.joined_at, ended.seq)
             ORDER BY b.joined_at DESC, b.seq DESC LIMIT 1);
     END IF;
 END $$;
@@ -153,8 +164,8 @@ END $$;
 -- Each group's standing with each message, for as many whole messages as fill p_bytes. The messages
 -- follow each other in the timeline. The outcome is the one that holds if no event tells another.
 --
--- A dump cannot say that a dead letter was resolved ahead of a replay. So with p_is_dump, the cursor
--- is shown as if it had sorted all up to the last such letter.
+-- A dump cannot say that a dead letter was resolved ahead of a replay. So with p_is_dump, the
+-- cursor is shown as if it had sorted all up to the last such letter.
 CREATE OR REPLACE FUNCTION laterq.standings(
     p_topic text, p_ids bigint[], p_is_dump boolean, p_bytes bigint
 ) RETURNS SETOF laterq.standing LANGUAGE plpgsql AS $$
@@ -193,7 +204,8 @@ BEGIN
                     WHEN r.tags IS NULL OR m.tag = any(r.tags) THEN 'behind' ELSE 'done' END),
                 (x.d).at, coalesce((x.d).attempt, 0), coalesce((x.d).next_attempt, 1),
                 coalesce((x.d).can_expire, true), (x.d).reason, laterq.error_of(x.d),
-                concat_ws(chr(10), (SELECT a.lines FROM acked a) ->> (r.id || ' ' || m.id), e.lines),
+                concat_ws(
+                    chr(10), (SELECT a.lines FROM acked a) ->> (r.id || ' ' || m.id), e.lines),
                 CASE WHEN p.origin = 'unknown' THEN NULL
                     WHEN p.origin = 'moved'
                         THEN nullif(coalesce(e.outcome, rust.Outcome.Skipped), 'unknown')

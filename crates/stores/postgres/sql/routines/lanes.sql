@@ -1,6 +1,6 @@
 -- Sorting a group's due messages into lanes, and choosing among the lanes.
 
--- The deliveries that a group has before it sorts are all of the plain lane. `catch_up` counts them.
+-- The deliveries from before a group sorts are all of the plain lane. `catch_up` counts them.
 CREATE OR REPLACE FUNCTION laterq.begin_lanes(g laterq.cursors) RETURNS laterq.cursors
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -79,7 +79,8 @@ BEGIN
         INSERT INTO laterq.deliveries AS d (group_id, joined_at, seq, message_id, since, stage,
             attempt, next_attempt, is_plain, can_expire, key_digest, tenant, priority, at)
         SELECT g.group_id, n.joined_at, n.seq, n.id, p_now, 'behind', 0, 1, false, true,
-            n.key_digest, n.tenant, coalesce(n.priority, 0), CASE WHEN laterq.must_wait(n.key_digest,
+            n.key_digest, n.tenant, coalesce(n.priority, 0),
+            CASE WHEN laterq.must_wait(n.key_digest,
                 row_number() OVER (PARTITION BY n.key_digest ORDER BY n.joined_at, n.seq))
                 THEN 0 ELSE laterq.never() END
         FROM next n WHERE n.is_taken AND (n.joined_at > g.replay_to
@@ -173,7 +174,8 @@ BEGIN
                     SELECT r::laterq.deliveries FROM laterq.lane_from(
                         laterq.lane_id(g.group_id, t.digest, top), l.first, laterq.never()) r
                     LIMIT greatest(least(share, p_rules.tenant_concurrency - t.leased, floor(
-                        laterq.tenant_tokens(p_rules.tenant_rate, t.tokens, t.filled_at, p_now))), 0)
+                        laterq.tenant_tokens(p_rules.tenant_rate, t.tokens, t.filled_at, p_now)
+                    )), 0)
                 ) own
             ) h
             WHERE l.priority = top ORDER BY h.round, t.turn LIMIT p_most

@@ -16,7 +16,7 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT laterq.lock_id('applications', laterq.lock_id(p_topic, 0) & 1023)
 $$;
 
--- Refuses an application's call on a moving topic, and otherwise has a move wait for its transaction.
+-- Refuses an application's call on a moving topic, or else has a move wait for its transaction.
 CREATE OR REPLACE FUNCTION laterq.admit_application(p_topic text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

@@ -183,7 +183,8 @@ CREATE OR REPLACE FUNCTION laterq.existing_messages(
 LANGUAGE sql STABLE AS $$
     SELECT k.ns[g.position],
         ROW(laterq.shown_id(g.first[3], g.first[4], (
-                SELECT m.foreign_id FROM laterq.messages m WHERE g.has_moved AND m.id = g.first[3])),
+                SELECT m.foreign_id FROM laterq.messages m
+                WHERE g.has_moved AND m.id = g.first[3])),
             g.first[5], rust.PublishOutcome.Kept)::laterq.answer, g.ids, g.chain_began_at
     FROM (
         SELECT d.key, array_agg(d.ordinality) AS ns, array_agg(d.tag) AS tags,

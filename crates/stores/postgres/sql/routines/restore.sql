@@ -56,10 +56,12 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION laterq.given_standings(
-    bigint[], text[], text[], bigint[], bigint[], bigint[], boolean[], text[], bytea[], text[], text[]
+    bigint[], text[], text[], bigint[], bigint[], bigint[], boolean[], text[], bytea[], text[],
+    text[]
 ) RETURNS laterq.standing[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY(
-        SELECT ROW(s.*)::laterq.standing FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) s)
+        SELECT ROW(s.*)::laterq.standing
+        FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) s)
 $$;
 
 -- The arrays have an entry for each draft. A standing's message_id is the number of its draft.
@@ -202,7 +204,8 @@ BEGIN
         FROM given v WHERE v.stage <> 'done'
     ), added AS (
         INSERT INTO laterq.deliveries AS d (group_id, joined_at, seq, message_id, since, attempt,
-            next_attempt, is_plain, can_expire, reason, error, key_digest, tenant, priority, stage, at)
+            next_attempt, is_plain, can_expire, reason, error, key_digest, tenant, priority, stage,
+            at)
         SELECT g.group_id, q.joined_at, q.seq, q.message_id, p_now, q.attempt, q.next_attempt,
             false, q.can_expire, q.reason, q.error, q.key_digest, q.tenant, coalesce(q.priority, 0),
             CASE WHEN q.must_wait THEN 'behind' ELSE q.stage END::laterq.stage,

@@ -20,7 +20,12 @@ DECLARE
     changed laterq.deliveries[] := '{}'::laterq.deliveries[];
 BEGIN
     CALL laterq.begin_step(p_commit);
-    rules := laterq.find_group(laterq.find_topic(p_topic), p_group);
+    SELECT * INTO rules FROM laterq.groups r
+    WHERE r.topic_id = (SELECT t.id FROM laterq.topics t WHERE t.name = p_topic)
+        AND r.name = p_group AND NOT r.is_deleted;
+    IF NOT FOUND THEN
+        rules := laterq.find_group(laterq.find_topic(p_topic), p_group);
+    END IF;
     good := '{}';
     IF p_how = rust.SettleKind.Ack AND rules.clear_after IS NULL THEN
         -- Without the group's lock, so that no receive waits for this sync.

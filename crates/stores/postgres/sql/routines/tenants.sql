@@ -132,8 +132,9 @@ BEGIN
 END $$;
 
 -- Looks again at the next tenants whose `wakes_at` has come.
-CREATE OR REPLACE FUNCTION laterq.wake_tenants(p_rules laterq.groups, g laterq.cursors, p_now bigint)
-RETURNS laterq.cursors LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION laterq.wake_tenants(
+    p_rules laterq.groups, g laterq.cursors, p_now bigint
+) RETURNS laterq.cursors LANGUAGE plpgsql AS $$
 BEGIN
     IF g.wakes_from <= p_now THEN
         g := laterq.update_tenants(p_rules, g, NULL, NULL, false, ARRAY(
@@ -142,7 +143,8 @@ BEGIN
             ORDER BY t.wakes_at LIMIT rust.SORTED_AT_ONCE), p_now);
         g.wakes_from := (
             SELECT t.wakes_at FROM laterq.tenants t
-            WHERE t.group_id = g.group_id AND t.wakes_at >= g.wakes_from ORDER BY t.wakes_at LIMIT 1);
+            WHERE t.group_id = g.group_id AND t.wakes_at >= g.wakes_from
+            ORDER BY t.wakes_at LIMIT 1);
     END IF;
     RETURN g;
 END $$;

@@ -34,8 +34,8 @@ async fn a_commit_publishes_every_field_and_a_rollback_nothing() {
     assert_eq!((&message.content, message.expires_after_ms), (&content, Some(24 * HOUR)));
     assert!(state == MessageState::Scheduled && message.due_at >= before + HOUR / 2);
     assert_eq!(node.drain().await, []);
+    node.publish("earlier, but of a lower priority", 0).await.unwrap();
     node.advance(HOUR).await;
-    node.publish("of a lower priority", -HOUR).await.unwrap();
     assert_eq!(node.drain().await[0], message);
 }
 

@@ -1,0 +1,189 @@
+-- Choosing the messages of a receive one by one, and leasing them.
+
+-- The batch's `room` is what is left of p_room. Its `bytes_left` is negative once a message has not
+-- fitted.
+CREATE OR REPLACE FUNCTION laterq.take(
+    p_rules laterq.groups, g laterq.cursors, p_timeline laterq.lines, p_room bigint, p_bytes bigint,
+    p_lease_until bigint, p_token bigint, p_now bigint
+) RETURNS laterq.batch LANGUAGE plpgsql AS $$
+DECLARE
+    lease laterq.deliveries := ROW(p_rules.id, 0, 0, 0, p_lease_until, p_now, p_token,
+        'leased'::laterq.stage, 1, 1, true, true, NULL, NULL, NULL, NULL, NULL, NULL, NULL, true);
+    b laterq.batch := ROW(g, lease, p_room, p_bytes, '{}'::laterq.handout[]);
+BEGIN
+    IF g.has_lanes THEN
+        b.g := laterq.wake_tenants(p_rules, g, p_now);
+        b := laterq.take_queued(p_rules, b, p_now);
+        IF NOT g.is_sorting THEN
+            b.g := laterq.end_lanes(b.g);
+        END IF;
+        IF (b.g).has_lanes THEN
+            RETURN b;
+        END IF;
+    END IF;
+    IF g.repeats_from <= p_now THEN
+        b := laterq.take_queued(p_rules, b, p_now);
+    END IF;
+    IF b.room > 0 AND b.bytes_left >= 0 AND ((b.g).repeats_from <= p_now) IS NOT true
+        AND (g.joined_at, g.seq) < (p_timeline.watermark, p_timeline.frontier) THEN
+        b := laterq.take_from_timeline(p_rules, b, p_timeline, p_now);
+    END IF;
+    RETURN b;
+END $$;
+
+-- Takes from the lanes, or in a group without lanes the repeats whose time has come.
+CREATE OR REPLACE FUNCTION laterq.take_queued(p_rules laterq.groups, b laterq.batch, p_now bigint)
+RETURNS laterq.batch LANGUAGE plpgsql AS $$
+DECLARE
+    g laterq.cursors := b.g;
+    handouts laterq.handout[] := b.handouts;
+    room bigint := b.room;
+    bytes_left bigint := b.bytes_left;
+    reads_left bigint := b.room + 5000;
+    most bigint := b.room;
+    in_turn record;
+    heads laterq.deliveries[];
+    head record;
+    has_expired boolean;
+    d laterq.deliveries;
+    changed laterq.deliveries[];
+BEGIN
+    WHILE (g.has_lanes OR g.repeats_from <= p_now)
+        AND room > 0 AND bytes_left >= 0 AND reads_left > 0
+    LOOP
+        IF g.has_lanes THEN
+            SELECT * INTO in_turn FROM laterq.next_in_turn(p_rules, g, most, p_now);
+            g := in_turn.g;
+            heads := in_turn.heads;
+            EXIT WHEN heads IS NULL;
+        ELSE
+            heads := ARRAY(
+                SELECT r::laterq.deliveries FROM laterq.repeats(g.group_id, g.repeats_from, p_now) r
+                LIMIT most);
+        END IF;
+        changed := '{}';
+        has_expired := false;
+        FOR head IN
+            SELECT h.d, x.*
+            FROM (SELECT unnest(heads) AS d) h, laterq.messages_by_id(ARRAY[(h.d).message_id]) x
+        LOOP
+            d := head.d;
+            IF d.can_expire AND p_now - head.expires_after_ms > head.due_at THEN
+                changed :=
+                    array_append(changed, laterq.as_dead_letter(d, rust.DeadReason.Expired, p_now));
+                has_expired := true;
+                -- The key's next message may belong ahead of the others.
+                EXIT WHEN d.key_digest IS NOT NULL;
+                CONTINUE;
+            END IF;
+            -- The tenant of an expired message has not had its turn yet.
+            EXIT WHEN has_expired AND g.has_lanes;
+            bytes_left := bytes_left - laterq.size(head.key, head.tag, head.content);
+            EXIT WHEN bytes_left < 0;
+            d.stage := 'leased';
+            d.at := (b.lease).at;
+            d.token := (b.lease).token;
+            d.attempt := d.next_attempt;
+            d.began_at := p_now;
+            changed := array_append(changed, d);
+            handouts := array_append(handouts, ROW(d.joined_at, d.seq, d.attempt,
+                laterq.shown_id(head.id, head.created_at, head.foreign_id), head.created_at,
+                head.due_at, head.expires_after_ms, head.key, head.tag, head.content
+            )::laterq.handout);
+            room := room - 1;
+        END LOOP;
+        reads_left := reads_left - cardinality(changed) - 10;
+        -- What was read beyond an expired message is read again, so that must be little.
+        most := least(room, 2 * cardinality(changed) + 10);
+        g := laterq.update_deliveries(p_rules, g, changed, p_now, true);
+        CONTINUE WHEN g.has_lanes;
+        g.repeats_from := (
+            SELECT r.at FROM laterq.repeats(g.group_id, g.repeats_from, laterq.never()) r LIMIT 1);
+    END LOOP;
+    RETURN ROW(g, b.lease, room, bytes_left, handouts)::laterq.batch;
+END $$;
+
+CREATE OR REPLACE FUNCTION laterq.take_from_timeline(
+    p_rules laterq.groups, b laterq.batch, p_timeline laterq.lines, p_now bigint
+) RETURNS laterq.batch LANGUAGE plpgsql AS $$
+DECLARE
+    g laterq.cursors := b.g;
+    handouts laterq.handout[] := b.handouts;
+    room bigint := b.room;
+    bytes_left bigint := b.bytes_left;
+    most_reads bigint := b.room + 5000;
+    reads bigint := 0;
+    seen_to bigint := greatest(g.sought_to, g.replay_to);
+    m laterq.messages;
+    lease laterq.deliveries := b.lease;
+    d laterq.deliveries;
+    taken laterq.deliveries[] := '{}'::laterq.deliveries[];
+    held bytea[] := '{}'::bytea[];
+    has_expired boolean := false;
+BEGIN
+    FOR m IN
+        SELECT * FROM laterq.timeline_between(
+            p_timeline.topic_id, g.joined_at, g.seq, p_timeline.watermark, p_timeline.frontier)
+        LIMIT most_reads
+    LOOP
+        reads := reads + 1;
+        CONTINUE WHEN p_rules.tags IS NOT NULL AND (m.tag = any(p_rules.tags)) IS NOT true;
+        d := lease;
+        IF m.joined_at <= seen_to THEN
+            IF m.joined_at <= g.replay_to THEN
+                CONTINUE WHEN EXISTS (
+                    SELECT FROM laterq.delivery_at(g.group_id, m.joined_at, m.seq));
+            END IF;
+            d.is_first := false;
+        END IF;
+        d.joined_at := m.joined_at;
+        d.seq := m.seq;
+        d.message_id := m.id;
+        IF p_rules.is_ordered AND coalesce(m.order_key, m.key) IS NOT NULL THEN
+            d.key_digest := laterq.key_digest(p_rules, m.order_key, m.key);
+            d.is_plain := false;
+            IF d.key_digest = any(held) OR laterq.is_key_held(d.key_digest) THEN
+                d.stage := 'behind';
+            END IF;
+        END IF;
+        IF d.stage = 'leased' AND p_now - m.expires_after_ms > m.due_at THEN
+            d := laterq.as_dead_letter(d, rust.DeadReason.Expired, p_now);
+            d.key_digest := NULL;
+            has_expired := true;
+        END IF;
+        IF d.stage <> 'leased' THEN
+            d.attempt := 0;
+            d.token := NULL;
+            d.is_plain := false;
+            d.is_first := false;
+            taken := array_append(taken, d);
+            CONTINUE;
+        END IF;
+        bytes_left := bytes_left - laterq.size(m.key, m.tag, m.content);
+        IF bytes_left < 0 THEN
+            -- The cursor stops just short of it.
+            m.seq := m.seq - 1;
+            reads := reads - 1;
+            EXIT;
+        END IF;
+        IF d.key_digest IS NOT NULL THEN
+            held := array_append(held, d.key_digest);
+        END IF;
+        taken := array_append(taken, d);
+        handouts := array_append(handouts, ROW(m.joined_at, m.seq, 1,
+            laterq.shown_id(m.id, m.created_at, m.foreign_id), m.created_at, m.due_at,
+            m.expires_after_ms, m.key, m.tag, m.content)::laterq.handout);
+        room := room - 1;
+        EXIT WHEN room = 0;
+    END LOOP;
+    IF room > 0 AND bytes_left >= 0 AND reads < most_reads THEN
+        m.joined_at := p_timeline.watermark;
+        m.seq := p_timeline.frontier;
+    END IF;
+    IF has_expired THEN
+        PERFORM laterq.record_deaths(p_rules, taken);
+    END IF;
+    g := laterq.advance_cursor(g, m.joined_at, m.seq, reads);
+    g := laterq.insert_deliveries(g, taken, p_now);
+    RETURN ROW(g, lease, room, bytes_left, handouts)::laterq.batch;
+END $$;
