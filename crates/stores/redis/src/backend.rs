@@ -9,8 +9,10 @@ use laterq_remote::{Options, StoreClock, Watcher, check_test_clock};
 
 use crate::config::Config;
 use crate::errors::to_error;
-use crate::gather::Lanes;
+use crate::gate::Gates;
+use crate::gather::Gatherer;
 use crate::layout::{FORMAT, Layout, MOST_SHARDS, Shard};
+use crate::notices::Notices;
 use crate::scripts::TOPICS;
 use crate::servers::{Effect, Servers};
 use crate::surveys::Surveys;
@@ -31,7 +33,9 @@ pub struct Backend {
     pub clock: StoreClock,
     pub has_stand_in: bool,
     pub watcher: Watcher,
-    pub lanes: Arc<Lanes>,
+    pub gatherer: Arc<Gatherer>,
+    pub gates: Gates,
+    pub notices: Notices,
     pub unseen: Unseen,
     /// One for each shard, held while its outbox is emptied.
     pub outbox_turns: Vec<tokio::sync::Mutex<()>>,
@@ -91,7 +95,9 @@ impl Backend {
             has_stand_in: stand_in.is_some(),
             clock: StoreClock::new(stand_in),
             watcher: Watcher::default(),
-            lanes: Arc::default(),
+            gatherer: Arc::default(),
+            gates: Gates::default(),
+            notices: Notices::default(),
             unseen: Unseen::default(),
             hints: AtomicU64::new(0),
             published: AtomicUsize::new(0),

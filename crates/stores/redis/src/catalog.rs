@@ -65,6 +65,9 @@ impl Backend {
     pub async fn steer_group(&self, topic: &str, group: &str, steer: Steer) -> Result<GroupInfo> {
         let edit = |entry: &Entry| {
             let mut definition = entry.existing(topic)?.clone();
+            if matches!(steer, Steer::Seek(_)) && definition.settings.is_moving() {
+                return Err(Error::moving(topic));
+            }
             let Group { paused, seek, start, .. } =
                 definition.groups.get_mut(group).ok_or_else(|| Error::no_group(topic, group))?;
             match steer {
@@ -114,10 +117,14 @@ impl Backend {
                 if !create || was_deleted || definition.deleted_groups.contains(group) {
                     return Err(Error::no_group(topic, group));
                 }
+                if definition.settings.is_moving() {
+                    return Err(Error::moving(topic));
+                }
                 let (settings, born) = (GroupSettings::default(), self.reserve_hints(1));
                 definition.put_group(group, settings, born, &self.options.quotas)?;
             } else if !renew && entry.definition.is_some() {
-                return self.define(topic, shard, &entry, Some(definition.for_shards())).await;
+                let wanted = definition.for_shards(self.layout.count());
+                return self.define(topic, shard, &entry, Some(wanted)).await;
             }
             if let Some(entry) = self.replace(topic, &entry, Some(definition)).await? {
                 return self.spread(topic, &entry, None).await;
@@ -127,7 +134,7 @@ impl Backend {
 
     /// Brings an entry to every shard, and then tells the nodes the `news`.
     pub async fn spread(&self, topic: &str, entry: &Entry, news: Option<&OwnedWake>) -> Result<()> {
-        let wanted = entry.definition.as_ref().map(Definition::for_shards);
+        let wanted = entry.definition.as_ref().map(|it| it.for_shards(self.layout.count()));
         let define = |shard| self.define(topic, shard, entry, wanted.clone());
         join_all(self.layout.shards().map(define)).await.into_iter().collect::<Result<()>>()?;
         let mut call = self.servers.catalog_call(&TOPICS, "settle");
@@ -145,7 +152,7 @@ impl Backend {
     }
 
     /// Replaces the latest definition by what `edit` makes of it. `None` deletes the topic.
-    async fn edit(
+    pub async fn edit(
         &self,
         topic: &str,
         news: Option<OwnedWake>,
@@ -188,7 +195,7 @@ impl Backend {
         call.arg(topic).arg(old.version);
         if let Some(definition) = &new {
             let text = serde_json::to_string(definition).map_err(|_| damaged("a topic"))?;
-            call.arg(text).arg(quotas.topics);
+            call.arg(text).arg(quotas.topics).arg(definition.settings.is_moving());
         }
         call.arg(self.take_over_at()).arg(new.map(|definition| definition.deleted_groups));
         match self.servers.run(Effect::Changes, &call).await? {

@@ -6,7 +6,10 @@ use laterq_core::*;
 
 use crate::backend::Backend;
 use crate::errors::damaged;
-use crate::record::{Id, Record};
+use crate::history::author;
+use crate::ids::{Id, Name};
+use crate::layout::Shard;
+use crate::record::{MARK_BYTES, Record, take};
 use crate::scripts::{BATCH, CHANGE};
 use crate::servers::Effect;
 use crate::shard::{Target, optional};
@@ -17,73 +20,79 @@ impl Backend {
         topic: &str,
         selection: &Selection,
         action: ChangeAction,
+        by: Option<&str>,
     ) -> Result<ChangeReport> {
         let (SelectBy::Keys(names) | SelectBy::Ids(names)) = &selection.by;
         let by_key = matches!(selection.by, SelectBy::Keys(_));
-        let entries = names.iter().enumerate().filter_map(|(index, name)| match by_key {
+        let target =
+            Target { now: Some(self.clock.now()), ..Target::topic(topic, Effect::Changes) };
+        let job = Job { backend: self, target, action, by, by_key, tag: selection.tag.as_deref() };
+        let at_home = names.iter().enumerate().filter_map(|(index, name)| match by_key {
             true => Some((self.layout.shard_of(name), (index, name.as_bytes().to_vec()))),
-            false => Id::parse(name).map(|id| (id.shard, (index, id.serial.to_vec()))),
+            false => Id::parse(name).map(|id| (id.shard, (index, id.name().0))),
         });
-        let now = Some(self.clock.now());
-        let changes = self.by_shard(entries).into_iter().map(|(shard, entries)| {
-            let target = Target { now, ..Target::topic(topic, Effect::Changes).on(shard) };
-            let job = Job { backend: self, target, action, tag: selection.tag.as_deref() };
-            async move { job.run(by_key, &entries).await }
-        });
-        let mut total = Tally::default();
-        for tally in try_join_all(changes.collect::<Vec<_>>()).await? {
-            total.changed += tally.changed;
-            total.too_late += tally.too_late;
-            total.listed.extend(tally.listed);
+        let (at_home, mut total) = (self.by_shard(at_home), Tally::default());
+        job.run_all(at_home, &mut total).await?;
+        if total.may_be_elsewhere {
+            // Strays, or messages with a foreign id, can be on any shard.
+            let elsewhere = |shard: Shard| {
+                let entries = names.iter().enumerate().filter_map(|(index, name)| match by_key {
+                    true if self.layout.shard_of(name) == shard => None,
+                    true => Some((index, name.as_bytes().to_vec())),
+                    false => Name::foreign(name).map(|name| (index, name.0)),
+                });
+                Some((shard, entries.collect::<Vec<_>>()))
+                    .filter(|(_, entries)| !entries.is_empty())
+            };
+            let parts = self.layout.shards().filter_map(elsewhere).collect();
+            job.run_all(parts, &mut total).await?;
         }
-        total.trim();
-        let messages = total.listed.into_iter().map(|(_, change)| change).collect();
+        let messages = total.listed.into_iter().map(|(.., change)| change).collect();
         Ok(ChangeReport { changed: total.changed, too_late: total.too_late, messages })
     }
 }
 
-/// A key or a serial, after its index in the selection.
+/// A key or a message's name, after its index in the selection.
 type Entry = (usize, Vec<u8>);
 
-/// One shard's part of a change.
+#[derive(Clone, Copy)]
 struct Job<'a> {
     backend: &'a Backend,
     target: Target<'a>,
     action: ChangeAction,
+    by: Option<&'a str>,
+    by_key: bool,
     tag: Option<&'a str>,
 }
 
-/// What one call is to change, as `lua/calls/change.lua` takes it.
-#[derive(Clone, Copy)]
-enum Scope<'a> {
-    Entries {
-        by_key: bool,
-    },
-    /// The messages of the one entry's key, from a position on.
-    Crowd {
-        round: &'a str,
-        from: &'a [u8],
-    },
+/// The messages of one key from a position on, when they are too many for one call.
+struct Crowd {
+    from: Bytes,
+    /// A message that has moved may be met again, so it gets a mark that no caller can have.
+    mark: u64,
 }
 
 impl Job<'_> {
-    async fn run(&self, by_key: bool, mut entries: &[Entry]) -> Result<Tally> {
-        let mut tally = Tally::default();
+    async fn run_all(self, parts: Vec<(Shard, Vec<Entry>)>, total: &mut Tally) -> Result<()> {
+        let run = |(shard, entries)| Job { target: self.target.on(shard), ..self }.run(entries);
+        for tally in try_join_all(parts.into_iter().map(run).collect::<Vec<_>>()).await? {
+            total.changed += tally.changed;
+            total.too_late += tally.too_late;
+            total.may_be_elsewhere |= tally.may_be_elsewhere;
+            total.listed.extend(tally.listed);
+        }
+        total.trim();
+        Ok(())
+    }
+
+    async fn run(self, entries: Vec<Entry>) -> Result<Tally> {
+        let (mut tally, mut entries) = (Tally::default(), &entries[..]);
         loop {
-            let (mut done, crowd_from) =
-                self.step(Scope::Entries { by_key }, entries, &mut tally).await?;
-            if let Some(start) = crowd_from {
-                let rounds: &[_] = match self.action {
-                    ChangeAction::Reschedule { .. } => &["crowd at new time", "crowd"],
-                    ChangeAction::Cancel { .. } => &["crowd"],
-                };
-                for round in rounds {
-                    let mut next = Some(start.clone());
-                    while let Some(from) = next {
-                        let scope = Scope::Crowd { round, from: &from };
-                        (done, next) = self.step(scope, &entries[..1], &mut tally).await?;
-                    }
-                }
+            let (mut done, mut next) = self.step(entries, None, &mut tally).await?;
+            let mark = fastrand::u64(1 << 33..1 << (8 * MARK_BYTES));
+            while let Some(from) = next {
+                (done, next) =
+                    self.step(&entries[..1], Some(&Crowd { from, mark }), &mut tally).await?;
             }
             entries = entries.get(done..).unwrap_or_default();
             if entries.is_empty() {
@@ -95,55 +104,81 @@ impl Job<'_> {
     /// Gives how many entries are done, and where to go on if the next has too many messages.
     async fn step(
         &self,
-        scope: Scope<'_>,
         all: &[Entry],
+        crowd: Option<&Crowd>,
         tally: &mut Tally,
     ) -> Result<(usize, Option<Bytes>)> {
         use ChangeOutcome::*;
-        let (target, by, from) = match scope {
-            Scope::Entries { by_key } => (self.target, if by_key { "key" } else { "serial" }, None),
-            Scope::Crowd { round, from } => (self.target.heavy(), round, Some(from)),
+        let (target, scope) = match crowd {
+            None => (self.target, if self.by_key { "key" } else { "name" }),
+            Some(_) => (self.target.heavy(), "crowd"),
         };
         let step = self.backend.call(&CHANGE, target, |call| {
             call.arg(match self.action {
-                ChangeAction::Cancel { force: false } => ("cancel", 0),
-                ChangeAction::Cancel { force: true } => ("force", 0),
-                ChangeAction::Reschedule { to, .. } => ("move", to.instead_of(0)),
+                ChangeAction::Cancel { force } => (if force { "force" } else { "cancel" }, 0, 0),
+                ChangeAction::Reschedule { to, mark } => {
+                    let own = crowd.map_or(0, |crowd| crowd.mark);
+                    let mark = mark.map_or(own, |mark| u64::from(mark) + 1);
+                    match to {
+                        NewDue::At(at) => ("move", at, mark),
+                        NewDue::Shift(ms) => ("shift", ms, mark),
+                    }
+                }
             });
-            call.arg(by).arg(optional(self.tag));
+            call.arg(author(self.by)).arg(scope).arg(optional(self.tag));
             for (_, name) in all.iter().take(BATCH) {
                 call.arg(name);
             }
-            call.arg(from);
+            call.arg(crowd.map(|crowd| &crowd.from[..]));
         });
-        let (done, go_on_from, changes): (usize, Option<Bytes>, Vec<Bytes>) = step.await?;
+        let (done, go_on_from, may_be_elsewhere, changes): (
+            usize,
+            Option<Bytes>,
+            bool,
+            Vec<Bytes>,
+        ) = step.await?;
+        tally.may_be_elsewhere |= may_be_elsewhere;
         for mut packed in changes {
-            let entry = packed.try_get_u16().ok().and_then(|entry| all.get(usize::from(entry)));
-            let state = packed.try_get_u8().ok().and_then(MessageState::from_number);
-            let ((index, _), state) = entry.zip(state).ok_or_else(|| damaged("a reply"))?;
+            let (entry, state, position) =
+                take_head(&mut packed).ok_or_else(|| damaged("a reply"))?;
+            let (index, _) = all.get(entry).ok_or_else(|| damaged("a reply"))?;
             let Some(outcome) = self.action.outcome(state) else { continue };
-            let Record { id, key, tag, due_at, .. } = Record::decode(self.target.shard, packed)?;
+            let record = Record::decode(self.target.shard, packed)?;
+            let (id, Record { key, tag, due_at, .. }) = (record.id_text(), record);
             tally.changed += u64::from(matches!(outcome, Cancelled | Rescheduled));
             tally.too_late += u64::from(outcome == TooLate);
-            tally.listed.push((*index, Change { id: id.text(), key, tag, due_at, outcome }));
+            tally.listed.push((*index, position, Change { id, key, tag, due_at, outcome }));
         }
         tally.trim();
         Ok((done, go_on_from))
     }
 }
 
+/// A message's entry, and the state and the position that it had.
+fn take_head(packed: &mut Bytes) -> Option<(usize, MessageState, Bytes)> {
+    let entry = packed.try_get_u16().ok()?.into();
+    let state = MessageState::from_number(packed.try_get_u8().ok()?)?;
+    let length = packed.try_get_u8().ok()?.into();
+    Some((entry, state, take(packed, length)?))
+}
+
 #[derive(Default)]
 struct Tally {
     changed: u64,
     too_late: u64,
-    listed: Vec<(usize, Change)>,
+    may_be_elsewhere: bool,
+    /// Each after its entry's index and the position that it had.
+    listed: Vec<(usize, Bytes, Change)>,
 }
 
 impl Tally {
     /// Keeps what a report lists: by entry, and within one its earlier cancellations last.
     fn trim(&mut self) {
-        self.listed.sort_by_key(|(index, change)| {
-            (*index, change.outcome == ChangeOutcome::AlreadyCancelled)
+        self.listed.sort_by(|first, second| {
+            let [first, second] = [first, second].map(|(index, position, change)| {
+                (index, change.outcome == ChangeOutcome::AlreadyCancelled, position)
+            });
+            first.cmp(&second)
         });
         self.listed.truncate(REPORTED_MESSAGES);
     }

@@ -4,8 +4,6 @@
 //! and any that are too much for one script, are stored by the same script, and applied afterwards
 //! by whichever node finds them. Each shard notes how far it has come with which save, and no save
 //! begins before the last is finished, so every step is applied once and in order.
-//!
-//! A shard's *part* of the steps is a row of entries, as `lua/lib/steps.lua` reads them.
 
 use std::collections::BTreeMap;
 
@@ -15,13 +13,14 @@ use laterq_core::*;
 use laterq_redis_conn::Script;
 
 use crate::backend::Backend;
-use crate::draft::Draft;
 use crate::errors::damaged;
 use crate::layout::Shard;
-use crate::record::{Id, SERIAL_BYTES, put_sized, take};
-use crate::scripts::{CHECKPOINT, PUBLISH_STEPS, SAVED, STALE, StepKind};
+use crate::notices::Need;
+use crate::record::{SERIAL_BYTES, take};
+use crate::scripts::{CHECKPOINT, MISPLACED, PUBLISH_STEPS, SAVED, STALE};
 use crate::servers::Effect;
 use crate::shard::Target;
+use crate::steps::{Entry, Part};
 
 impl Backend {
     pub async fn checkpoint(&self, topic: &str, name: &str) -> Result<Checkpoint> {
@@ -45,28 +44,37 @@ impl Backend {
         steps: Vec<Step>,
     ) -> Result<Applied> {
         let home = Target::topic(topic, Effect::Changes).on(self.layout.shard_of(name));
-        let mut parts = self.split_steps(steps);
-        let script = script_for(parts.values().any(|part| part.publishes));
-        let own = parts.remove(&home.shard).unwrap_or_default();
-        let mut others = Vec::new();
-        for (&shard, part) in &parts {
-            others.put_slice(&part.head(shard));
-            others.put_slice(&part.entries);
-        }
-        let (number, version, (is_done, published, cancelled)) = loop {
+        let (has_steps, entries) = (!steps.is_empty(), self.entries_of(steps));
+        let has_strays = entries.iter().any(Entry::is_stray);
+        let mut misses = 0;
+        let (number, version, (is_done, published, cancelled), own, mut parts) = loop {
+            let scattering = match has_strays || misses > 0 {
+                true => self.scattering(topic, Need::after(misses, false, has_strays)?).await?,
+                false => self.notices.scattering(topic),
+            };
+            let home = Target { scattering, ..home };
+            let mut parts = self.split(home, &entries).await?;
+            let script = script_for(parts.values().any(|part| part.publishes));
+            let own = parts.remove(&home.shard).unwrap_or_default();
+            let mut others = Vec::new();
+            for (&shard, part) in &parts {
+                others.put_slice(&part.head(shard));
+                others.put_slice(&part.entries);
+            }
             let saved = self.call::<(u8, u64, u64, Progress)>(script, home, |call| {
                 call.arg("save").arg(name).arg(revision).arg(&state[..]);
                 call.arg(own.head(home.shard)).arg(&own.entries).arg(&others);
-                call.arg(self.take_over_at());
+                call.arg(self.take_over_at()).arg(has_steps);
             });
             match saved.await? {
-                (SAVED, number, version, progress) => break (number, version, progress),
+                (SAVED, number, version, done) => break (number, version, done, own, parts),
                 (STALE, ..) => return Err(Error::stale()),
+                (MISPLACED, ..) => misses += 1,
                 // The save before it is unfinished.
                 _ => _ = self.checkpoint(topic, name).await?,
             }
         };
-        drop(others);
+        drop(entries);
         let mut applied = Applied { published, cancelled };
         if !is_done {
             // The shard will report its whole part.
@@ -79,6 +87,18 @@ impl Backend {
             applied = sum(applied, rest.map_err(|error| Error::unavailable(error.detail))?);
         }
         Ok(applied)
+    }
+
+    pub async fn restore_checkpoint(
+        &self,
+        target: Target<'_>,
+        name: &str,
+        saved: Checkpoint,
+    ) -> Result<()> {
+        // Revision 0 stands for a checkpoint that was never saved.
+        let stored = [&1_u64.to_be_bytes()[..], &saved.state].concat();
+        let home = target.on(self.layout.shard_of(name));
+        self.call(&PUBLISH_STEPS, home, |call| _ = call.arg("restore").arg(name).arg(&stored)).await
     }
 
     async fn finish_save(&self, home: Target<'_>, name: &str, save: Save) -> Result<Applied> {
@@ -101,36 +121,6 @@ impl Backend {
         self.call::<()>(&CHECKPOINT, home, |call| _ = call.arg("finish").arg(name).arg(number))
             .await?;
         Ok(applied.into_iter().fold(Applied::default(), sum))
-    }
-
-    fn split_steps(&self, steps: Vec<Step>) -> BTreeMap<Shard, Part> {
-        let mut parts = BTreeMap::<Shard, Part>::new();
-        let published = |step: &Step| if let Step::Publish(it) = step { it.len() } else { 0 };
-        let any_shard = self.shard_in_turn(steps.iter().map(published).sum());
-        for step in steps {
-            match step {
-                Step::Publish(messages) => {
-                    for message in messages {
-                        let part = parts.entry(self.shard_for(&message, any_shard)).or_default();
-                        part.publish(&Draft::new(message, self.reserve_hints(1)));
-                    }
-                }
-                Step::Cancel(Selection { by: SelectBy::Keys(keys), tag }) => {
-                    for key in keys {
-                        let part = parts.entry(self.layout.shard_of(&key)).or_default();
-                        part.cancel(StepKind::CancelKey, key.as_bytes(), tag.as_deref());
-                    }
-                }
-                Step::Cancel(Selection { by: SelectBy::Ids(ids), tag }) => {
-                    let ids = ids.iter().filter_map(|id| Id::parse(id));
-                    for Id { shard, serial } in ids.filter(|id| self.layout.has(id.shard)) {
-                        let part = parts.entry(shard).or_default();
-                        part.cancel(StepKind::CancelSerial, &serial, tag.as_deref());
-                    }
-                }
-            }
-        }
-        parts
     }
 }
 
@@ -156,37 +146,6 @@ impl Save {
             parts.insert(shard, Part { entries: take(&mut stored, length)?.into(), publishes });
         }
         Some(Self { number, version, parts })
-    }
-}
-
-#[derive(Default)]
-struct Part {
-    entries: Vec<u8>,
-    publishes: bool,
-}
-
-impl Part {
-    fn publish(&mut self, draft: &Draft) {
-        self.publishes = true;
-        self.entries.put_u8(StepKind::Publish as u8);
-        self.entries.put_uint(draft.hint, SERIAL_BYTES);
-        self.entries.put_slice(&draft.conditions);
-        put_sized(&mut self.entries, &draft.record);
-        put_sized(&mut self.entries, draft.body_apart.as_deref().unwrap_or_default());
-    }
-
-    fn cancel(&mut self, kind: StepKind, name: &[u8], tag: Option<&str>) {
-        self.entries.put_u8(kind as u8);
-        put_sized(&mut self.entries, name);
-        self.entries.put_u8(tag.is_some().into());
-        put_sized(&mut self.entries, tag.unwrap_or_default());
-    }
-
-    /// What its entries are stored after.
-    fn head(&self, shard: Shard) -> Vec<u8> {
-        let mut head = vec![shard, self.publishes.into()];
-        head.put_u32(self.entries.len() as u32);
-        head
     }
 }
 

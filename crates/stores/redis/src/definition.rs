@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::{Buf, Bytes};
-use laterq_core::{Error, GroupSettings, HOUR_MS, Quotas, Result, Start, TopicSettings};
+use laterq_core::{Error, GroupSettings, HOUR_MS, Quotas, Result, Start, TopicSettings, Transfer};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::errors::damaged;
 use crate::record::SERIAL_BYTES;
+use crate::shard::without_nulls;
 
 /// Memory is dearer than disk, so finished messages go sooner than on other stores.
 pub const TOPIC_DEFAULTS: TopicSettings =
@@ -30,6 +31,9 @@ pub struct Entry {
 pub struct Definition {
     pub settings: TopicSettings,
     pub groups: BTreeMap<String, Group>,
+    /// Not 0 once the topic may have strays: see `notices.rs`.
+    #[serde(default)]
+    pub scattering: u64,
     /// Those that are yet to be moved to the catalog's set of them, which the next write does.
     #[serde(default, skip_serializing)]
     pub deleted_groups: BTreeSet<String>,
@@ -72,7 +76,12 @@ impl Entry {
 
 impl Default for Definition {
     fn default() -> Self {
-        Self { settings: TOPIC_DEFAULTS, groups: BTreeMap::new(), deleted_groups: BTreeSet::new() }
+        Self {
+            settings: TOPIC_DEFAULTS,
+            groups: BTreeMap::new(),
+            scattering: 0,
+            deleted_groups: BTreeSet::new(),
+        }
     }
 }
 
@@ -96,34 +105,47 @@ impl Definition {
     }
 
     /// What a shard needs of it, as `lua/calls/define.lua` reads it.
-    pub fn for_shards(&self) -> String {
+    pub fn for_shards(&self, shards: usize) -> String {
         let wanted = |Group { settings, paused, born, seek, start }: &Group| {
             let rules = rules(settings);
-            json!({ "born": born, "seek": seek, "start": start, "paused": paused, "rules": rules })
+            let mut wanted = json!({ "born": born, "seek": seek, "start": start, "paused": paused, "rules": rules });
+            if settings.limits_tenants() {
+                let GroupSettings { tenant_concurrency, tenant_rate, .. } = settings;
+                wanted["limits"] = json!(json!([tenant_concurrency, tenant_rate]).to_string());
+                wanted["limits_leases"] = json!(tenant_concurrency.is_some());
+            }
+            wanted
         };
         let groups: BTreeMap<_, _> =
             self.groups.iter().map(|(name, group)| (name, wanted(group))).collect();
-        let mut topic = json!(self.settings);
-        topic["groups"] = json!(groups);
-        topic.to_string()
+        let moving = match self.settings.transfer {
+            Some(Transfer::Leaving(_)) => Some("leaving"),
+            Some(Transfer::Arriving(_)) => Some("arriving"),
+            Some(Transfer::Arrived(_)) | None => None,
+        };
+        without_nulls(json!({
+            "retention_ms": self.settings.retention_ms,
+            "dedup_window_ms": self.settings.dedup_window_ms,
+            "moving": moving,
+            "scattering": (self.scattering > 0).then_some(self.scattering),
+            "is_sharded": shards > 1,
+            "groups": groups,
+        }))
     }
 }
 
-/// The settings that scripts act on; they never see the others. Lua would take a `null` for
-/// a value, so there is none.
+/// The settings that scripts act on; they never see the others.
 fn rules(settings: &GroupSettings) -> String {
-    let mut rules = json!({
+    without_nulls(json!({
         "lease_ms": settings.lease_ms,
         "max_attempts": settings.max_attempts,
         "backoff_ms": settings.backoff_ms,
         "jitter": settings.jitter,
         "ordered": settings.ordered,
-    });
-    if let Some(rate) = settings.rate {
-        rules["rate"] = json!(rate);
-    }
-    if let Some(tags) = &settings.tags {
-        rules["tags"] = json!(tags);
-    }
-    rules.to_string()
+        "rate": settings.rate,
+        "tags": settings.tags,
+        "tenant_concurrency": settings.tenant_concurrency,
+        "tenant_rate": settings.tenant_rate,
+        "timeout_ms": settings.timeout_ms,
+    }))
 }

@@ -12,6 +12,12 @@ pub fn damaged(what: &str) -> Error {
     Error::unavailable(format!("store: {what} from Redis cannot be read; were its keys changed?"))
 }
 
+/// `wanted` is `leaving` or `arriving`.
+pub fn not_moving(topic: &str, wanted: &str) -> Error {
+    let detail = format!("topic `{topic}` is not {wanted}; use `laterq move`, which marks it so");
+    Error::new(ErrorKind::Conflict, detail)
+}
+
 pub fn to_error(error: link::Error) -> Error {
     match (&error, error.code()) {
         (link::Error::Address(_), _) => Error::invalid(format!("store: {error}")),

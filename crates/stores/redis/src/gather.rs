@@ -5,67 +5,68 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use laterq_core::{Error, ErrorKind, Now, Published, Result};
+use laterq_core::{Error, ErrorKind, Now, Result};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, oneshot};
 
-use crate::draft::Draft;
+use crate::draft::{Answer, Draft};
 use crate::layout::Shard;
 use crate::scripts::BATCH;
 
 /// With two under way, Redis has the next batch at hand when it finishes one.
-const SENDERS_PER_LANE: usize = 2;
+const SENDERS_PER_QUEUE: usize = 2;
 /// A batch takes no further publish once it holds this much.
 const BATCH_BYTES: usize = 1 << 20;
 
-/// Publishes with the same name share a *lane*: a queue, and the tasks that send it in batches.
+/// Publishes with the same name share a queue, which a few tasks send in batches.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct LaneName {
+pub struct QueueName {
     pub topic: String,
     pub shard: Shard,
     pub create: bool,
+    pub scattering: u64,
 }
 
-/// Holds a lane only while it has a sender.
+/// Holds a queue only while it has a sender.
 #[derive(Default)]
-pub struct Lanes {
-    lanes: Mutex<HashMap<LaneName, Lane>>,
+pub struct Gatherer {
+    queues: Mutex<HashMap<QueueName, Queue>>,
     /// Each sender holds it for reading.
     busy: Arc<RwLock<()>>,
 }
 
-impl Lanes {
+impl Gatherer {
     /// Waits for the senders, and lets no publish in while the result is held.
     pub async fn finish(&self) -> impl Sized {
         self.busy.write().await
     }
 
     /// Queues a publish. `send` stores a batch at a time, and answers for each of its drafts.
-    pub fn submit<Sent: Future<Output = Result<Vec<Published>>> + Send + 'static>(
+    pub fn submit<Sent: Future<Output = Result<Vec<Answer>>> + Send + 'static>(
         self: &Arc<Self>,
-        name: LaneName,
+        name: QueueName,
         now: Now,
         drafts: Vec<Draft>,
-        send: impl Fn(LaneName, Now, Vec<Draft>) -> Sent + Send + 'static,
+        send: impl Fn(QueueName, Now, Vec<Draft>) -> Sent + Send + 'static,
     ) -> Result<Caller> {
         let busy = self.busy.clone().try_read_owned().map_err(|_| Error::closed())?;
         let (reply, replied) = oneshot::channel();
         let bytes = drafts.iter().map(Draft::bytes).sum();
-        let mut lanes = self.lanes.lock();
-        let lane = lanes.entry(name.clone()).or_default();
-        lane.queue.push_back(Waiting { drafts, bytes, now, reply });
-        if lane.senders < SENDERS_PER_LANE {
-            lane.senders += 1;
-            drop(lanes);
+        let mut queues = self.queues.lock();
+        let queue = queues.entry(name.clone()).or_default();
+        queue.waiting.push_back(Waiting { drafts, bytes, now, reply });
+        if queue.senders < SENDERS_PER_QUEUE {
+            queue.senders += 1;
+            drop(queues);
             tokio::spawn(self.clone().send_batches(name.clone(), send, busy));
         }
-        Ok(Caller { lanes: self.clone(), name, replied })
+        Ok(Caller { gatherer: self.clone(), name, replied })
     }
 
-    async fn send_batches<Sent: Future<Output = Result<Vec<Published>>>>(
+    async fn send_batches<Sent: Future<Output = Result<Vec<Answer>>>>(
         self: Arc<Self>,
-        name: LaneName,
-        send: impl Fn(LaneName, Now, Vec<Draft>) -> Sent,
+        name: QueueName,
+        send: impl Fn(QueueName, Now, Vec<Draft>) -> Sent,
         _busy: OwnedRwLockReadGuard<()>,
     ) {
         let mut outage = None;
@@ -94,11 +95,11 @@ impl Lanes {
     }
 
     /// Takes the next batch. An empty one ends the sender.
-    fn take(&self, name: &LaneName, whole_queue: bool) -> Vec<Waiting> {
-        let mut lanes = self.lanes.lock();
-        let Some(lane) = lanes.get_mut(name) else { return Vec::new() };
+    fn take(&self, name: &QueueName, whole_queue: bool) -> Vec<Waiting> {
+        let mut queues = self.queues.lock();
+        let Some(queue) = queues.get_mut(name) else { return Vec::new() };
         let (mut messages, mut bytes) = (0, 0);
-        let fitting = lane.queue.iter().take_while(|waiting| {
+        let fitting = queue.waiting.iter().take_while(|waiting| {
             let fits = messages == 0 || messages + waiting.drafts.len() <= BATCH;
             let has_room = bytes < BATCH_BYTES;
             messages += waiting.drafts.len();
@@ -106,30 +107,30 @@ impl Lanes {
             whole_queue || fits && has_room
         });
         let count = fitting.count();
-        let batch = lane.queue.drain(..count).collect();
-        lane.senders -= usize::from(count == 0);
-        if lane.senders == 0 {
-            lanes.remove(name);
+        let batch = queue.waiting.drain(..count).collect();
+        queue.senders -= usize::from(count == 0);
+        if queue.senders == 0 {
+            queues.remove(name);
         }
         batch
     }
 }
 
 #[derive(Default)]
-struct Lane {
-    queue: VecDeque<Waiting>,
+struct Queue {
+    waiting: VecDeque<Waiting>,
     senders: usize,
 }
 
 /// A publish that waits for its answers.
 pub struct Caller {
-    lanes: Arc<Lanes>,
-    name: LaneName,
-    replied: oneshot::Receiver<Result<Vec<Published>>>,
+    gatherer: Arc<Gatherer>,
+    name: QueueName,
+    replied: oneshot::Receiver<Result<Vec<Answer>>>,
 }
 
 impl Caller {
-    pub async fn wait(mut self) -> Result<Vec<Published>> {
+    pub async fn wait(mut self) -> Result<Vec<Answer>> {
         (&mut self.replied).await.unwrap_or_else(|_| Err(Error::closed()))
     }
 }
@@ -140,8 +141,8 @@ impl Drop for Caller {
             return;
         }
         self.replied.close();
-        if let Some(lane) = self.lanes.lanes.lock().get_mut(&self.name) {
-            lane.queue.retain(|waiting| !waiting.reply.is_closed());
+        if let Some(queue) = self.gatherer.queues.lock().get_mut(&self.name) {
+            queue.waiting.retain(|waiting| !waiting.reply.is_closed());
         }
     }
 }
@@ -150,7 +151,7 @@ struct Waiting {
     drafts: Vec<Draft>,
     bytes: usize,
     now: Now,
-    reply: oneshot::Sender<Result<Vec<Published>>>,
+    reply: oneshot::Sender<Result<Vec<Answer>>>,
 }
 
 async fn all_gone(batch: &mut [Waiting]) {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use bytes::{Buf, BufMut, Bytes};
 use futures_util::future::try_join_all;
-use laterq_core::{Error, ErrorKind, NewMessage, Result};
+use laterq_core::{Error, ErrorKind, Result};
 
 use crate::backend::Backend;
 use crate::draft::Draft;
@@ -19,9 +19,10 @@ use crate::servers::Effect;
 use crate::shard::Target;
 
 /// The topic, the draft's conditions and its record, each after its length; then a body kept apart.
-pub fn encode_tick(topic: &str, tick: NewMessage) -> Vec<u8> {
-    let (draft, mut stored) = (Draft::new(tick, 0), Vec::new());
-    for field in [topic.as_bytes(), &draft.conditions, &draft.record] {
+pub fn encode_tick(topic: &str, draft: Draft) -> Vec<u8> {
+    let (mut conditions, mut stored) = (Vec::new(), Vec::new());
+    draft.write_conditions(&mut conditions);
+    for field in [topic.as_bytes(), &conditions, &draft.record] {
         put_sized(&mut stored, field);
     }
     stored.put_slice(&draft.body_apart.unwrap_or_default());
@@ -64,7 +65,7 @@ impl Backend {
 
     async fn bring(&self, topic: String, shard: Shard, drafts: Vec<Draft>) -> Result<()> {
         let target = Target::topic(&topic, Effect::Changes).on(shard);
-        match self.store_drafts(&PUBLISH_TICKS, target, &drafts).await {
+        match self.store_drafts(&PUBLISH_TICKS, target, drafts).await {
             // They went with their topic.
             Err(error) if error.kind == ErrorKind::NotFound => Ok(()),
             stored => stored.map(drop),
@@ -73,7 +74,7 @@ impl Backend {
 }
 
 fn decode_tick(mut entry: Bytes, mut stored: Bytes, hint: u64) -> Option<(String, Draft)> {
-    let _shard = entry.try_get_u8().ok()?;
+    let shard = entry.try_get_u8().ok()?;
     let tick = entry.try_get_uint(SERIAL_BYTES).ok()?;
     let topic = take_sized(&mut stored)?;
     let mut field = || {
@@ -82,5 +83,6 @@ fn decode_tick(mut entry: Bytes, mut stored: Bytes, hint: u64) -> Option<(String
     };
     let (conditions, record) = (field()?, field()?);
     let body_apart = Some(stored).filter(|body| !body.is_empty());
-    Some((topic, Draft { hint, tick, conditions, record, body_apart }))
+    let (home, terms) = (shard, None);
+    Some((topic, Draft { hint, tick, shard, home, conditions, terms, record, body_apart }))
 }

@@ -1,4 +1,4 @@
-//! Publishing: each message goes to the shard of its key.
+//! Publishing: each message goes to the shard of its ordering key.
 
 use std::sync::Arc;
 
@@ -7,14 +7,16 @@ use laterq_core::*;
 use laterq_redis_conn::Script;
 
 use crate::backend::Backend;
-use crate::draft::Draft;
+use crate::draft::{Answer, Draft};
 use crate::errors::damaged;
-use crate::gather::LaneName;
+use crate::gather::QueueName;
+use crate::ids::{Id, take_answer};
 use crate::layout::Shard;
-use crate::record::{Id, SERIAL_BYTES};
+use crate::peek::SHARDS_AT_ONCE;
+use crate::record::SERIAL_BYTES;
 use crate::scripts::{ADD, BATCH, BATCH_BYTES, PUBLISH};
 use crate::servers::Effect;
-use crate::shard::Target;
+use crate::shard::{Target, or_blank};
 
 impl Backend {
     pub async fn publish(
@@ -23,17 +25,41 @@ impl Backend {
         messages: Vec<NewMessage>,
         create: bool,
     ) -> Result<Vec<Published>> {
-        // One reading and one run of hints, so that the shards agree on the order.
-        let (now, first_hint) = (self.clock.now(), self.reserve_hints(messages.len()));
+        // One run of hints, so that the shards agree on the order.
+        let hints = self.reserve_hints(messages.len())..;
         let any_shard = self.shard_in_turn(messages.len());
-        let shards: Vec<_> = messages.iter().map(|new| self.shard_for(new, any_shard)).collect();
-        let drafts =
-            messages.into_iter().zip(first_hint..).map(|(new, hint)| Draft::new(new, hint));
+        let draft = |(new, hint)| Draft::new(new, hint, &self.layout, any_shard);
+        let drafts: Vec<_> = messages.into_iter().zip(hints).map(draft).collect();
+        let target = Target { create, ..Target::topic(topic, Effect::Changes) };
+        if self.layout.count() > SHARDS_AT_ONCE && drafts.iter().any(|it| it.head().has_lane) {
+            Box::pin(self.announce_lanes(target)).await?;
+        }
+        let needs_other_shards = drafts.iter().any(Draft::is_stray)
+            || drafts.iter().any(Draft::seeks_twins) && self.notices.scattering(topic) > 0;
+        let answers = match needs_other_shards {
+            true => refuse(drafts).collect(),
+            false => self.send(target, drafts).await?,
+        };
+        if answers.iter().all(Answer::is_ok) {
+            return Ok(answers.into_iter().flatten().collect());
+        }
+        Box::pin(self.publish_scattered(target, answers)).await
+    }
+
+    /// Brings each draft to its shard. After one that a shard refuses, it refuses the rest.
+    pub async fn send(
+        self: &Arc<Self>,
+        target: Target<'_>,
+        drafts: Vec<Draft>,
+    ) -> Result<Vec<Answer>> {
+        let (Target { topic, create, scattering, .. }, now) = (target, self.clock.now());
+        let shards: Vec<_> = drafts.iter().map(|draft| draft.shard).collect();
         let mut submitted = Vec::new();
         for (shard, drafts) in self.by_shard(shards.iter().copied().zip(drafts)) {
-            let (lane, backend) = (LaneName { topic: topic.into(), shard, create }, self.clone());
-            let send = move |lane, now, drafts| backend.clone().publish_on(lane, now, drafts);
-            submitted.push((shard, self.lanes.submit(lane, now, drafts, send)?));
+            let queue = QueueName { topic: topic.into(), shard, create, scattering };
+            let backend = self.clone();
+            let send = move |queue, now, drafts| backend.clone().publish_on(queue, now, drafts);
+            submitted.push((shard, self.gatherer.submit(queue, now, drafts, send)?));
         }
         let mut answers: Vec<_> = self.layout.shards().map(|_| Vec::new().into_iter()).collect();
         for (shard, answered) in submitted {
@@ -43,46 +69,40 @@ impl Backend {
         shards.into_iter().map(answer).collect::<Option<_>>().ok_or_else(|| damaged("a reply"))
     }
 
-    /// A message that nothing could look for goes to `any_shard`.
-    pub fn shard_for(&self, message: &NewMessage, any_shard: Shard) -> Shard {
-        let label = message.content.key.as_ref().or(message.dedup_id.as_ref());
-        label.map_or(any_shard, |label| self.layout.shard_of(label))
-    }
-
     /// Stores drafts that are not ticks on one shard, in order.
     async fn publish_on(
         self: Arc<Self>,
-        lane: LaneName,
+        queue: QueueName,
         now: Now,
-        drafts: Vec<Draft>,
-    ) -> Result<Vec<Published>> {
-        let topic = Target::topic(&lane.topic, Effect::Changes).on(lane.shard);
-        let target = Target { create: lane.create, now: Some(now), ..topic };
+        mut drafts: Vec<Draft>,
+    ) -> Result<Vec<Answer>> {
+        let QueueName { ref topic, shard, create, scattering } = queue;
+        let topic = Target::topic(topic, Effect::Changes).on(shard);
+        let target = Target { create, scattering, now: Some(now), ..topic };
         if !drafts.iter().all(Draft::is_plain) {
-            return self.store_drafts(&PUBLISH, target, &drafts).await;
+            return self.store_drafts(&PUBLISH, target, drafts).await;
         }
         let mut answers = Vec::with_capacity(drafts.len());
         loop {
-            let batch = first_batch(&drafts[answers.len()..]);
+            let batch = first_batch(&drafts[answers.len()..], Draft::bytes);
             let mut hints = Vec::with_capacity(batch.len() * SERIAL_BYTES);
             batch.iter().for_each(|draft| hints.put_uint(draft.hint, SERIAL_BYTES));
-            let serials = self.call::<Bytes>(&ADD, target, |call| {
+            let serials = self.call::<Option<Bytes>>(&ADD, target, |call| {
                 call.arg(&hints);
                 for draft in batch {
                     call.arg(&draft.record[..]);
                 }
             });
-            let serials = serials.await?;
+            let Some(serials) = serials.await? else {
+                answers.extend(refuse(drafts.split_off(answers.len())));
+                return Ok(answers);
+            };
             if serials.len() != batch.len() * SERIAL_BYTES {
                 return Err(damaged("a reply"));
             }
             for (draft, &serial) in batch.iter().zip(serials.as_chunks().0) {
-                let (id, outcome) = (Id { shard: target.shard, serial }, PublishOutcome::Created);
-                answers.push(Published {
-                    id: id.text(),
-                    due_at: (&draft.record[..]).get_i64(),
-                    outcome,
-                });
+                let (id, due_at) = (Id { shard, serial }.text(), (&draft.record[..]).get_i64());
+                answers.push(Ok(Published { id, due_at, outcome: PublishOutcome::Created }));
             }
             if answers.len() == drafts.len() {
                 return Ok(answers);
@@ -95,30 +115,36 @@ impl Backend {
         &self,
         script: &Script,
         mut target: Target<'_>,
-        drafts: &[Draft],
-    ) -> Result<Vec<Published>> {
-        let mut answers = Vec::with_capacity(drafts.len());
-        let mut has_replaced = false;
+        mut drafts: Vec<Draft>,
+    ) -> Result<Vec<Answer>> {
+        let (mut answers, mut chain) = (Vec::with_capacity(drafts.len()), None);
         loop {
             let rest = drafts.get(answers.len()..).unwrap_or_default();
-            let step = self.call(script, target, |call| {
-                call.arg(has_replaced);
+            let step = self.call::<(Bytes, Option<Millis>, bool)>(script, target, |call| {
+                call.arg(or_blank(chain));
                 let mut conditions = Vec::new();
-                for draft in first_batch(rest) {
+                for draft in first_batch(rest, Draft::bytes) {
                     conditions.clear();
                     conditions.put_uint(draft.hint, SERIAL_BYTES);
                     conditions.put_uint(draft.tick, SERIAL_BYTES);
-                    conditions.put_slice(&draft.conditions);
+                    draft.write_conditions(&mut conditions);
                     call.arg(&conditions).arg(&draft.record[..]).arg(draft.body_apart.as_deref());
                 }
             });
-            let mut packed: Bytes;
-            (packed, has_replaced) = step.await?;
+            let (mut packed, next_chain, is_refused) = step.await?;
+            chain = next_chain;
             while packed.has_remaining() {
                 let answer = take_answer(target.shard, &mut packed);
-                answers.push(answer.ok_or_else(|| damaged("a reply"))?);
+                answers.push(Ok(answer.ok_or_else(|| damaged("a reply"))?));
             }
             if answers.len() >= drafts.len() {
+                return Ok(answers);
+            }
+            if is_refused {
+                if chain.is_some() {
+                    drafts[answers.len()].terms().chain = chain;
+                }
+                answers.extend(refuse(drafts.split_off(answers.len())));
                 return Ok(answers);
             }
             target = target.heavy();
@@ -127,19 +153,16 @@ impl Backend {
 }
 
 /// As many as one script is given.
-fn first_batch(drafts: &[Draft]) -> &[Draft] {
+pub fn first_batch<T>(items: &[T], bytes_of: impl Fn(&T) -> usize) -> &[T] {
     let mut bytes = 0;
-    let fitting = drafts.iter().take(BATCH).take_while(|draft| {
+    let fitting = items.iter().take(BATCH).take_while(|item| {
         let has_room = bytes < BATCH_BYTES;
-        bytes += draft.bytes();
+        bytes += bytes_of(item);
         has_room
     });
-    &drafts[..fitting.count()]
+    &items[..fitting.count()]
 }
 
-fn take_answer(shard: Shard, packed: &mut Bytes) -> Option<Published> {
-    let outcome = PublishOutcome::from_number(packed.try_get_u8().ok()?)?;
-    let mut id = Id { shard, serial: [0; SERIAL_BYTES] };
-    packed.try_copy_to_slice(&mut id.serial).ok()?;
-    Some(Published { id: id.text(), due_at: packed.try_get_i64().ok()?, outcome })
+fn refuse(drafts: Vec<Draft>) -> impl Iterator<Item = Answer> {
+    drafts.into_iter().map(|draft| Err(Box::new(draft)))
 }

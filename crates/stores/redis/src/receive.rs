@@ -1,22 +1,18 @@
-//! Receiving. With several shards a node first looks at each, and then takes the oldest.
+//! Receiving. With several shards a node first looks at each, and then takes the oldest, unless
+//! `lanes.rs` has to choose.
 
-use std::collections::BTreeMap;
-
-use bytes::{BufMut, Bytes};
-use data_encoding::HEXLOWER;
 use futures_util::future::join_all;
 use laterq_core::*;
 
 use crate::backend::Backend;
 use crate::layout::Shard;
-use crate::record::Record;
-use crate::scripts::{BATCH, BATCH_BYTES, PACE, PEEK, RECEIVE};
-use crate::servers::{Effect, LIGHT_BYTES};
-use crate::shard::{Target, or_blank};
+use crate::lease::{Share, Taken};
+use crate::peek::{Overview, SHARDS_AT_ONCE};
+use crate::scripts::{BATCH, PACE};
+use crate::servers::Effect;
+use crate::shard::Target;
 use crate::unseen::Claim;
 
-/// A receive that finds messages asks no more shards than this, however many there are.
-const SHARDS_AT_ONCE: usize = 8;
 /// A wake can be lost between the nodes of a cluster without a sign, so polls look this often.
 const CLUSTER_POLL_MS: i64 = 5_000;
 
@@ -30,6 +26,10 @@ impl Backend {
             1 => self.take(target, whole).await?,
             _ => self.take_from_any(target, whole).await?,
         };
+        if taken.is_left_over && taken.unfit_bytes.is_none() && taken.deliveries.len() < max {
+            let rest = Box::pin(self.take_from_any(target, taken.left_of(whole))).await;
+            taken.add(rest);
+        }
         if self.servers.link.address().is_cluster() {
             taken.ask_again_by(Some(self.clock.now().after(CLUSTER_POLL_MS)));
         }
@@ -48,26 +48,38 @@ impl Backend {
             shards.rotate_left(fastrand::usize(..self.layout.count()));
         }
         let mut taken = Taken::default();
-        for shards in shards.chunks(SHARDS_AT_ONCE) {
-            self.take_oldest(target, shards, whole, &mut taken).await?;
-            if !taken.deliveries.is_empty() || taken.unfit_bytes.is_some() {
-                taken.deliveries.sort_by(|first, second| first.0.cmp(&second.0));
-                return Ok(taken);
+        for some in shards.chunks(SHARDS_AT_ONCE) {
+            let mut overview = Overview::default();
+            self.peek(target, some, whole.max, &mut overview, &mut taken).await;
+            if overview.uses_lanes {
+                // What is most urgent may be on any shard.
+                let others: Vec<_> = self.layout.shards().filter(|it| !some.contains(it)).collect();
+                self.peek(target, &others, 0, &mut overview, &mut taken).await;
+                Box::pin(self.take_from_lanes(target, whole, overview, &mut taken)).await?;
+                break;
             }
-            taken.failure.take_if(|error| error.kind == ErrorKind::NotFound).map_or(Ok(()), Err)?;
+            self.take_oldest(target, some.len(), overview, whole, &mut taken).await?;
+            if taken.has_answer() {
+                taken.deliveries.sort_by(|first, second| first.0.cmp(&second.0));
+                break;
+            }
+            let is_everywhere =
+                |error: &mut Error| matches!(error.kind, ErrorKind::NotFound | ErrorKind::Conflict);
+            taken.failure.take_if(is_everywhere).map_or(Ok(()), Err)?;
         }
-        taken.failure.take().map_or(Ok(taken), Err)
+        taken.failure.take().filter(|_| !taken.has_answer()).map_or(Ok(taken), Err)
     }
 
+    /// `overview` covers so many `shards`.
     async fn take_oldest<'a>(
         &'a self,
         target: Target<'a>,
-        shards: &[Shard],
+        shards: usize,
+        mut overview: Overview,
         whole: Share,
         taken: &mut Taken<'a>,
     ) -> Result<()> {
-        let mut overview = self.peek(target, shards, whole.max, taken).await;
-        let most_leases = MAX_LEASES_PER_GROUP * shards.len() / self.layout.count();
+        let most_leases = MAX_LEASES_PER_GROUP * shards / self.layout.count();
         let mut max = whole.max.min(most_leases.saturating_sub(overview.leased));
         let mut paused_until = self.clock.now().after(FULL_GROUP_PAUSE_MS);
         max = max.min(overview.ready.len());
@@ -110,162 +122,10 @@ impl Backend {
         Ok(())
     }
 
-    async fn peek(
-        &self,
-        target: Target<'_>,
-        shards: &[Shard],
-        max: usize,
-        taken: &mut Taken<'_>,
-    ) -> Overview {
-        type Peeked = (Option<Millis>, usize, bool, Vec<Bytes>, Vec<Bytes>, usize);
-        let target = Target { now: Some(self.clock.now()), ..target };
-        let peek =
-            |shard| self.call::<Peeked>(&PEEK, target.on(shard), move |call| _ = call.arg(max));
-        let mut overview = Overview::default();
-        for (peeked, &shard) in
-            join_all(shards.iter().copied().map(peek)).await.into_iter().zip(shards)
-        {
-            let Ok((next_at, leased, has_rate, repeats, positions, first_bytes)) =
-                peeked.map_err(|error| taken.failure = Some(error))
-            else {
-                continue;
-            };
-            taken.ask_again_by(next_at.filter(|_| repeats.is_empty() && positions.is_empty()));
-            overview.leased += leased;
-            overview.has_rate |= has_rate;
-            overview.first_bytes.insert(shard, first_bytes);
-            let ranks =
-                repeats.into_iter().map(Rank::Repeat).chain(positions.into_iter().map(Rank::First));
-            overview.ready.extend(ranks.map(|rank| (rank, shard)));
-        }
-        overview
-    }
-
     /// Gives how many of the `wanted` messages the rate allows, and when it next allows one.
-    async fn pace(&self, target: Target<'_>, wanted: i64) -> Result<(usize, Millis)> {
+    pub async fn pace(&self, target: Target<'_>, wanted: i64) -> Result<(usize, Millis)> {
         let (granted, next_at): (i64, _) =
             self.call(&PACE, target.on(0), |call| _ = call.arg(wanted)).await?;
         Ok((granted.min(wanted).max(0) as usize, next_at))
-    }
-
-    /// What is too much for a connection that others share is taken by a second call.
-    async fn take<'a>(&'a self, target: Target<'a>, share: Share) -> Result<Taken<'a>> {
-        let light = Share { room: share.room.min(LIGHT_BYTES), ..share };
-        let mut taken = self.lease(target, light).await?;
-        let Some(next_bytes) = taken.unfit_bytes else { return Ok(taken) };
-        let sizes = taken.deliveries.iter().map(|(_, delivery)| delivery.message.content.size());
-        let left = share.room.saturating_sub(sizes.sum());
-        if next_bytes <= left {
-            let (max, room) =
-                (share.max - taken.deliveries.len(), left.min(BATCH_BYTES).max(next_bytes));
-            let rest = Box::pin(self.lease(target.heavy(), Share { max, room, ..share })).await;
-            if taken.deliveries.is_empty() {
-                return rest;
-            }
-            taken.add(rest);
-            taken.deliveries.sort_by(|first, second| first.0.cmp(&second.0));
-        }
-        Ok(taken)
-    }
-
-    async fn lease<'a>(&'a self, target: Target<'a>, share: Share) -> Result<Taken<'a>> {
-        type Repeats = Vec<(Millis, u32)>;
-        type Reply = (Option<usize>, Millis, Option<Millis>, Repeats, Vec<Bytes>, Vec<Bytes>);
-        let claim = self.unseen.claim(target.topic, target.group.unwrap_or_default(), target.shard);
-        let reply = self.call::<Reply>(&RECEIVE, target, |call| {
-            call.arg(share.max).arg(or_blank(share.lease_ms)).arg(share.room);
-            call.arg(&claim.lease[..]).arg(share.is_paced);
-        });
-        let (unfit_bytes, lease_until, next_at, repeats, records, bodies) = match reply.await {
-            Err(refusal) if refusal.kind != ErrorKind::Unavailable => {
-                claim.keep();
-                return Err(refusal);
-            }
-            reply => reply?,
-        };
-        let (lease, mut repeats, mut bodies) =
-            (HEXLOWER.encode(&claim.lease), repeats.into_iter(), bodies.into_iter());
-        let mut deliveries = Vec::with_capacity(records.len());
-        for stored in records {
-            let record = Record::decode(target.shard, stored)?;
-            let (rank, attempt) = match repeats.next() {
-                Some((at, attempt)) => (Rank::repeat(at, &record.position), attempt),
-                None => (Rank::First(record.position.clone()), 1),
-            };
-            let body_apart = if record.has_body_apart() { bodies.next() } else { None };
-            let message = record.into_message(body_apart)?;
-            let receipt = [message.id.as_str(), &lease].concat();
-            deliveries.push((rank, Delivery { message, attempt, receipt, lease_until }));
-        }
-        let mut claims = vec![claim];
-        if deliveries.is_empty() {
-            claims.drain(..).for_each(Claim::keep);
-        } else {
-            self.check_still_primary(target.shard).await?;
-        }
-        Ok(Taken { claims, unfit_bytes, deliveries, next_at, failure: None })
-    }
-}
-
-/// What one shard is asked for, as `lua/calls/receive.lua` describes it.
-#[derive(Clone, Copy)]
-struct Share {
-    max: usize,
-    lease_ms: Option<i64>,
-    room: usize,
-    is_paced: bool,
-}
-
-/// Sorts as deliveries go out.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    /// Its time, then its position.
-    Repeat(Bytes),
-    First(Bytes),
-}
-
-impl Rank {
-    fn repeat(at: Millis, position: &[u8]) -> Self {
-        let mut rank = Vec::new();
-        rank.put_int(at, 6);
-        rank.put_slice(position);
-        Self::Repeat(rank.into())
-    }
-}
-
-#[derive(Default)]
-struct Overview {
-    ready: Vec<(Rank, Shard)>,
-    /// The size of each shard's first message.
-    first_bytes: BTreeMap<Shard, usize>,
-    leased: usize,
-    has_rate: bool,
-}
-
-#[derive(Default)]
-struct Taken<'a> {
-    claims: Vec<Claim<'a>>,
-    /// The size of the message that there was no room for.
-    unfit_bytes: Option<usize>,
-    deliveries: Vec<(Rank, Delivery)>,
-    next_at: Option<Millis>,
-    failure: Option<Error>,
-}
-
-impl Taken<'_> {
-    fn add(&mut self, part: Result<Self>) {
-        match part {
-            Ok(part) => {
-                self.ask_again_by(part.next_at);
-                self.unfit_bytes = self.unfit_bytes.or(part.unfit_bytes);
-                self.claims.extend(part.claims);
-                self.deliveries.extend(part.deliveries);
-            }
-            Err(error) => self.failure = Some(error),
-        }
-    }
-
-    fn ask_again_by(&mut self, at: Option<Millis>) {
-        self.next_at = self.next_at.into_iter().chain(at).min();
     }
 }

@@ -1,4 +1,4 @@
-//! A stored message, and its id.
+//! A stored message.
 //!
 //! | Bytes | |
 //! |---|---|
@@ -6,8 +6,9 @@
 //! | 1 + n | Its position in the timeline, after the length: see `lua/lib/position.lua` |
 //! | 8, 8, 8 | `due_at`, `created_at`, `expires_after_ms`. A node sends the record from here on. |
 //! | 4, 4 | The size that counts towards a reply, and that of the body |
-//! | 1 | Flags: 1 has a key, 2 has a tag, 4 expires |
+//! | 1 | Flags: 1 has a key, 2 has a tag, 4 expires, 8 has notes, 16 has a lane |
 //! | 4 + n, 4 + n | The key and the tag, each after its length |
+//! | 2 + n | Any [`Notes`], after their length |
 //! | the rest | The extras as `laterq_core` encodes them, and the body unless it is long |
 //!
 //! Numbers are big-endian.
@@ -17,6 +18,7 @@ use data_encoding::HEXLOWER;
 use laterq_core::{Body, Content, Message, MessageState, Millis, NewMessage, Result};
 
 use crate::errors::damaged;
+use crate::ids::{Id, Name};
 use crate::layout::Shard;
 
 pub const SERIAL_BYTES: usize = 7;
@@ -26,29 +28,12 @@ pub const INLINE_BODY_BYTES: usize = 4096;
 pub const HAS_KEY: u8 = 1;
 pub const HAS_TAG: u8 = 2;
 pub const EXPIRES: u8 = 4;
+pub const HAS_NOTES: u8 = 8;
+pub const HAS_LANE: u8 = 16;
+pub const MARK_BYTES: usize = 6;
 
 /// Numbers a message or a lease within its shard.
 pub type Serial = [u8; SERIAL_BYTES];
-
-/// As text, 16 hexadecimal digits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Id {
-    pub shard: Shard,
-    pub serial: Serial,
-}
-
-impl Id {
-    pub fn parse(text: &str) -> Option<Self> {
-        let [shard, serial @ ..] = from_hex::<{ 1 + SERIAL_BYTES }>(text)?;
-        Some(Self { shard, serial })
-    }
-
-    pub fn text(self) -> String {
-        let mut bytes = [self.shard; 1 + SERIAL_BYTES];
-        bytes[1..].copy_from_slice(&self.serial);
-        HEXLOWER.encode(&bytes)
-    }
-}
 
 pub struct Record {
     pub id: Id,
@@ -57,6 +42,7 @@ pub struct Record {
     pub size: usize,
     pub key: Option<String>,
     pub tag: Option<String>,
+    pub notes: Notes,
     is_cancelled: bool,
     created_at: Millis,
     expires_after_ms: Option<i64>,
@@ -66,7 +52,7 @@ pub struct Record {
 
 impl Record {
     /// Gives what a node sends of the record, and the body if that is kept apart.
-    pub fn encode(mut message: NewMessage) -> (Vec<u8>, Option<Bytes>) {
+    pub fn encode(mut message: NewMessage, notes: Option<&Notes>) -> (Vec<u8>, Option<Bytes>) {
         let content = &mut message.content;
         let (size, body_bytes) = (content.size(), content.body.bytes.len());
         let apart =
@@ -80,16 +66,28 @@ impl Record {
         record.put_u8(
             content.key.as_ref().map_or(0, |_| HAS_KEY)
                 | content.tag.as_ref().map_or(0, |_| HAS_TAG)
-                | message.expires_after_ms.map_or(0, |_| EXPIRES),
+                | message.expires_after_ms.map_or(0, |_| EXPIRES)
+                | notes.map_or(0, |_| HAS_NOTES)
+                | if content.has_lane() { HAS_LANE } else { 0 },
         );
         put_sized(&mut record, content.key.as_deref().unwrap_or_default());
         put_sized(&mut record, content.tag.as_deref().unwrap_or_default());
+        notes.iter().for_each(|notes| notes.write(&mut record));
         content.write_payload(&mut record);
         (record, apart)
     }
 
     pub fn decode(shard: Shard, stored: Bytes) -> Result<Self> {
         Self::read(shard, stored).ok_or_else(|| damaged("a message"))
+    }
+
+    /// The id that users know it by.
+    pub fn id_text(&self) -> String {
+        self.notes.foreign_id.clone().unwrap_or_else(|| self.id.text())
+    }
+
+    pub fn name(&self) -> Name {
+        self.notes.foreign_id.as_deref().and_then(Name::foreign).unwrap_or_else(|| self.id.name())
     }
 
     pub fn has_body_apart(&self) -> bool {
@@ -106,14 +104,15 @@ impl Record {
 
     /// Without `body_apart`, a long body is left empty.
     pub fn into_message(self, body_apart: Option<Bytes>) -> Result<Message> {
+        let id = self.id_text();
         let mut content = Content::read_payload(self.key, self.tag, self.payload)?;
         if self.is_cancelled {
             content.body = Body::default();
         } else if let Some(body) = body_apart {
             content.body.bytes = body;
         }
-        let Self { id, created_at, due_at, expires_after_ms, .. } = self;
-        Ok(Message { id: id.text(), content, created_at, due_at, expires_after_ms })
+        let Self { created_at, due_at, expires_after_ms, .. } = self;
+        Ok(Message { id, content, created_at, due_at, expires_after_ms })
     }
 
     fn read(shard: Shard, mut stored: Bytes) -> Option<Self> {
@@ -126,7 +125,12 @@ impl Record {
         let body_bytes = stored.try_get_u32().ok()? as usize;
         let flags = stored.try_get_u8().ok()?;
         let (key, tag) = (take_sized(&mut stored)?, take_sized(&mut stored)?);
+        let notes = match flags & HAS_NOTES {
+            0 => Notes { chain_began_at: created_at, foreign_id: None, events: Bytes::new() },
+            _ => Notes::read(&mut stored)?,
+        };
         Some(Self {
+            notes,
             id: Id { shard, serial: *position.last_chunk()? },
             key: (flags & HAS_KEY != 0).then_some(key),
             tag: (flags & HAS_TAG != 0).then_some(tag),
@@ -142,6 +146,62 @@ impl Record {
     }
 }
 
+/// What a record tells beyond what was published. Stored, the chain (8 bytes) is followed by the mark
+/// of the last reschedule (6), which only scripts read, the id after its length (1), and the events.
+pub struct Notes {
+    pub chain_began_at: Millis,
+    /// The id that another store gave it.
+    pub foreign_id: Option<String>,
+    /// Those that belong to no group: see `history.rs`.
+    pub events: Bytes,
+}
+
+impl Notes {
+    fn write(&self, record: &mut Vec<u8>) {
+        let mut notes = Vec::new();
+        notes.put_i64(self.chain_began_at);
+        notes.put_uint(0, MARK_BYTES);
+        put_short(&mut notes, self.foreign_id.as_deref().unwrap_or_default());
+        notes.put_slice(&self.events);
+        record.put_u16(notes.len() as u16);
+        record.put_slice(&notes);
+    }
+
+    fn read(stored: &mut Bytes) -> Option<Self> {
+        let length = stored.try_get_u16().ok()?.into();
+        let mut notes = take(stored, length)?;
+        let chain_began_at = notes.try_get_i64().ok()?;
+        take(&mut notes, MARK_BYTES)?;
+        let foreign_id = Some(take_short(&mut notes)?).filter(|id| !id.is_empty());
+        Some(Self { chain_began_at, foreign_id, events: notes })
+    }
+}
+
+/// The start of what [`Record::encode`] gives, up to the tag.
+pub struct Head<'a> {
+    pub bytes: &'a [u8],
+    pub due_at: Millis,
+    pub created_at: Millis,
+    pub has_lane: bool,
+    pub key: Option<&'a [u8]>,
+    pub tag: Option<&'a [u8]>,
+}
+
+impl<'a> Head<'a> {
+    pub fn of(encoded: &'a [u8]) -> Self {
+        let mut rest = encoded;
+        let (due_at, created_at) = (rest.get_i64(), rest.get_i64());
+        rest.advance(size_of::<(i64, u32, u32)>());
+        let flags = rest.get_u8();
+        let [key, tag] = [HAS_KEY, HAS_TAG].map(|flag| {
+            let length = rest.get_u32() as usize;
+            rest.split_off(..length).filter(|_| flags & flag != 0)
+        });
+        let bytes = &encoded[..encoded.len() - rest.len()];
+        Self { bytes, due_at, created_at, has_lane: flags & HAS_LANE != 0, key, tag }
+    }
+}
+
 pub fn from_hex<const BYTES: usize>(text: &str) -> Option<[u8; BYTES]> {
     let mut bytes = [0; BYTES];
     let is_read =
@@ -154,8 +214,23 @@ pub fn put_sized(bytes: &mut Vec<u8>, field: impl AsRef<[u8]>) {
     bytes.put_slice(field.as_ref());
 }
 
+/// For a text of up to 255 bytes.
+pub fn put_short(bytes: &mut Vec<u8>, text: &str) {
+    bytes.put_u8(text.len() as u8);
+    bytes.put_slice(text.as_bytes());
+}
+
+pub fn take_short(bytes: &mut Bytes) -> Option<String> {
+    let length = bytes.try_get_u8().ok()?.into();
+    take_text(bytes, length)
+}
+
 pub fn take_sized(bytes: &mut Bytes) -> Option<String> {
     let length = bytes.try_get_u32().ok()? as usize;
+    take_text(bytes, length)
+}
+
+pub fn take_text(bytes: &mut Bytes, length: usize) -> Option<String> {
     Some(std::str::from_utf8(&take(bytes, length)?).ok()?.to_owned())
 }
 

@@ -8,7 +8,9 @@ use futures_util::future::try_join_all;
 use laterq_core::*;
 
 use crate::backend::Backend;
+use crate::draft::Draft;
 use crate::errors::damaged;
+use crate::notices::Need;
 use crate::outbox::encode_tick;
 use crate::record::SERIAL_BYTES;
 use crate::scripts::{BATCH, SAVE_SCHEDULE, SCHEDULES};
@@ -35,8 +37,18 @@ impl Backend {
         call.arg(valid_from).arg(stored).arg(quotas.schedules).arg(self.take_over_at());
         // The ticks of one schedule stay in order.
         let (own_shard, mut shards) = (self.layout.shard_of(&name), Vec::new());
+        let ticks = ticks.into_iter().map(|tick| Draft::new(tick, 0, &self.layout, own_shard));
+        let ticks: Vec<_> = ticks.collect();
+        if ticks.iter().any(Draft::is_stray) {
+            // No shard checks a tick, so what this node remembers is not enough.
+            let need = Need { create: revision == 0, has_strays: true, is_doubted: false };
+            match self.read_scattering(&topic, need).await {
+                Err(error) if error.kind == ErrorKind::NotFound => return Ok(false),
+                read => read?,
+            };
+        }
         for tick in ticks {
-            let shard = self.shard_for(&tick, own_shard);
+            let shard = tick.shard;
             call.arg(&[shard][..]).arg(encode_tick(&topic, tick));
             if !shards.contains(&shard) {
                 shards.push(shard);
@@ -47,6 +59,7 @@ impl Backend {
                 1 => break,
                 -1 if revision == 0 => self.create_topic(&topic).await?,
                 -2 => quotas.admit_schedule(usize::MAX)?,
+                -3 => return Err(Error::moving(&topic)),
                 _ => return Ok(false),
             }
         }

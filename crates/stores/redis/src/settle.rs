@@ -5,7 +5,10 @@ use laterq_core::*;
 use laterq_remote::SettleKind;
 
 use crate::backend::Backend;
-use crate::record::{Id, SERIAL_BYTES, Serial, from_hex};
+use crate::history::author;
+use crate::ids::{Id, Name};
+use crate::layout::Shard;
+use crate::record::{SERIAL_BYTES, from_hex};
 use crate::scripts::{BATCH, RESOLVE, SETTLE};
 use crate::servers::{Effect, LIGHT_BYTES};
 use crate::shard::{Target, optional, or_blank};
@@ -20,6 +23,7 @@ impl Backend {
         group: &str,
         receipts: Vec<String>,
         settlement: &Settlement,
+        by: Option<&str>,
     ) -> Result<Settled> {
         let readable = receipts.iter().enumerate().filter_map(|(index, text)| {
             let [shard, receipt @ ..] = from_hex::<{ 1 + size_of::<Receipt>() }>(text)?;
@@ -30,7 +34,8 @@ impl Backend {
         let effect = if is_lease { Effect::Vouches } else { Effect::Changes };
         let target = Target::group(topic, group, effect);
         let parts = self.by_shard(readable).into_iter();
-        let parts = parts.map(|(shard, part)| self.settle_on(target.on(shard), part, settlement));
+        let parts =
+            parts.map(|(shard, part)| self.settle_on(target.on(shard), part, settlement, by));
         let mut is_done = vec![false; receipts.len()];
         for index in try_join_all(parts.collect::<Vec<_>>()).await?.into_iter().flatten() {
             is_done[index] = true;
@@ -46,12 +51,12 @@ impl Backend {
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
+        by: Option<&str>,
     ) -> Result<u64> {
         let target = Target::group(topic, group, Effect::Changes);
         let filter = match selection {
             DeadSelection::Ids(ids) => {
-                let ids = ids.iter().filter_map(|id| Id::parse(id)).collect();
-                return self.resolve(target, ids, action).await;
+                return self.resolve(target, self.names_of(target, ids).await?, action, by).await;
             }
             DeadSelection::All(filter) => filter,
         };
@@ -61,8 +66,8 @@ impl Backend {
         loop {
             let Page { items, next } = self.find_dead(searched, filter, &page).await?;
             let chosen = items.iter().filter(|found| filter.selects(&found.item, action));
-            let ids = chosen.map(|found| found.id).collect();
-            done += self.resolve(target, ids, action).await?;
+            let names = chosen.map(|found| (found.id.shard, found.name.clone())).collect();
+            done += self.resolve(target, names, action, by).await?;
             let Some(next) = next else { return Ok(done) };
             page.cursor = Some(next);
         }
@@ -74,6 +79,7 @@ impl Backend {
         target: Target<'_>,
         receipts: Vec<(usize, Receipt)>,
         settlement: &Settlement,
+        by: Option<&str>,
     ) -> Result<Vec<usize>> {
         let (kind, duration_ms, error) = SettleKind::of(settlement);
         let is_heavy = error.map_or(0, str::len) * receipts.len() > LIGHT_BYTES;
@@ -86,6 +92,8 @@ impl Backend {
                 call.arg(kind.number())
                     .arg(or_blank(duration_ms))
                     .arg(optional(error))
+                    .arg(error.map_or(0, |error| event_error(error).len()))
+                    .arg(author(by))
                     .arg(&packed);
             });
             let (count, stale) = settled.await?;
@@ -99,32 +107,50 @@ impl Backend {
         }
     }
 
-    async fn resolve(&self, target: Target<'_>, ids: Vec<Id>, action: DeadAction) -> Result<u64> {
-        let parts = self.by_shard(ids.into_iter().map(|id| (id.shard, id.serial))).into_iter();
-        let parts =
-            parts.map(|(shard, serials)| self.resolve_on(target.on(shard), serials, action));
-        Ok(try_join_all(parts.collect::<Vec<_>>()).await?.into_iter().sum())
+    /// Every name that the messages may have, each with a shard to ask.
+    async fn names_of(&self, target: Target<'_>, ids: &[String]) -> Result<Vec<(Shard, Name)>> {
+        let own: Vec<_> = ids
+            .iter()
+            .filter_map(|id| Id::parse(id))
+            .filter(|id| self.layout.has(id.shard))
+            .collect();
+        let any =
+            Target { effect: Effect::Looks, ..target.on(own.first().map_or(0, |id| id.shard)) };
+        let (.., has_foreign): Resolved =
+            self.call(&RESOLVE, any, |call| _ = call.arg("").arg("")).await?;
+        let foreign = ids.iter().filter(|_| has_foreign).filter_map(|id| Name::foreign(id));
+        let foreign =
+            foreign.flat_map(|name| self.layout.shards().map(move |shard| (shard, name.clone())));
+        Ok(foreign.chain(own.into_iter().map(|id| (id.shard, id.name()))).collect())
     }
 
-    async fn resolve_on(
+    async fn resolve(
         &self,
         target: Target<'_>,
-        serials: Vec<Serial>,
+        names: Vec<(Shard, Name)>,
         action: DeadAction,
+        by: Option<&str>,
     ) -> Result<u64> {
-        let (mut done, mut rest) = (0, &serials[..]);
-        loop {
-            let resolved = self.call::<(usize, u64)>(&RESOLVE, target, |call| {
-                call.arg(or_blank(action.spread_ms()));
-                for serial in rest.iter().take(BATCH) {
-                    call.arg(&serial[..]);
+        let resolve_on = |(shard, names): (Shard, Vec<Name>)| async move {
+            let (mut done, mut rest) = (0, &names[..]);
+            loop {
+                let resolved = self.call::<Resolved>(&RESOLVE, target.on(shard), |call| {
+                    call.arg(or_blank(action.spread_ms())).arg(author(by));
+                    for name in rest.iter().take(BATCH) {
+                        call.arg(&name.0);
+                    }
+                });
+                let (count, letters, _) = resolved.await?;
+                (done, rest) = (done + letters, rest.get(count..).unwrap_or_default());
+                if rest.is_empty() {
+                    return Ok::<_, Error>(done);
                 }
-            });
-            let (count, letters) = resolved.await?;
-            (done, rest) = (done + letters, rest.get(count..).unwrap_or_default());
-            if rest.is_empty() {
-                return Ok(done);
             }
-        }
+        };
+        let parts: Vec<_> = self.by_shard(names).into_iter().map(resolve_on).collect();
+        Ok(try_join_all(parts).await?.into_iter().sum())
     }
 }
+
+/// As `lua/calls/resolve.lua` gives it.
+type Resolved = (usize, u64, bool);

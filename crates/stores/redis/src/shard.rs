@@ -6,7 +6,7 @@ use laterq_redis_conn::{Call, Script};
 use redis::{FromRedisValue, Value};
 
 use crate::backend::Backend;
-use crate::errors::read;
+use crate::errors::{not_moving, read};
 use crate::layout::Shard;
 use crate::losses::Slot;
 use crate::record::SERIAL_BYTES;
@@ -27,6 +27,8 @@ pub struct Target<'a> {
     pub create: bool,
     /// The version of the topic's definition that the shard must have reached.
     pub least_version: u64,
+    /// The number under which the node knows the topic to have strays, or 0: see `notices.rs`.
+    pub scattering: u64,
     /// The time of the call, if it is not the present.
     pub now: Option<Now>,
     /// Whether the call may take long or have a large reply, so that no other should queue behind
@@ -43,6 +45,7 @@ impl<'a> Target<'a> {
             effect,
             create: false,
             least_version: 0,
+            scattering: 0,
             now: None,
             is_heavy: false,
         }
@@ -102,6 +105,9 @@ impl Backend {
                 // It has spent its step on catching up, such as on leases that have ended.
                 "again" => target = target.heavy(),
                 "missing" => return Ok(None),
+                "moving" => return Err(Error::moving(target.topic)),
+                "not leaving" => return Err(not_moving(target.topic, "leaving")),
+                "not arriving" => return Err(not_moving(target.topic, "arriving")),
                 _ => return Ok(Some(reply)),
             }
         }
@@ -124,7 +130,7 @@ impl Backend {
     fn call_context(&self, target: &Target<'_>) -> Vec<u8> {
         let (server_now, present) = (self.clock.server_now(), self.clock.now());
         let now = target.now.unwrap_or(present);
-        let mut packed = Vec::with_capacity(40);
+        let mut packed = Vec::with_capacity(48);
         packed.put_i64(now.millis());
         packed.put_u16(now.micros.rem_euclid(1000) as u16);
         packed.put_i64(present.micros - server_now.micros);
@@ -132,6 +138,7 @@ impl Backend {
         packed.put_u8((target.effect == Effect::Changes).into());
         packed.put_uint(self.reserve_hints(HINTS_PER_CALL), SERIAL_BYTES);
         packed.put_uint(target.least_version, SERIAL_BYTES);
+        packed.put_uint(target.scattering, SERIAL_BYTES);
         packed
     }
 }
@@ -139,6 +146,19 @@ impl Backend {
 /// An optional text as two arguments, since an empty one is not an absent one.
 pub fn optional(text: Option<&str>) -> (bool, &str) {
     (text.is_some(), text.unwrap_or_default())
+}
+
+/// A list or a map as one argument.
+pub fn json(value: &impl serde::Serialize) -> String {
+    serde_json::json!(value).to_string()
+}
+
+/// An object as one argument. Lua would take a `null` for a value, so those fields are left out.
+pub fn without_nulls(mut object: serde_json::Value) -> String {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object.to_string()
 }
 
 /// An optional number as one argument.

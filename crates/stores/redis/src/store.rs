@@ -97,9 +97,9 @@ impl Store for RedisStore {
         topic: &str,
         selection: &Selection,
         action: ChangeAction,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<ChangeReport> {
-        self.backend.change(topic, selection, action).await
+        self.backend.change(topic, selection, action, by).await
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
@@ -112,9 +112,18 @@ impl Store for RedisStore {
         group: &str,
         receipts: Vec<String>,
         settlement: &Settlement,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<Settled> {
-        self.backend.settle(topic, group, receipts, settlement).await
+        self.backend.settle(topic, group, receipts, settlement, by).await
+    }
+
+    async fn tenants(
+        &self,
+        topic: &str,
+        group: &str,
+        page: &PageRequest,
+    ) -> Result<Page<TenantCounts>> {
+        self.backend.tenants(topic, group, page).await
     }
 
     async fn dead_letters(
@@ -133,9 +142,9 @@ impl Store for RedisStore {
         group: &str,
         selection: &DeadSelection,
         action: DeadAction,
-        _by: Option<&str>,
+        by: Option<&str>,
     ) -> Result<u64> {
-        self.backend.resolve_dead(topic, group, selection, action).await
+        self.backend.resolve_dead(topic, group, selection, action, by).await
     }
 
     async fn put_group_if(
@@ -237,12 +246,20 @@ impl Store for RedisStore {
         self.backend.admitted(self.backend.save_checkpoint(topic, name, checkpoint, steps)).await
     }
 
+    async fn dump(&self, topic: &str, page: &PageRequest) -> Result<Page<Dumped>> {
+        self.backend.dump(topic, page).await
+    }
+
+    async fn restore(&self, topic: &str, items: Vec<Dumped>) -> Result<()> {
+        self.backend.admitted(self.backend.restore(topic, items)).await
+    }
+
     async fn upkeep(&self) -> Result<Option<Millis>> {
         self.backend.upkeep().await
     }
 
     async fn close(&self) -> Result<()> {
-        let _finished = self.backend.lanes.finish().await;
+        let _finished = self.backend.gatherer.finish().await;
         self.backend.servers.close();
         self.tasks.iter().for_each(JoinHandle::abort);
         Ok(())

@@ -1,7 +1,7 @@
 -- The quick way to publish, for messages with a short body and no `if_exists` or `dedup_id`. The
 -- arguments are their hints, as one string, and then their records.
 --
--- Gives their serials, as one string.
+-- Gives their serials, as one string, or nothing if it refuses strays.
 
 local key_index = require('key_index')
 local record = require('record')
@@ -10,6 +10,8 @@ local shard = require('shard')
 local timeline = require('timeline')
 
 return serve(function(hints)
+  if shard.meta.moving then return nil, 'moving' end
+  if not shard.takes_strays() then return nil end
   local pack, read, meta, now = struct.pack, struct.unpack, shard.meta, shard.now
   local serials, records, members, keys, positions = {}, {}, {}, {}, {}
   local number, watermark, earliest_due, length = meta.serial, meta.watermark, math.huge, 0
@@ -22,6 +24,7 @@ return serve(function(hints)
     local serial = pack('>I7', number)
     serials[index] = serial
     if #fields > widest then widest = #fields end
+    if flags >= rust.HAS_LANE then meta.has_lanes = true end
     if due_at > now and due_at <= watermark then
       timeline.add(record.parse(fields, 1), serial)
     else

@@ -26,13 +26,16 @@ end
 -- `own` is this shard's part, which `own_head` and `others` would store beside those of the others.
 --
 -- Gives the outcome, the save's number, the topic's version, and what `apply` gives.
-function calls.save(name, revision, saved, own_head, own, others, look_again_at)
+function calls.save(name, revision, saved, own_head, own, others, look_again_at, has_steps)
   local stored, version = state:get(CHECKPOINT .. name), shard.meta.version
+  if has_steps == '1' and shard.meta.moving then return nil, 'moving' end
   local is_stale = (stored and struct.unpack('>I8', stored) or 0) ~= tonumber(revision)
   local outcome = is_stale and rust.STALE or unfinished_number(name) and rust.BEHIND
+    or has_steps == '1' and shard.scattering ~= (shard.meta.scattering or 0) and rust.MISPLACED
   if outcome then return { outcome, 0, 0, { false, 0, 0 } } end
 
   state:set(CHECKPOINT .. name, struct.pack('>I8', revision + 1) .. saved)
+  if not stored then shard.queues:add(shard.CHECKPOINT_NAMES .. name) end
   local progress = steps.begin(struct.unpack('>I7', shard.next_serial()))
   local is_done = steps.apply(own, progress)
   if not is_done or others ~= '' then
@@ -60,6 +63,14 @@ function calls.apply(name, number, version, part)
   local is_done = steps.apply(part, progress)
   state:set(PROGRESS .. name, cmsgpack.pack(progress))
   return { is_done, progress.published, progress.cancelled }
+end
+
+-- Stores a checkpoint of a dump, unless there is one of its name.
+function calls.restore(name, saved)
+  if shard.meta.moving ~= 'arriving' then return nil, 'not arriving' end
+  if state:get(CHECKPOINT .. name) then return end
+  state:set(CHECKPOINT .. name, saved)
+  shard.queues:add(shard.CHECKPOINT_NAMES .. name)
 end
 
 function calls.finish(name, number)

@@ -15,8 +15,13 @@ local function ready_since(at)
   -- The clock was put back, so the position lies ahead of it.
   local message = record.load(position.serial(at))
   if not message then return shard.now end
-  local due_at, created_at = struct.unpack('>i8i8', message.text, message.start)
-  return math.max(due_at, created_at)
+  return math.max(message.due_at, message.created_at)
+end
+
+local function oldest_sorted(group)
+  local first = open.list(group, open.SORTED, 1)[1]
+  return math.min(first and ready_since(first:sub(#group.prefix + 2)) or shard.now,
+    open.first_time(group, open.SORTED_REPEAT) or shard.now)
 end
 
 local function count(group)
@@ -27,11 +32,12 @@ local function count(group)
   local oldest = math.min(
     now,
     first and ready_since(first) or now,
+    group.sorted > 0 and oldest_sorted(group) or now,
     ready_again > 0 and open.first_time(group, open.REPEAT) or now
   )
   return {
-    group.name, ahead + ready_again + group.behind, group.leased, repeats - ready_again,
-    queues:size(open.queue(group, open.DEAD)), now - oldest,
+    group.name, ahead + ready_again + group.behind + group.sorted, group.leased,
+    repeats - ready_again, queues:size(open.queue(group, open.DEAD)), now - oldest,
   }
 end
 

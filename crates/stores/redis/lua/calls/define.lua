@@ -5,6 +5,7 @@
 
 local catch_up = require('catch_up')
 local groups = require('group')
+local history = require('history')
 local position = require('position')
 local shard = require('shard')
 local timeline = require('timeline')
@@ -24,11 +25,22 @@ local function cursor_at(start)
   return cursor
 end
 
+local function jump(group, wanted)
+  local cursor = cursor_at(wanted.start)
+  history.note_jump(group, cursor)
+  group.furthest = position.later(group.furthest, group.cursor)
+  group.seek, group.cursor, group.reach = wanted.seek, cursor, nil
+end
+
 local function follow(group, wanted)
   if group.seek ~= wanted.seek then
     shard.note_skipped(group.cursor)
-    group.furthest = position.later(group.furthest, group.cursor)
-    group.seek, group.cursor, group.is_clearing = wanted.seek, cursor_at(wanted.start), true
+    jump(group, wanted)
+    group.is_clearing, group.is_sorting = true, nil
+  end
+  if group.limits ~= wanted.limits then
+    group.limits, group.limits_leases = wanted.limits, wanted.limits_leases
+    group.is_unparking = true
   end
   group.is_paused, group.is_changed, group.rules = wanted.paused, true, nil
   shard.state:set(group.rules_field, wanted.rules)
@@ -43,7 +55,7 @@ local function define(topic)
     local wanted = topic.groups[group.name]
     if wanted and wanted.born == group.born then
       known[group.name] = group
-      if wanted.seek ~= group.seek or wanted.paused ~= group.is_paused
+      if wanted.seek ~= group.seek or wanted.paused ~= (group.is_paused or false)
         or wanted.rules ~= shard.state:get(group.rules_field) then
         -- Leases that have ended did so under the old settings.
         if not catch_up.group(group) then return false end
@@ -57,8 +69,8 @@ local function define(topic)
   if not next(known) and next(topic.groups) then shard.note_skipped(position.FIRST) end
   for name, wanted in pairs(topic.groups) do
     if not known[name] then
-      local group = groups.create(name, wanted.born, cursor_at(wanted.start))
-      group.seek = wanted.seek
+      local group = groups.create(name, wanted.born)
+      jump(group, wanted)
       table.insert(changed, group)
     end
   end
@@ -67,7 +79,14 @@ local function define(topic)
     meta.retention_ms, meta.dedup_window_ms = topic.retention_ms, topic.dedup_window_ms
     shard.need_upkeep(shard.now)
   end
-  meta.version = version
+  if meta.moving and not topic.moving then
+    meta.serial, meta.reserved = math.max(meta.serial, meta.reserved or 0), nil
+    shard.need_upkeep(shard.now)
+    shard.wake(shard.now)
+  end
+  meta.has_foreign = meta.has_foreign or topic.moving == 'arriving' or nil
+  meta.moving, meta.is_sharded = topic.moving, topic.is_sharded
+  meta.version, meta.scattering = version, topic.scattering or meta.scattering
   return true
 end
 

@@ -1,5 +1,5 @@
--- Lists records in timeline order from a position on, each with whether it is due. `state` and
--- `until_at` only narrow the range: the caller filters.
+-- Lists the records that a filter takes, in timeline order from a position on, each with whether it
+-- is due.
 
 local key_index = require('key_index')
 local page = require('page')
@@ -7,17 +7,22 @@ local position = require('position')
 local serve = require('serve')
 local shard = require('shard')
 
-return serve(function(from, limit, room, state, until_at, has_key, key)
-  local to = position.PAST_LAST
+return serve(function(from, reach, limit, room, filter)
+  filter = cjson.decode(filter)
+  local to, until_at = position.PAST_LAST, filter['until']
   -- A message may join the timeline after its due time, but only up to the watermark.
-  if until_at ~= '' then to = position.at(math.max(until_at, shard.meta.watermark + 1)) end
-  if tonumber(state) == rust.MessageState.Due then to = shard.frontier() end
-  if tonumber(state) == rust.MessageState.Scheduled then
+  if until_at then to = position.at(math.max(until_at, shard.meta.watermark + 1)) end
+  if filter.state == rust.MessageState.Due then to = shard.frontier() end
+  if filter.state == rust.MessageState.Scheduled then
     from = position.later(from, shard.frontier())
   end
-  local positions = has_key == '1' and key_index.range(key, from, to, limit)
-    or shard.timeline:range(from, to, limit)
-  return page(positions, limit, room, function(message)
-    return { message.text, shard.is_due(message.position) }
+  local wants_cancelled = filter.state == rust.MessageState.Cancelled
+  local positions = filter.key and key_index.range(filter.key, from, to, reach)
+    or shard.timeline:range(from, to, reach)
+  return page.list(positions, page.bounds(reach, limit, room), function(message)
+    local is_taken = page.has_labels(message, filter)
+      and message.due_at >= (filter.from or -math.huge) and message.due_at < (until_at or math.huge)
+      and (not filter.state or message.is_cancelled == wants_cancelled)
+    if is_taken then return shard.is_due(message.position) end
   end)
 end)

@@ -2,14 +2,16 @@
 --
 -- Gives how many messages may go out, and when the next may.
 
+local bucket = require('bucket')
 local groups = require('group')
-local ready = require('ready')
 local serve_group = require('serve_group')
+local shard = require('shard')
 
 return serve_group(function(group, wanted)
-  if not groups.rules(group).rate then return { tonumber(wanted), 0 } end
-  local allowance, next_at = ready.allowance(group)
+  local rate = groups.rules(group).rate
+  if not rate then return { tonumber(wanted), 0 } end
+  local allowance, next_at = bucket.allowance(group, rate)
   local granted = math.min(wanted, allowance)
-  ready.spend(group, granted)
-  return { granted, next_at }
+  bucket.spend(group, granted)
+  return { granted, shard.for_nodes(next_at) }
 end)

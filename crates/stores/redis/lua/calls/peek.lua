@@ -1,7 +1,4 @@
--- Shows what a receive would come to first, so that a node can choose among shards.
---
--- Gives when to ask again, the number of leases, whether there is a rate, the ready repeats as time
--- and position, the due positions, and the size of the first of all these.
+-- Shows what a receive would come to first, so that a node can choose among shards: see `peek.rs`.
 
 local groups = require('group')
 local open = require('open')
@@ -11,17 +8,32 @@ local record = require('record')
 local serve_group = require('serve_group')
 local shard = require('shard')
 
-return serve_group(function(group, max)
-  if group.is_paused then return { false, 0, false, {}, {}, 0 } end
-  local next_at = ready.next_at(group)
-  if not next_at or next_at > shard.for_nodes(shard.now) then
-    return { next_at, group.leased, false, {}, {}, 0 }
-  end
+local FREED_PER_CALL = 1000
+
+-- The ready repeats as time and position, the due positions, and the size of the first of these.
+local function oldest(group, max)
   local repeats = open.list(group, open.REPEAT, max, shard.now)
   for index, entry in ipairs(repeats) do repeats[index] = entry:sub(#group.prefix + 2) end
-  local has_rate = groups.rules(group).rate ~= nil
   local positions = ready.ahead(group, max)
   local first = repeats[1] or positions[1]
   local message = first and record.load(position.serial(first))
-  return { next_at, group.leased, has_rate, repeats, positions, message and message.size or 0 }
+  return { repeats, positions, message and message.size or 0 }
+end
+
+local function lanes(group)
+  local tenants = require('tenants')
+  local freed = group.limits_leases and tenants.list(group, tenants.FREED, FREED_PER_CALL) or {}
+  return { shard.meta.has_lanes or false, group.limits and true or false, freed }
+end
+
+return serve_group(function(group, max)
+  if shard.meta.moving then return nil, 'moving' end
+  if group.is_paused then return { false, false, 0, false, false, false, false } end
+  local next_at, uses_lanes = ready.next_at(group), groups.uses_lanes(group)
+  local is_ready = next_at and next_at <= shard.for_nodes(shard.now)
+  return {
+    next_at, is_ready, group.leased, is_ready and groups.rules(group).rate ~= nil,
+    group.turns or false, is_ready and not uses_lanes and oldest(group, max),
+    uses_lanes and lanes(group),
+  }
 end)

@@ -9,10 +9,13 @@ local FIRST_TICK = 11
 
 local calls = {}
 
--- Gives 1, 0 if `expected` is not the revision, -1 without the topic, or -2 if there are too many.
--- After these arguments come each tick's shard, as one byte, and content.
+-- Gives 1, 0 if `expected` is not the revision, -1 without the topic, -2 if there are too many, or
+-- -3 for ticks during a move. After these arguments come each tick's shard, as one byte, and
+-- its content.
 function calls.save(topic, id, expected, next_at, valid_from, state, most_schedules, look_again_at)
   if not redis.call('ZSCORE', catalog.topic_names, topic) then return -1 end
+  local is_moving = redis.call('HEXISTS', catalog.meta, catalog.moving_field(topic)) == 1
+  if is_moving and ARGV[FIRST_TICK] then return -3 end
   local stored = redis.call('HGET', catalog.schedules, id)
   if (stored and struct.unpack('>I7', stored) or 0) ~= tonumber(expected) then return 0 end
   if not stored and redis.call('HLEN', catalog.schedules) >= tonumber(most_schedules) then

@@ -7,7 +7,7 @@ local catalog = require('catalog')
 
 local VERSIONS = '>I7I7'
 local NAMES_PER_CALL = 500
-local FIRST_DELETED_GROUP = 8
+local FIRST_DELETED_GROUP = 9
 
 local calls = {}
 
@@ -73,9 +73,17 @@ function calls.list(after, limit, room)
   return catalog.page(catalog.topics, catalog.topic_names, '', after, limit, room)
 end
 
+function calls.deleted_groups(topic, after, limit)
+  local start = topic .. ' '
+  local names = redis.call('ZRANGEBYLEX', catalog.deleted_groups, '(' .. start .. after,
+    '(' .. start .. '\255', 'LIMIT', 0, limit)
+  for index, name in ipairs(names) do names[index] = name:sub(#start + 1) end
+  return names
+end
+
 -- Gives what it has stored, 0 if the version is not `expected`, or -1 if there are too many topics.
 -- After these arguments come the groups that it deletes.
-function calls.put(name, expected, definition, most_topics, look_again_at)
+function calls.put(name, expected, definition, most_topics, is_moving, look_again_at)
   local version, cleared = versions(name)
   if version ~= tonumber(expected) then return 0 end
   if not exists(name) then
@@ -85,6 +93,8 @@ function calls.put(name, expected, definition, most_topics, look_again_at)
   for index = FIRST_DELETED_GROUP, #ARGV do
     redis.call('ZADD', catalog.deleted_groups, 0, name .. ' ' .. ARGV[index])
   end
+  redis.call('HDEL', catalog.meta, catalog.moving_field(name))
+  if is_moving == '1' then redis.call('HSET', catalog.meta, catalog.moving_field(name), '') end
   return store(name, catalog.reserve(1), cleared, definition, look_again_at)
 end
 
@@ -98,6 +108,7 @@ function calls.delete(name, expected, look_again_at)
   if groups[1] then redis.call('ZREM', catalog.deleted_groups, unpack(groups)) end
   if #groups == NAMES_PER_CALL then return 0 end
   redis.call('ZREM', catalog.topic_names, name)
+  redis.call('HDEL', catalog.meta, catalog.moving_field(name))
   local version = catalog.reserve(1)
   return store(name, version, version, '', look_again_at)
 end

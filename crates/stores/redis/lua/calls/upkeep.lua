@@ -1,9 +1,12 @@
--- One step of giving space back, after which the shard's agenda says when the next is needed.
+-- One step of sorting and of giving space back, after which the shard's agenda says when the next
+-- is needed.
 --
 -- Gives the names of the checkpoints whose last save is unfinished.
 
 local catch_up = require('catch_up')
+local dedup = require('dedup')
 local groups = require('group')
+local history = require('history')
 local open = require('open')
 local position = require('position')
 local record = require('record')
@@ -16,11 +19,39 @@ local STEP = 500
 local SKIPPING_PAUSE_MS = 60000
 local UNFINISHED_PAUSE_MS = 5000
 
--- This and the next return false if there is more to do at once.
+-- This and the next three return false if there is more to do at once.
+local function erase(group)
+  if not catch_up.clear(group, true) then return false end
+  repeat
+    if shard.must_stop() then return false end
+    local to = position.earlier(group.furthest, shard.frontier())
+    local positions = shard.timeline:range(group.cursor, to, STEP)
+    for _, at in ipairs(positions) do history.erase(group, position.serial(at)) end
+    if positions[1] then group.cursor = position.after(positions[#positions]) end
+    shard.spend(#positions / 2)
+  until #positions < STEP
+  local tenants = require('tenants')
+  local freed = tenants.list(group, tenants.FREED, STEP)
+  tenants.forget_freed(group, freed)
+  if #freed == STEP or not require('tenant_rates').forget(group, true) then return false end
+  groups.erase(group)
+  return true
+end
+
+local function keep_lanes(live)
+  for _, group in ipairs(live) do
+    local sorts = group.is_sorting and not group.is_paused
+    if (sorts or group.has_rates) and shard.must_stop() then return false end
+    if group.has_rates and not require('tenant_rates').forget(group) then return false end
+    if sorts and not catch_up.group(group) then return false end
+    if sorts then require('sorting').step(group) end
+  end
+  return true
+end
+
 local function clear(live, deleted)
   for _, group in ipairs(deleted) do
-    if not catch_up.clear(group, true) then return false end
-    groups.erase(group)
+    if not erase(group) then return false end
   end
   for _, group in ipairs(live) do
     if group.is_clearing and not catch_up.clear(group, false) then return false end
@@ -68,13 +99,17 @@ local function remove_outlived(live, slowest)
     end
   end
   shard.keys:prefetch(keys)
-  for _, message in ipairs(outlived) do timeline.remove(message) end
+  for _, message in ipairs(outlived) do
+    timeline.remove(message)
+    if not message.is_cancelled then
+      for _, group in ipairs(live) do history.erase(group, message.serial) end
+    end
+  end
 end
 
 local function forget_dedup_ids()
   for _, field in ipairs(shard.dedup_times:up_to(shard.now - shard.meta.dedup_window_ms, STEP)) do
-    shard.dedup:set(field, false)
-    shard.dedup_times:set(field, false)
+    dedup.forget(field)
   end
 end
 
@@ -93,22 +128,27 @@ local function forget_deleted_topic()
   shard.commit()
 end
 
-local reply = serve(function()
+local function keep_up()
   local live, deleted = groups.load_all()
   -- Without a group nothing is finished.
   local slowest = live[1] and live[1].cursor or position.FIRST
   for _, group in ipairs(live) do slowest = position.earlier(slowest, group.cursor) end
-  shard.forget_upkeep()
   if clear(live, deleted) and note_skipped(slowest) then
     remove_outlived(live, slowest)
   else
     shard.need_upkeep(shard.now)
   end
+  if not keep_lanes(live) then shard.need_upkeep(shard.now) end
   forget_dedup_ids()
   plan(shard.finished, shard.meta.retention_ms)
   plan(shard.dedup_times, shard.meta.dedup_window_ms)
   local is_empty = shard.timeline:size(position.FIRST, position.PAST_LAST) == 0
   if is_empty and not shard.finished:earliest() then shard.meta.widest = nil end
+end
+
+local reply = serve(function()
+  shard.forget_upkeep()
+  if not shard.meta.moving then keep_up() end
   local unfinished = {}
   for name in pairs(shard.meta.unfinished or {}) do table.insert(unfinished, name) end
   if unfinished[1] then shard.need_upkeep(shard.now + UNFINISHED_PAUSE_MS) end

@@ -108,6 +108,24 @@ function Buffer:up_to(time, limit)
   return redis.call('ZRANGEBYSCORE', self.key, '-inf', time, 'LIMIT', '0', limit)
 end
 
+-- Gives the members after `member` at `time`, which need not be there, and their times.
+function Buffer:after(time, member, limit)
+  local precedes = require('position').precedes
+  local low = redis.call('ZCOUNT', self.key, '-inf', '(' .. time)
+  local high = redis.call('ZCOUNT', self.key, '-inf', time)
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    local found = redis.call('ZRANGE', self.key, middle, middle)[1]
+    if precedes(member, found) then high = middle else low = middle + 1 end
+  end
+  local words = redis.call('ZRANGE', self.key, low, low + limit - 1, 'WITHSCORES')
+  local members, times = {}, {}
+  for index = 1, #words / 2 do
+    members[index], times[index] = words[2 * index - 1], tonumber(words[2 * index])
+  end
+  return members, times
+end
+
 function Buffer:earliest()
   self:flush()
   return tonumber(redis.call('ZRANGE', self.key, '0', '0', 'WITHSCORES')[2])

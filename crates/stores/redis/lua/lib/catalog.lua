@@ -27,6 +27,11 @@ function catalog.reserve(count)
   return first
 end
 
+-- A field of `meta` that is there while the topic is leaving or arriving.
+function catalog.moving_field(topic)
+  return 'moving ' .. topic
+end
+
 function catalog.wake(text)
   redis.call('PUBLISH', ARGV[1], text)
 end

@@ -2,6 +2,7 @@
 
 local delivery = require('delivery')
 local groups = require('group')
+local history = require('history')
 local open = require('open')
 local position = require('position')
 local shard = require('shard')
@@ -24,12 +25,13 @@ end
 
 -- Every wait that began while the clock was ahead starts again.
 local function rewind(group)
-  local _, to = open.queue(group, open.REPEAT)
+  local _, to = open.queue(group, open.SORTED_REPEAT)
   local now, timers = shard.now, {}
   local function restart(serial, held)
     if held.since <= now then return end
     local at = now + math.max(held.at - held.since, 0)
-    if held.stage == open.REPEAT then return delivery.repeat_at(group, serial, held, at) end
+    held.began = held.began and math.min(held.began, now)
+    if held.stage ~= open.LEASED then return delivery.repeat_at(group, serial, held, at) end
     timers[held.timer] = timers[held.timer] or open.start_timer(group, at)
     open.lease(group, serial, held, timers[held.timer])
     groups.wake_by(group, at)
@@ -46,14 +48,27 @@ local function rewind(group)
   group.rewind_from = false
 end
 
+-- Undoes what the lanes did while the clock was ahead. Returns false if that takes another call.
+local function rewind_lanes(group)
+  local _, from = open.queue(group, open.SORTED_REPEAT, shard.now)
+  local _, to = open.queue(group, open.SORTED_REPEAT)
+  local function unsort(serial, held) open.restage(group, serial, held, open.REPEAT) end
+  if not drain(group, from, to, unsort) then return false end
+  group.is_unparking = true
+  groups.note_lane_time(group)
+  return true
+end
+
 -- Drops what a seek or a deletion leaves open. Returns false if that takes another call.
 function catch_up.clear(group, with_dead)
   local function drop(serial, held)
     delivery.forget(group, serial, held)
+    if not with_dead then history.seal(group, serial, history.seal_of(rust.Outcome.Skipped)) end
     shard.note_finished(serial)
   end
   -- Those behind a key go first, so that none is given the key.
-  local stages = { open.BEHIND_KEY, open.LEASED, open.REPEAT, open.DONE }
+  local stages =
+    { open.BEHIND_KEY, open.SORTED, open.SORTED_REPEAT, open.LEASED, open.REPEAT, open.DONE }
   if with_dead then table.insert(stages, open.DEAD) end
   for _, stage in ipairs(stages) do
     local from, to = open.queue(group, stage)
@@ -76,9 +91,11 @@ function catch_up.group(group)
     -- New timers are listed only when this call ends.
     return false
   end
+  if now < (group.lane_time or 0) and not rewind_lanes(group) then return false end
   if group.leased == 0 then return true end
   local from, to = open.queue(group, open.LEASED, now)
   return drain(group, from, to, function(serial, held)
+    history.note(group, serial, rust.EventKind.LeaseEnded, held.at, nil, held.attempt)
     open.set_error(group, serial, held, rust.LEASE_ENDED)
     delivery.fail(group, serial, held, nil, held.at)
   end)

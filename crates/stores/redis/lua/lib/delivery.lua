@@ -1,6 +1,7 @@
 -- What becomes of an open message: retries, death, the end, and the keys of an ordered group.
 
 local groups = require('group')
+local history = require('history')
 local open = require('open')
 local position = require('position')
 local shard = require('shard')
@@ -50,8 +51,13 @@ local function release_key(group, held)
   end
   open.visit(group, entry, function(serial, successor)
     successor.holds_key = true
-    local at = math.min(position.time(successor.position), shard.now)
-    delivery.repeat_at(group, serial, successor, at)
+    if groups.sorts(group) then
+      open.enter(group, serial, successor, open.SORTED)
+      groups.wake_by(group, shard.now)
+    else
+      local at = math.min(position.time(successor.position), shard.now)
+      delivery.repeat_at(group, serial, successor, at)
+    end
   end)
   return true
 end
@@ -60,6 +66,7 @@ end
 function delivery.make_dead(group, serial, held, reason, at)
   local has_successor = release_key(group, held)
   held.receipt, held.reason = nil, reason + 1
+  history.note(group, serial, rust.EventKind.Dead, at)
   open.enter(group, serial, held, open.DEAD, at)
   return has_successor
 end
@@ -95,6 +102,15 @@ function delivery.finish(group, serial, held)
     delivery.forget(group, serial, held)
   end
   shard.note_finished(serial)
+end
+
+function delivery.ack(group, serial, held, by)
+  delivery.finish(group, serial, held)
+  if held.stage == open.DONE then
+    history.note(group, serial, rust.EventKind.Acked, shard.now, by, held.attempt)
+  else
+    history.seal(group, serial, history.ack_seal(by, held.attempt))
+  end
 end
 
 return delivery

@@ -10,6 +10,11 @@ local loaded = {}
 local FIELDS = {
   'number', 'born', 'seek', 'is_paused', 'cursor', 'furthest', 'leased', 'behind', 'latest',
   'tokens', 'filled_at', 'is_clearing', 'rewind_from',
+  -- Its history: see `history.lua`. `reach` lies past what it has revived ahead of the cursor.
+  'known_from', 'skips', 'has_events', 'reach',
+  -- Its lanes. `limits` differs for each pair of tenant limits.
+  'sorted', 'tenants_leased', 'tenants_behind', 'limits', 'limits_leases', 'turns', 'lane_time',
+  'is_sorting', 'sorting_owed', 'is_unparking', 'has_rates', 'gate', 'latest_pass',
 }
 
 -- Begins the name of a deleted group until upkeep has cleared it. No other name can.
@@ -18,13 +23,18 @@ group.DELETED = '~'
 local function track(name, self)
   self.name, self.prefix = name, struct.pack('>I4', self.number)
   self.open_prefix, self.rules_field = 'o' .. self.prefix, 'r' .. self.prefix
+  if not self.known_from then
+    -- It is new, or of format 1, which kept no history.
+    self.known_from, self.skips = self.cursor, {}
+    self.sorted, self.tenants_leased, self.tenants_behind = 0, 0, 0
+  end
   loaded[#loaded + 1] = self
   return self
 end
 
 local function decode(name, stored)
   local self, values = {}, cmsgpack.unpack(stored)
-  for index, field in ipairs(FIELDS) do self[field] = values[index] end
+  for index = 1, #values do self[FIELDS[index]] = values[index] or nil end
   return track(name, self)
 end
 
@@ -44,11 +54,11 @@ function group.load_all()
   return live, deleted
 end
 
-function group.create(name, born, cursor)
+function group.create(name, born)
   local meta = shard.meta
   meta.group_number = meta.group_number + 1
   return track(name, {
-    number = meta.group_number, born = born, cursor = cursor, furthest = position.FIRST,
+    number = meta.group_number, born = born, cursor = position.FIRST, furthest = position.FIRST,
     leased = 0, behind = 0, latest = shard.now, is_changed = true,
     tokens = 1, filled_at = shard.now + shard.micros / 1000,
   })
@@ -58,6 +68,8 @@ function group.mark_deleted(self)
   shard.groups:set(self.name, false)
   self.name, self.is_clearing, self.is_changed = group.DELETED .. self.number, true, true
   shard.note_skipped(self.cursor)
+  -- The cursor now tells how far its history has been erased.
+  self.cursor, self.furthest = position.FIRST, position.later(self.furthest, self.cursor)
 end
 
 function group.erase(self)
@@ -72,6 +84,20 @@ function group.rules(self)
   return self.rules
 end
 
+function group.sorts(self)
+  return shard.meta.has_lanes or self.limits
+end
+
+-- A group that does not sort may still have messages in a lane, as when its limits were lifted.
+function group.uses_lanes(self)
+  return group.sorts(self) or self.sorted > 0
+end
+
+-- Notes that the lanes rely on the clock having reached the present.
+function group.note_lane_time(self)
+  self.lane_time, self.is_changed = shard.now, true
+end
+
 function group.is_before_cursor(self, at)
   return position.precedes(at, self.cursor)
 end
@@ -84,7 +110,8 @@ table.insert(shard.savers, function()
   for _, self in ipairs(loaded) do
     if not self.is_erased and (self.is_changed or shard.is_stand_in) then
       local values = {}
-      for index, field in ipairs(FIELDS) do values[index] = self[field] or false end
+      for index = 1, #FIELDS do values[index] = self[FIELDS[index]] or false end
+      while values[#values] == false do values[#values] = nil end
       shard.groups:set(self.name, cmsgpack.pack(values))
     end
     if self.wake_at then shard.wake(math.max(self.wake_at, shard.now), self.name) end

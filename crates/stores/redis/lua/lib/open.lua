@@ -10,6 +10,8 @@ local shard = require('shard')
 local open = {
   -- Each stage names its queue. `DONE` is a dead letter that was finished ahead of a replay.
   BEHIND_KEY = 'b', DEAD = 'd', DONE = 'f', LEASED = 'l', REPEAT = 'r',
+  -- These are in a lane too: first attempts, and repeats whose time has come.
+  SORTED = 'c', SORTED_REPEAT = 's',
 }
 
 -- A longer error has a field of its own, so that leasing the message does not copy it.
@@ -22,20 +24,22 @@ local last_stored, last_decoded
 local function encode(self)
   return cmsgpack.pack(self.stage, self.at, self.since, self.attempt, self.next_attempt,
     self.receipt, self.timer, self.position, self.key, self.holds_key, self.never_expires,
-    self.reason, self.error, self.has_error_apart)
+    self.reason, self.error, self.has_error_apart, self.began, self.lane, self.size)
 end
 
+-- Gives nothing for a seal: see `history.lua`.
 local function decode(stored)
+  if stored:byte() == 0 then return nil end
   local self = {}
   self.stage, self.at, self.since, self.attempt, self.next_attempt, self.receipt, self.timer,
     self.position, self.key, self.holds_key, self.never_expires, self.reason, self.error,
-    self.has_error_apart = cmsgpack.unpack(stored)
+    self.has_error_apart, self.began, self.lane, self.size = cmsgpack.unpack(stored)
   return self
 end
 
 local function queue_entry(group, self)
   local stage = self.stage
-  local sort_by = stage == open.REPEAT and position.at(self.at)
+  local sort_by = (stage == open.REPEAT or stage == open.SORTED_REPEAT) and position.at(self.at)
     or stage == open.BEHIND_KEY and position.of_key(self.key) or ''
   return group.prefix .. stage .. sort_by .. self.position
 end
@@ -59,10 +63,28 @@ local function fields_of(group, serials)
   return fields
 end
 
+-- For any stage but `LEASED`. The modules for lanes are loaded only for a topic that has some.
+local function count_queued(group, self, change)
+  queues:set(queue_entry(group, self), change > 0 and '0')
+  if self.stage == open.BEHIND_KEY then
+    group.behind = group.behind + change
+    if self.lane then require('tenants').count_behind(group, self.lane, change) end
+  elseif self.stage == open.SORTED or self.stage == open.SORTED_REPEAT then
+    require('lanes').count(group, self, change)
+  end
+end
+
+local function count_leased(group, self, change)
+  if self.lane or group.limits_leases then
+    require('tenants').count_leased(group, self.lane, change)
+  end
+end
+
 -- `count` messages that share `self` leave its stage.
-local function leave(group, self, count)
+local function leave(group, self, count, stays_leased)
   group.is_changed = true
   if self.stage == open.LEASED then
+    if not stays_leased then count_leased(group, self, -count) end
     local counter = 'n' .. self.timer
     local left = state:get(counter) - count
     group.leased = group.leased - count
@@ -72,8 +94,7 @@ local function leave(group, self, count)
       queues:set(timer_entry(group, self.at, self.timer), false)
     end
   elseif self.stage then
-    if self.stage == open.BEHIND_KEY then group.behind = group.behind - 1 end
-    queues:set(queue_entry(group, self), false)
+    count_queued(group, self, -1)
   end
 end
 
@@ -86,7 +107,10 @@ local function join(group, timer, serials)
 end
 
 function open.new(message)
-  return { position = message.position, attempt = 0, next_attempt = 1 }
+  return {
+    position = message.position, attempt = 0, next_attempt = 1, lane = record.lane(message),
+    size = message.size,
+  }
 end
 
 -- The result may be shared with other messages, and lack its `position`: it must not be changed.
@@ -97,11 +121,13 @@ end
 
 function open.load(group, serial)
   local stored = state:get(group.open_prefix .. serial)
-  if not stored then return nil end
-  local self = decode(stored)
+  local self = stored and decode(stored)
+  if not self then return nil end
+  if self.stage == open.LEASED and not self.began then self.began = self.since end
   if not self.position then
     local message = record.load(serial)
     self.position = message and message.position or position.at(0) .. serial
+    self.size = message and message.size
   end
   shard.spend(1 + #stored / 4096)
   return self
@@ -128,8 +154,15 @@ end
 function open.enter(group, serial, self, stage, at)
   leave(group, self, 1)
   self.stage, self.at, self.since, self.timer = stage, at, shard.now, nil
-  if stage == open.BEHIND_KEY then group.behind = group.behind + 1 end
-  queues:add(queue_entry(group, self))
+  count_queued(group, self, 1)
+  state:set(group.open_prefix .. serial, encode(self))
+end
+
+-- Moves a repeat into its lane or out of it, which changes none of its times.
+function open.restage(group, serial, self, stage)
+  leave(group, self, 1)
+  self.stage = stage
+  count_queued(group, self, 1)
   state:set(group.open_prefix .. serial, encode(self))
 end
 
@@ -148,7 +181,8 @@ function open.start_timer(group, until_at, id)
 end
 
 function open.lease(group, serial, self, timer)
-  leave(group, self, 1)
+  if self.stage ~= open.LEASED then count_leased(group, self, 1) end
+  leave(group, self, 1, true)
   self.stage, self.at, self.since, self.timer = open.LEASED, timer.until_at, shard.now, timer.id
   join(group, timer, serial)
   state:set(group.open_prefix .. serial, encode(self))
@@ -165,20 +199,22 @@ function open.lease_plain(group, serials, timer)
   for index = 1, #serials do
     words[2 * index - 1], words[2 * index] = prefix .. serials[index], shared
   end
+  -- A replay may have removed their seals, which must not undo this.
+  for index = 1, state.pending and #words or 0, 2 do state.pending[words[index]] = nil end
   state:put_all(words)
   join(group, timer, table.concat(serials))
 end
 
--- Finishes the messages that are still as `lease_plain` left them with these leases. Gives the
--- indexes of the others.
-function open.finish_plain(group, serials, leases)
+-- Seals the messages that are still as `lease_plain` left them with these leases. Gives the indexes
+-- of the others.
+function open.finish_plain(group, serials, leases, seal)
   local fields, finished, others, counts = fields_of(group, serials), {}, {}, {}
   local values, pending = state:fetch(fields), state:changes()
   for index = 1, #fields do
     local field = fields[index]
     local self = values[index] and pending[field] == nil and decode_shared(values[index])
     if self and not self.position and self.receipt == leases[index] then
-      pending[field], finished[#finished + 1] = false, serials[index]
+      pending[field], finished[#finished + 1] = seal, serials[index]
       counts[self] = (counts[self] or 0) + 1
     else
       others[#others + 1] = index
@@ -200,7 +236,7 @@ function open.list(group, stage, limit, time)
   return queues:range(from, to, limit)
 end
 
--- The time of the first entry of `LEASED` or `REPEAT`.
+-- The time of the first entry of a stage that is ordered by time.
 function open.first_time(group, stage)
   local entry = open.list(group, stage, 1)[1]
   return entry and position.time(entry, #group.prefix + #stage)

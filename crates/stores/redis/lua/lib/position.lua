@@ -7,16 +7,16 @@
 
 local position = {}
 
-local LATEST = 2 ^ 48 - 2
 local OVERTAKEN = 255
 
+position.LATEST = 2 ^ 48 - 2
 position.TIME_BYTES = 6
 position.SERIAL_BYTES = rust.SERIAL_BYTES
 position.FIRST = '\0'
 position.PAST_LAST = '\255\255\255\255\255\255'
 
 function position.at(time)
-  return struct.pack('>I6', math.max(0, math.min(time, LATEST)))
+  return struct.pack('>I6', math.max(0, math.min(time, position.LATEST)))
 end
 
 function position.time(text, offset)

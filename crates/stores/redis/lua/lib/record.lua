@@ -5,9 +5,12 @@ local shard = require('shard')
 
 local UP_TO_KEY = '>i8i8i8I4I4BI4c0'
 local UP_TO_TAG = UP_TO_KEY .. 'I4c0'
-local BEFORE_SIZES = 24
+local DUE_BYTES, BEFORE_SIZES = 8, 24
+local IS_LABEL =
+  { [rust.EXTRAS_PRIORITY] = true, [rust.EXTRAS_TENANT] = true, [rust.EXTRAS_ORDER_KEY] = true }
+local NO_LABELS = {}
 
-local record = { UP_TO_KEY = UP_TO_KEY, BEFORE_SIZES = BEFORE_SIZES }
+local record = { UP_TO_KEY = UP_TO_KEY }
 local messages = shard.messages
 
 local function has(flags, flag)
@@ -16,22 +19,70 @@ end
 
 -- Reads what a node sent, which a stored record has from `start` on.
 function record.parse(text, start)
-  local due_at, _, expires_ms, size, body_bytes, flags, key, tag, payload_start =
+  local due_at, created_at, expires_ms, size, body_bytes, flags, key, tag, payload_start =
     struct.unpack(UP_TO_TAG, text, start)
+  local notes = has(flags, rust.HAS_NOTES)
+  if notes then notes, payload_start = struct.unpack('>I2c0', text, payload_start) end
   return {
     text = text, start = start, payload_start = payload_start, position = false, serial = false,
-    due_at = due_at, size = size, body_bytes = body_bytes,
+    due_at = due_at, created_at = created_at, size = size, body_bytes = body_bytes, flags = flags,
     expires_ms = has(flags, rust.EXPIRES) and expires_ms,
     key = has(flags, rust.HAS_KEY) and key,
     tag = has(flags, rust.HAS_TAG) and tag,
-    is_cancelled = false,
+    notes = notes, is_cancelled = false,
   }
+end
+
+-- Brings the text up to the message's due time, sizes and notes, and cuts bytes off its end.
+function record.rewrite(message, cut_bytes)
+  local text, key, tag, notes = message.text, message.key or '', message.tag or '', message.notes
+  if not has(message.flags, rust.HAS_NOTES) then message.flags = message.flags + rust.HAS_NOTES end
+  local head = struct.pack('>i8c16I4I4BI4c0I4c0I2c0', message.due_at,
+    text:sub(message.start + DUE_BYTES, message.start + BEFORE_SIZES - 1),
+    message.size, message.body_bytes, message.flags, #key, key, #tag, tag, #notes, notes)
+  message.text = head .. text:sub(message.payload_start, #text - (cut_bytes or 0))
+  message.start, message.payload_start = 1, #head + 1
+end
+
+-- The fields that come first in the extras, by letter: see `content.rs` in `laterq_core`.
+local function read_labels(message)
+  local text, at = message.text, message.payload_start
+  if text:byte(at) ~= rust.EXTRAS_LONG then return NO_LABELS end
+  local labels, length = {}
+  length, at = struct.unpack('>I4', text, at + 2)
+  local stop = at + length
+  while at < stop and IS_LABEL[text:sub(at, at)] do
+    local letter, weight = text:sub(at, at), 1
+    length = 0
+    repeat
+      at = at + 1
+      length, weight = length + text:byte(at) % 128 * weight, weight * 128
+    until text:byte(at) < 128
+    labels[letter], at = text:sub(at + 1, at + length), at + length + 1
+  end
+  return labels
+end
+
+function record.has_lane(message)
+  return has(message.flags, rust.HAS_LANE)
+end
+
+-- Its name as `tenants.lua` describes it, unless the message is plain.
+function record.lane(message)
+  if not record.has_lane(message) then return nil end
+  local labels = read_labels(message)
+  local priority = (labels[rust.EXTRAS_PRIORITY] or '\0'):byte()
+  return string.format('%d', rust.MAX_PRIORITY - priority) .. (labels[rust.EXTRAS_TENANT] or '')
+end
+
+function record.ordering_key(message)
+  return read_labels(message)[rust.EXTRAS_ORDER_KEY] or message.key
 end
 
 -- The size of a stored message that neither expires nor has a separate body.
 function record.size_if_plain(text)
   local size, body_bytes, flags = struct.unpack('>I4I4B', text, 3 + text:byte(2) + BEFORE_SIZES)
-  return flags < rust.EXPIRES and body_bytes <= rust.INLINE_BODY_BYTES and size
+  return flags % rust.HAS_NOTES < rust.EXPIRES and body_bytes <= rust.INLINE_BODY_BYTES and size
 end
 
 -- `text` is the stored record, if that has been read already. Even a message that is listed may

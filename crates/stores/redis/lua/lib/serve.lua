@@ -11,7 +11,7 @@ return function(answer)
   end
   shard.adopt(meta)
   local reply, status = nil, 'again'
-  if timeline.catch_up() then reply, status = answer(unpack(ARGV, shard.FIRST_ARGUMENT, 12)) end
+  if timeline.catch_up() then reply, status = answer(unpack(ARGV, shard.FIRST_ARGUMENT, 14)) end
   shard.commit()
   return { status or 'ok', reply or false }
 end

@@ -13,11 +13,15 @@ local STEP_BYTES = 8 * 2 ^ 20
 local META = 'm'
 
 local topic, channel = ARGV[1], ARGV[2]
-local reading, micros, offset_micros, is_stand_in, is_change, serial_hint, least_version =
-  struct.unpack('>i8I2i8BBI7I7', ARGV[3])
+local reading, micros, offset_micros, is_stand_in, is_change, serial_hint, least_version,
+  scattering = struct.unpack('>i8I2i8BBI7I7I7', ARGV[3])
 
 local shard = {
   FIRST_ARGUMENT = 4,
+  CLOCK_TOLERANCE_MS = CLOCK_TOLERANCE_MS,
+  -- Begins the entries of `queues` that list the checkpoints. No group has the number 0.
+  CHECKPOINT_NAMES = '\0\0\0\0c',
+  scattering = scattering,
   is_stand_in = is_stand_in == 1,
   least_version = least_version,
   work = 0,
@@ -63,6 +67,20 @@ function shard.read_meta()
   if not stored then return nil end
   local first, second = cmsgpack.unpack(stored)
   return second or first
+end
+
+-- The server's own time, for locks: no test clock moves or stops it.
+function shard.real_now()
+  if not shard.real_time then
+    local time = redis.call('TIME')
+    shard.real_time = time[1] * 1000 + math.floor(time[2] / 1000)
+  end
+  return shard.real_time
+end
+
+-- A node that brings strays must know that every shard of this very topic expects them.
+function shard.takes_strays()
+  return scattering == 0 or scattering == shard.meta.scattering
 end
 
 function shard.must_stop()
@@ -161,7 +179,8 @@ end
 
 function shard.commit()
   local meta = shard.meta
-  for _, save in ipairs(shard.savers) do save() end
+  -- A module saves before those that it requires.
+  while shard.savers[1] do table.remove(shard.savers)() end
   if shard.has_finished then shard.need_upkeep(shard.now + meta.retention_ms) end
   buffer.flush_all()
   if shard.replans and meta.upkeep_at then

@@ -1,7 +1,8 @@
--- Applying one shard's part of a checkpoint's steps: see `checkpoints.rs` for its bytes.
+-- Applying one shard's part of a checkpoint's steps: see `steps.rs` for its bytes.
 
 local drafts = require('drafts')
 local key_index = require('key_index')
+local names = require('names')
 local position = require('position')
 local record = require('record')
 local shard = require('shard')
@@ -19,15 +20,15 @@ local function read_entries(part, offset)
     local kind = part:byte(offset)
     local entry
     if kind == rust.StepKind.Publish then
-      local hint, rule, dedup, text, body, after =
-        struct.unpack('>I7BI4c0I4c0I4c0', part, offset + 1)
+      local hint, text, body, after = struct.unpack('>I7I4c0I4c0', part, offset + 1)
       entry = record.parse(text, 1)
-      entry.hint, entry.rule, entry.dedup, entry.body, offset = hint, rule, dedup, body, after
+      entry.hint, entry.body, offset = hint, body, drafts.read_conditions(entry, part, after)
     else
       local name, has_tag, tag, after = struct.unpack('>I4c0BI4c0', part, offset + 1)
-      entry = kind == rust.StepKind.CancelKey and { key = name } or { serial = name }
+      entry = kind == rust.StepKind.CancelName and { name = name } or { key = name }
       entry.tag, offset = has_tag == 1 and tag, after
     end
+    entry.kind = kind
     entry.after, entries[#entries + 1] = offset, entry
   end
   return entries
@@ -35,7 +36,9 @@ end
 
 -- This and the next return false if the entry takes another call.
 local function publish(entry, progress)
+  entry.chain = progress.chain or entry.chain
   local outcome = drafts.publish(entry)
+  progress.chain = not outcome and entry.chain or nil
   if outcome == rust.PublishOutcome.Created or outcome == rust.PublishOutcome.Replaced then
     progress.published = progress.published + 1
   end
@@ -43,7 +46,8 @@ local function publish(entry, progress)
 end
 
 local function cancel(entry, progress)
-  local limit, members = shard.step(MESSAGES_PER_CALL), { entry.serial }
+  local limit = shard.step(MESSAGES_PER_CALL)
+  local members = { entry.name and names.serial(entry.name) or nil }
   if entry.key then
     local from = position.later(progress.from or position.FIRST, shard.frontier())
     members = key_index.range(entry.key, from, position.PAST_LAST, limit + 1)
@@ -60,6 +64,13 @@ local function cancel(entry, progress)
   return not progress.from
 end
 
+local APPLY = {
+  [rust.StepKind.Publish] = publish,
+  [rust.StepKind.CancelKey] = cancel,
+  [rust.StepKind.CancelName] = cancel,
+  [rust.StepKind.RemoveTwins] = drafts.remove_twins,
+}
+
 function steps.begin(number)
   return { number = number, offset = 1, published = 0, cancelled = 0 }
 end
@@ -70,8 +81,7 @@ function steps.apply(part, progress)
   drafts.prefetch(entries)
   timeline.watch()
   for index, entry in ipairs(entries) do
-    local apply = entry.rule and publish or cancel
-    if index > 1 and shard.must_stop() or not apply(entry, progress) then break end
+    if index > 1 and shard.must_stop() or not APPLY[entry.kind](entry, progress) then break end
     progress.offset = entry.after
   end
   return progress.offset > #part

@@ -1,23 +1,19 @@
 -- Adding, moving and removing a shard's messages, and letting them fall due.
 
 local key_index = require('key_index')
+local notes = require('notes')
 local position = require('position')
 local record = require('record')
 local shard = require('shard')
 
 local STEP = 500
--- Within the part of a record that a node sends.
-local DUE_BYTES, SIZES_BYTES = 8, 8
 
 local timeline = {}
 local messages, positions = shard.messages, shard.timeline
 local earliest_due = math.huge
 
-local function fields_of(message)
-  return message.start == 1 and message.text or message.text:sub(message.start)
-end
-
-local function store(message, at, fields)
+local function store(message, at)
+  local fields = message.start == 1 and message.text or message.text:sub(message.start)
   local head = string.char(message.is_cancelled and 1 or 0, #at) .. at
   message.position, message.text, message.start, message.payload_start =
     at, head .. fields, #head + 1, message.payload_start - message.start + #head + 1
@@ -62,7 +58,7 @@ function timeline.catch_up()
       local message = record.load(serial)
       if message then
         unlist(message)
-        store(message, end_of_due(message), fields_of(message))
+        store(message, end_of_due(message))
       else
         positions:set(due[index], false)
       end
@@ -95,30 +91,57 @@ function timeline.note_due(due_at)
   if due_at < earliest_due then earliest_due = due_at end
 end
 
-function timeline.add(message, serial, body)
+-- `at` is its position, unless its due time decides that.
+function timeline.add(message, serial, body, at)
   message.serial = serial
   shard.note_width(#message.text)
-  store(message, position_for(message), message.text)
+  if record.has_lane(message) then shard.meta.has_lanes = true end
+  store(message, at or position_for(message))
   local field = record.body_field(message)
   if field then messages:set(field, body) end
 end
 
-function timeline.move(message, due_at)
-  unlist(message)
-  message.due_at = due_at
-  local fields = struct.pack('>i8', due_at) .. message.text:sub(message.start + DUE_BYTES)
-  store(message, position_for(message), fields)
+-- Adds the next message of a dump, which joined the timeline or was cancelled `at` that time.
+function timeline.restore(message, serial, body, state, at)
+  local meta = shard.meta
+  if state == rust.MessageState.Cancelled then
+    message.is_cancelled = true
+    shard.finished:set(serial, string.format('%d', at))
+    return timeline.add(message, serial, body, position.at(message.due_at) .. serial)
+  end
+  if state == rust.MessageState.Scheduled then
+    if message.due_at > shard.now then return timeline.add(message, serial, body) end
+    at = message.due_at
+  end
+  at = math.max(at, meta.last_restored and position.time(meta.last_restored) or 0)
+  -- The other store's clock has been there, so it stays too late.
+  meta.watermark = math.max(meta.watermark, at)
+  timeline.add(message, serial, body, position.at(at) .. serial)
 end
 
-function timeline.cancel(message)
+local function note(message, kind, by, mark)
+  local events, own = require('events'), notes.read(message)
+  own.events, own.mark = events.append(own.events, events.pack(kind, shard.now, by)), mark
+  notes.write(message, own)
+end
+
+function timeline.move(message, due_at, mark, by)
   unlist(message)
-  local text, sizes_at = message.text, message.start + record.BEFORE_SIZES
+  message.due_at = due_at
+  note(message, rust.EventKind.Rescheduled, by, mark)
+  record.rewrite(message)
+  shard.note_width(#message.text)
+  store(message, position_for(message))
+end
+
+function timeline.cancel(message, by)
+  unlist(message)
   local inline_bytes = drop_body(message) and 0 or message.body_bytes
-  local fields = text:sub(message.start, sizes_at - 1)
-    .. struct.pack('>I4I4', message.size - message.body_bytes, 0)
-    .. text:sub(sizes_at + SIZES_BYTES, #text - inline_bytes)
+  message.size, message.body_bytes = message.size - message.body_bytes, 0
   message.is_cancelled = true
-  store(message, position.at(message.due_at) .. message.serial, fields)
+  note(message, rust.EventKind.Cancelled, by, 0)
+  record.rewrite(message, inline_bytes)
+  store(message, position.at(message.due_at) .. message.serial)
   shard.note_finished(message.serial)
 end
 
@@ -126,6 +149,8 @@ function timeline.remove(message)
   unlist(message)
   drop_body(message)
   messages:set(message.serial, false)
+  local id = notes.foreign_id(message)
+  if id then shard.state:set(notes.alias_field(id), false) end
 end
 
 return timeline

@@ -34,6 +34,10 @@ async fn a_key_with_very_many_messages_is_kept_moved_replaced_and_cancelled() {
     let ids = SelectBy::Ids(vec![rare[0].id.clone()]);
     store.reschedule(TOPIC, &Selection { by: ids, tag: None }, later).await.unwrap();
     assert_eq!(store.reschedule(TOPIC, &selection, later).await.unwrap().changed, MANY as u64 + 2);
+    let shift = ChangeAction::Reschedule { to: NewDue::Shift(HOUR_MS), mark: None };
+    let shifted = store.change(TOPIC, &selection, shift, None).await.unwrap();
+    assert_eq!(shifted.changed, MANY as u64 + 2);
+    assert!(shifted.messages.iter().all(|change| change.due_at == later + HOUR_MS));
     let replaced = publish(vec![hot(DAY_MS, "common", IfExists::Replace)]).await;
     assert_eq!(replaced[0].outcome, PublishOutcome::Replaced);
     assert_eq!(store.topic(TOPIC).await.unwrap().scheduled, 3);
@@ -176,23 +180,15 @@ async fn whatever_became_of_the_messages_their_space_comes_back() {
         advance(&store, 2 * HOUR_MS).await;
     }
 
-    let mut left = data.keys().await;
-    left.retain(|key| !key.contains("{catalog}") && !key.ends_with(":changes"));
-    left.sort();
-    let mut sizes = Vec::new();
-    for key in &left {
-        let size: u64 = data.link().query(key, redis::cmd("HLEN").arg(key)).await.unwrap();
-        sizes.push((key.rsplit(':').next().unwrap(), size));
-    }
     // The group `late`; the shard's own figures and that group's rules.
-    assert_eq!(sizes, [("groups", 1), ("state", 2)]);
+    assert_eq!(data.sizes().await, ["groups 1", "state 2"]);
 }
 
 #[tokio::test]
 #[ignore = "needs a Redis cluster"]
 async fn more_shards_than_a_receive_asks_at_once_hide_nothing() {
-    let data = Data::on("REDIS_CLUSTER_URL");
-    let store = open(&format!("{}&shards=21", data.url), false).await.unwrap();
+    let data = Data::with_shards("REDIS_CLUSTER_URL", 21);
+    let store = data.open(false).await;
     let singles = (0..500).map(|number: usize| {
         let message = draft(&store, &format!("{number:03}"), Some(&number.to_string()), 0);
         store.publish(TOPIC, vec![message], true)

@@ -53,6 +53,10 @@ impl Fixture for Data {
     fn crowd(&self) -> usize {
         seed_variable("LATERQ_CROWD").unwrap_or(8_000) as usize
     }
+
+    fn shards(&self) -> usize {
+        self.shards
+    }
 }
 
 impl Subject for Data {

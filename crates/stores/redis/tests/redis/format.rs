@@ -5,7 +5,7 @@ use std::sync::Arc;
 use laterq_core::*;
 use laterq_redis::RedisStore;
 use laterq_services::redis::Server;
-use laterq_testkit::ManualClock;
+use laterq_testkit::{ManualClock, all_pages};
 
 use crate::support::*;
 
@@ -56,6 +56,22 @@ async fn format_1_opens() {
     store.put_group_if(TOPIC, GROUP, &as_read, settings).await.unwrap();
     let steps = vec![Step::Publish(vec![draft(&store, "new", None, 0)])];
     store.save_checkpoint(TOPIC, "bridge", Checkpoint::default(), steps).await.unwrap();
-    assert_eq!(texts(&receive_all(&store).await), ["new"]);
+    let mut urgent = draft(&store, "urgent", Some("urgent"), 0);
+    urgent.content.priority = 1;
+    store.publish(TOPIC, vec![urgent], false).await.unwrap();
+    assert_eq!(texts(&receive_all(&store).await), ["urgent", "new"]);
+    let acked = store.message(TOPIC, &deliveries[1].message.id).await.unwrap();
+    assert_eq!(acked.groups[0].outcome, Some(Outcome::Acked));
+
+    let leaving = TopicSettings { transfer: Some(Transfer::Leaving(1)), ..topic.settings };
+    store.put_topic(TOPIC, leaving).await.unwrap();
+    let dumped = all_pages(9, async |page| store.dump(TOPIC, page).await).await.unwrap();
+    let progress = dumped.iter().flat_map(|item| match item {
+        Dumped::Message(dumped) => &dumped.progress[..],
+        _ => &[],
+    });
+    // Format 1 kept no outcome, which must not pass for `Filtered`.
+    assert!(progress.clone().any(|(_, it)| matches!(it, Progress::Dead { .. })));
+    assert!(progress.into_iter().all(|(_, it)| *it != Progress::Done(Some(Outcome::Filtered))));
     assert_eq!(store.health().await.unwrap().loss, None);
 }

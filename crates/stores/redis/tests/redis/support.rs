@@ -22,6 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// A prefix on a shared server. Its keys are removed with it.
 pub struct Data {
     pub url: String,
+    pub shards: usize,
     prefix: String,
 }
 
@@ -31,7 +32,14 @@ impl Data {
         let server = shared_url(variable).unwrap();
         let prefix = format!("test-{:x}", fastrand::u64(..));
         // A loaded machine can stall a server for longer than the usual timeout.
-        Self { url: format!("{server}?prefix={prefix}&timeout=2m"), prefix }
+        let url = format!("{server}?prefix={prefix}&timeout=2m");
+        Self { url, shards: if server.contains("+cluster") { 6 } else { 1 }, prefix }
+    }
+
+    pub fn with_shards(variable: &str, shards: usize) -> Self {
+        let mut data = Self::on(variable);
+        (data.url, data.shards) = (format!("{}&shards={shards}", data.url), shards);
+        data
     }
 
     pub async fn open(&self, test_clock: bool) -> RedisStore {
@@ -52,6 +60,19 @@ impl Data {
             keys.extend(link.query_at::<Vec<String>>(&node, &find).await.unwrap());
         }
         keys
+    }
+
+    /// The last part of each key that topics have, which must all be hashes, and its size.
+    pub async fn sizes(&self) -> Vec<String> {
+        let mut keys = self.keys().await;
+        keys.retain(|key| !key.contains("{catalog}") && !key.ends_with(":changes"));
+        keys.sort();
+        let mut sizes = Vec::new();
+        for key in &keys {
+            let size: u64 = self.link().query(key, redis::cmd("HLEN").arg(key)).await.expect(key);
+            sizes.push(format!("{} {size}", key.rsplit(':').next().unwrap()));
+        }
+        sizes
     }
 }
 

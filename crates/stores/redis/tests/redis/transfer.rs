@@ -1,8 +1,9 @@
-//! Moving scheduled messages between the embedded store and Redis.
+//! Moving topics between stores.
 
 use std::process::Command;
 
 use laterq_core::*;
+use laterq_redis::RedisStore;
 use laterq_services::{Laterq, tools};
 use laterq_testkit::all_pages;
 
@@ -34,6 +35,49 @@ async fn export_piped_to_import_keeps_contents_and_due_times() {
     let (sent, arrived) = (scheduled(&source).await, scheduled(&destination).await);
     assert_eq!((sent.len(), arrived.len()), (1_300, 1_300));
     assert!(sent == arrived, "the messages differ");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis and a Redis cluster"]
+async fn a_topic_keeps_its_ids_and_its_order_through_other_numbers_of_shards() {
+    let stops =
+        [Data::on("REDIS_CLUSTER_URL"), Data::on("REDIS_URL"), Data::with_shards("REDIS_URL", 4)];
+    let (mut ids, mut before) = (Vec::new(), None::<RedisStore>);
+    let moving = |transfer| TopicSettings { transfer: Some(transfer), ..TopicSettings::default() };
+    for data in &stops {
+        let store = data.open(false).await;
+        if let Some(source) = before {
+            source.put_topic(TOPIC, moving(Transfer::Leaving(1))).await.unwrap();
+            store.put_topic(TOPIC, moving(Transfer::Arriving(1))).await.unwrap();
+            let items = all_pages(7, async |page| source.dump(TOPIC, page).await).await.unwrap();
+            store.restore(TOPIC, items).await.unwrap();
+            store.put_topic(TOPIC, moving(Transfer::Arrived(1))).await.unwrap();
+        }
+        store
+            .put_group(TOPIC, GROUP, GroupSettings { ordered: true, ..Default::default() })
+            .await
+            .unwrap();
+        let drafts = (ids.len()..ids.len() + 20).map(|number| {
+            let mut message = draft(&store, &number.to_string(), Some(&number.to_string()), 0);
+            message.content.order_key = Some((number % 4).to_string());
+            message
+        });
+        let published = store.publish(TOPIC, drafts.collect(), false).await.unwrap();
+        ids.extend(published.into_iter().map(|it| it.id));
+        let next = receive_all(&store).await;
+        let mut numbers: Vec<usize> = texts(&next).iter().map(|it| it.parse().unwrap()).collect();
+        numbers.sort_unstable();
+        let first = (ids.len() / 20 - 1) * 4;
+        assert_eq!(numbers, Vec::from_iter(first..first + 4));
+        settle_all(&store, &next, &Settlement::Ack).await;
+        for (number, id) in ids.iter().enumerate() {
+            let content = store.message(TOPIC, id).await.unwrap().message.content;
+            assert_eq!(content.key, Some(number.to_string()));
+            let report = store.cancel(TOPIC, &by_key(&number.to_string()), false).await.unwrap();
+            assert_eq!(Vec::from_iter(report.messages.iter().map(|it| &it.id)), [id]);
+        }
+        before = Some(store);
+    }
 }
 
 async fn scheduled(data: &Data) -> Vec<(Content, Millis, Option<i64>)> {

@@ -1,0 +1,46 @@
+-- What becomes of the messages that a group's cursor comes to.
+
+local groups = require('group')
+local history = require('history')
+local open = require('open')
+local position = require('position')
+local shard = require('shard')
+
+local cursor = {}
+
+-- Only a replay can come to a message that the group knows already.
+function cursor.is_replay(group)
+  return position.precedes(group.cursor, group.furthest)
+end
+
+local function takes_tag(group, tag)
+  local tags = groups.rules(group).tags
+  if tags and not group.tags then
+    group.tags = {}
+    for _, each in ipairs(tags) do group.tags[each] = true end
+  end
+  return not tags or group.tags[tag]
+end
+
+-- Whether the group takes the message up; it skips the others.
+function cursor.wants(group, message, is_replay)
+  local serial = message.serial
+  local held = is_replay and open.peek(group, serial)
+  if held and held.stage ~= open.DONE then return false end
+  if held then
+    open.remove(group, serial, held)
+  elseif is_replay then
+    history.unseal(group, serial)
+  end
+  if held or not takes_tag(group, message.tag) then
+    shard.note_finished(serial)
+    return false
+  end
+  return true
+end
+
+function cursor.pass(group, at)
+  group.cursor, group.is_changed = position.after(at), true
+end
+
+return cursor
