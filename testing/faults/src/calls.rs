@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use laterq_client::{Client, Due, Error, Nack, Receive, Time, Topic};
-use laterq_core::{Millis, NewMessage, Selection, Settled, Settlement, format_duration};
+use laterq_client::{Client, Error, Nack, Receive, Topic};
+use laterq_core::{NewDue, NewMessage, Selection, Settled, Settlement, format_duration};
 use laterq_testkit::history::{Event, History, Outcome};
 use tokio::sync::watch;
 
@@ -40,7 +40,7 @@ impl Address {
 
 #[derive(Clone)]
 pub struct Caller {
-    history: History,
+    pub(crate) history: History,
     address: watch::Receiver<Option<Address>>,
 }
 
@@ -74,13 +74,12 @@ impl Caller {
         self.history.record(started, Event::Cancel { selection, outcome });
     }
 
-    pub async fn reschedule(&self, selection: Selection, due_at: Millis) {
+    pub async fn reschedule(&self, selection: Selection, to: NewDue) {
         let (node, started) = (self.node().await, self.history.start());
-        let due = Due::at(Time::from_millis(due_at));
-        let reply = node.topic().reschedule(convert::selection(&selection), due).await;
+        let reply = node.topic().reschedule(convert::selection(&selection), convert::due(to)).await;
         let outcome =
             node.outcome(reply, |it| convert::report(it.rescheduled, it.too_late, it.messages));
-        self.history.record(started, Event::Reschedule { selection, due_at, outcome });
+        self.history.record(started, Event::Reschedule { selection, to, outcome });
     }
 
     /// The receipts.

@@ -3,6 +3,7 @@
 use laterq_api::{Publish, decode_body, encode_body};
 use laterq_client as client;
 use laterq_core::*;
+use laterq_testkit::history::LookedUp;
 
 /// The replies that show a message share their fields, but no type.
 macro_rules! seen {
@@ -12,6 +13,9 @@ macro_rules! seen {
             content: Content {
                 key: $reply.key,
                 tag: $reply.tag,
+                order_key: $reply.order_key,
+                tenant: $reply.tenant,
+                priority: $reply.priority.unwrap_or(0),
                 headers: $reply.headers,
                 body: decode_body($reply.body, $reply.body_base64.as_deref()).unwrap(),
                 ..Content::default()
@@ -31,6 +35,9 @@ pub fn message(message: &NewMessage) -> client::Message {
         body_base64,
         key: content.key,
         tag: content.tag,
+        order_key: content.order_key,
+        tenant: content.tenant,
+        priority: Some(content.priority).filter(|&priority| priority > 0),
         headers: content.headers,
         due_at_ms: Some(due_at),
         if_exists: Some(if_exists.into()),
@@ -45,6 +52,13 @@ pub fn selection(Selection { by, tag }: &Selection) -> client::Selection {
         SelectBy::Ids(ids) => client::Selection::ids(ids),
     };
     tag.iter().fold(selection, client::Selection::tag)
+}
+
+pub fn due(to: NewDue) -> client::Due {
+    match to {
+        NewDue::At(at) => client::Due::at(client::Time::from_millis(at)),
+        NewDue::Shift(by_ms) => client::Due::shift(format!("{by_ms}ms")),
+    }
 }
 
 pub fn published(reply: client::Published) -> Published {
@@ -70,6 +84,24 @@ pub fn delivery(reply: client::Delivery) -> Delivery {
 
 pub fn listed(reply: client::StoredMessage) -> Message {
     seen!(reply)
+}
+
+pub fn looked_up(reply: client::StoredMessage) -> LookedUp {
+    let event = |client::Event { at, event, by, group, attempt, error, .. }| Event {
+        at: at.as_millis(),
+        kind: event.known("event").unwrap(),
+        by,
+        group,
+        attempt,
+        error,
+    };
+    let outcome =
+        |group: client::GroupTrace| Some((group.name, group.outcome?.known("outcome").unwrap()));
+    LookedUp {
+        id: reply.id,
+        history: reply.history.into_iter().flatten().map(event).collect(),
+        outcomes: reply.groups.into_iter().flatten().filter_map(outcome).collect(),
+    }
 }
 
 pub fn dead(reply: client::DeadLetter) -> Message {

@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::watch;
 
 use crate::load::Load;
-use crate::{Address, CALL_TIMEOUT, Caller, SystemClock, create_groups, drain, setting};
+use crate::{Address, CALL_TIMEOUT, Caller, SystemClock, Traffic, create_groups, drain, setting};
 
 /// Calls that each node must answer before it counts as serving.
 const CALLS_OF_PROGRESS: u64 = 60;
@@ -33,6 +33,11 @@ impl Fleet {
     /// Takes one `--store` URL for each node, so that each may have a proxy of its own. The store
     /// must be empty. Returns once the load is running on every node.
     pub fn start(stores: &[impl AsRef<str>]) -> Self {
+        Self::with(Traffic::Plain, stores)
+    }
+
+    /// As [`start`](Self::start), with a choice of what is sent.
+    pub fn with(traffic: Traffic, stores: &[impl AsRef<str>]) -> Self {
         let start = |store: &_| Laterq::start(&["--store", AsRef::as_ref(store)]).unwrap();
         let nodes: Vec<_> = stores.iter().map(start).collect();
         let address = Address::of_fleet(nodes.iter().map(Laterq::url));
@@ -40,8 +45,8 @@ impl Fleet {
         // The nodes keep their ports, so the address never changes.
         let caller = Caller::new(history.clone(), watch::channel(Some(address.clone())).1);
         let (seed, runtime) = (setting("LATERQ_FAULT_SEED", 1), Runtime::new().unwrap());
-        runtime.block_on(create_groups(&caller));
-        let load = Load::start(&runtime, &caller, &mut Rng::with_seed(seed));
+        runtime.block_on(create_groups(&caller, traffic));
+        let load = Load::start(&runtime, &caller, traffic, &mut Rng::with_seed(seed));
         let fleet = Self { nodes, address, history, caller, load, seed, runtime };
         fleet.until_all_serve();
         fleet
@@ -107,21 +112,22 @@ impl Fleet {
     /// Ends the load, drains the groups, and panics if a promise was broken. Heal all faults first.
     pub fn check(mut self) -> Summary {
         self.until_all_serve();
-        let last_due = self.runtime.block_on(self.load.stop());
+        self.runtime.block_on(self.load.stop());
         // A call whose outcome is unknown could still take effect while its node lives.
         let started = self.history.start();
         self.nodes.iter_mut().for_each(|node| node.kill());
         self.nodes.iter_mut().for_each(|node| node.restart().unwrap());
         self.history.record(started, Event::Restart);
 
-        let ending = self.runtime.block_on(drain(&self.caller, last_due));
+        let ending = self.runtime.block_on(drain(&self.caller));
         let summary = self.history.check(&ending).unwrap_or_else(|violations| {
             let file = tools::target().join(format!("transcript-{}", self.nodes[0].port()));
             std::fs::write(&file, self.history.transcript()).unwrap();
             panic!("seed {}, transcript in {}: {violations}", self.seed, file.display())
         });
         println!("seed {}: {} left scheduled, {summary:?}", self.seed, ending.scheduled);
-        let counts = [summary.cancelled, summary.deliveries, ending.scheduled];
+        let looked_up = ending.looked_up.len() as u64;
+        let counts = [summary.cancelled, summary.deliveries, ending.scheduled, looked_up];
         assert!(!counts.contains(&0), "the load proved too little: {summary:?}");
         summary
     }

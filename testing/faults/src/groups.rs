@@ -2,34 +2,46 @@
 
 use std::time::{Duration, Instant};
 
-use laterq_client::{DeadFilter, GroupSettings, MessageFilter, MessageState};
-use laterq_core::Settlement;
-use laterq_testkit::history::{Ending, GroupEnding};
+use laterq_client::{DeadFilter, GroupSettings, MessageFilter, MessageState, Time, Topic};
+use laterq_core::{DAY_MS, Settlement};
+use laterq_testkit::history::{Ending, GroupEnding, LookedUp};
 
-use crate::{Caller, convert, load};
+use crate::{Caller, Traffic, convert, load};
 
 /// Each with whether it is ordered.
 pub(crate) const GROUPS: [(&str, bool); 2] = [("plain", false), ("ordered", true)];
 /// After this long, the checker is left to say what is stuck.
 const LONGEST_DRAIN: Duration = Duration::from_secs(120);
+/// About so many messages have their history read.
+const LOOK_UPS: usize = 300;
 
-pub async fn create_groups(caller: &Caller) {
+pub async fn create_groups(caller: &Caller, traffic: Traffic) {
     let topic = caller.patient_topic().await;
     for (name, ordered) in GROUPS {
-        let settings = GroupSettings::new().lease("700ms").max_attempts(3).backoff(["50ms"]);
+        let mut settings = GroupSettings::new().lease("700ms").max_attempts(3).backoff(["50ms"]);
+        if traffic == Traffic::Tenants && !ordered {
+            // Without the timeout, a lost reply would block its tenants for the drain's long lease.
+            settings = settings.tenant_concurrency(2).timeout("3s");
+        }
         topic.group(name).put(settings.ordered(ordered)).await.unwrap();
     }
 }
 
-/// Acks all that falls due by `last_due`, and reads what is left.
-pub async fn drain(caller: &Caller, last_due: i64) -> Ending {
+/// Acks all that falls due within a day, and reads what is left.
+pub async fn drain(caller: &Caller) -> Ending {
     let (topic, began) = (caller.patient_topic().await, Instant::now());
+    let scheduled = || MessageFilter::new().state(MessageState::Scheduled);
     let info = loop {
         for (group, _) in GROUPS {
-            let receipts = caller.receive(group, 1000, "100ms", Some("1m")).await;
-            caller.settle(group, receipts, Settlement::Ack).await;
+            while let receipts = caller.receive(group, 1000, "100ms", Some("1m")).await
+                && !receipts.is_empty()
+                && began.elapsed() < LONGEST_DRAIN
+            {
+                caller.settle(group, receipts, Settlement::Ack).await;
+            }
         }
-        let is_all_due = load::now() > last_due;
+        let soon = topic.messages(scheduled().until(Time::from_millis(load::now() + DAY_MS)));
+        let is_all_due = soon.page_size(1000).all().await.unwrap().is_empty();
         let info = topic.info().await.unwrap();
         let is_at_rest = info.groups.iter().all(|it| it.ready + it.leased + it.retrying == 0);
         if (is_all_due && is_at_rest) || began.elapsed() > LONGEST_DRAIN {
@@ -43,13 +55,26 @@ pub async fn drain(caller: &Caller, last_due: i64) -> Ending {
         groups.push(GroupEnding {
             name: group.name.clone(),
             ordered: group.ordered,
+            tenant_concurrency: group.tenant_concurrency,
             counts: convert::counts(group),
             dead_letters: pages.all().await.unwrap().into_iter().map(convert::dead).collect(),
         });
     }
     assert_eq!(groups.len(), GROUPS.len(), "a group is lost");
-    let pages = topic.messages(MessageFilter::new().state(MessageState::Scheduled));
-    let listed = pages.page_size(1000).all().await.unwrap();
+    let listed = topic.messages(scheduled()).page_size(1000).all().await.unwrap();
     let scheduled_messages = listed.into_iter().map(convert::listed).collect();
-    Ending { scheduled: info.scheduled, scheduled_messages, groups }
+    let looked_up = look_up(&topic, &caller.history.ids()).await;
+    Ending { scheduled: info.scheduled, scheduled_messages, groups, looked_up }
+}
+
+async fn look_up(topic: &Topic, ids: &[String]) -> Vec<LookedUp> {
+    let mut found = Vec::new();
+    for id in ids.iter().step_by(1 + ids.len() / LOOK_UPS) {
+        match topic.message(id).await {
+            // A message that was replaced leaves no record.
+            Err(error) if error.status() == Some(404) => {}
+            reply => found.push(convert::looked_up(reply.unwrap())),
+        }
+    }
+    found
 }

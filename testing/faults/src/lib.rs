@@ -15,6 +15,14 @@ pub use calls::{Address, CALL_TIMEOUT, Caller};
 pub use fleet::Fleet;
 pub use groups::{create_groups, drain};
 
+/// A topic that has seen a tenant is served in another way for good, so each way needs its own run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Traffic {
+    Plain,
+    /// Messages have tenants, priorities and order keys, and a group limits the tenants.
+    Tenants,
+}
+
 pub struct SystemClock;
 
 impl Clock for SystemClock {

@@ -10,13 +10,16 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::SystemClock;
 use crate::calls::Caller;
 use crate::groups::GROUPS;
+use crate::{SystemClock, Traffic};
 
-/// Every due time is within this of its call, or else outlasts the run.
+/// A due time is within this of its call, or else outlasts the run.
 const SOON_MS: i64 = 1500;
 const YEAR_MS: i64 = 365 * 24 * 3_600_000;
+/// They are few, so that the times to which unknown shifts may have led stay few too.
+const SHIFTS_MS: [i64; 4] = [-500, -250, 250, 500];
+const TENANTS: u8 = 30;
 const TAGS: [Option<&str>; 3] = [None, Some("a"), Some("b")];
 
 pub struct Load {
@@ -25,24 +28,24 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn start(runtime: &Runtime, caller: &Caller, rng: &mut Rng) -> Self {
+    pub fn start(runtime: &Runtime, caller: &Caller, traffic: Traffic, rng: &mut Rng) -> Self {
         let consumers = GROUPS.map(|(group, _)| [Role::Consumer(group); 3]);
         let others =
             [[Role::Producer; 2], [Role::Producer; 2], [Role::Canceller, Role::Rescheduler]];
         let roles = [consumers.as_flattened(), others.as_flattened(), &[Role::Flusher]].concat();
         let (shared, mut workers) = (Arc::<Shared>::default(), JoinSet::new());
         for role in roles {
-            let worker = Worker { caller: caller.clone(), shared: shared.clone(), rng: rng.fork() };
+            let worker =
+                Worker { caller: caller.clone(), shared: shared.clone(), traffic, rng: rng.fork() };
             workers.spawn_on(worker.run(role), runtime.handle());
         }
         Self { shared, workers }
     }
 
-    /// Lets every call end, and gives the time by which all is due that ever will be.
-    pub async fn stop(self) -> Millis {
+    /// Lets every call end.
+    pub async fn stop(self) {
         self.shared.is_over.store(true, Relaxed);
         self.workers.join_all().await;
-        now() + SOON_MS
     }
 }
 
@@ -98,6 +101,7 @@ struct Shared {
 struct Worker {
     caller: Caller,
     shared: Arc<Shared>,
+    traffic: Traffic,
     rng: Rng,
 }
 
@@ -111,8 +115,8 @@ impl Worker {
                     self.caller.cancel(selection).await;
                 }
                 Role::Rescheduler => {
-                    let (selection, due_at) = (self.selection(), self.due_time());
-                    self.caller.reschedule(selection, due_at).await;
+                    let (selection, to) = (self.selection(), self.new_due());
+                    self.caller.reschedule(selection, to).await;
                 }
                 Role::Consumer(group) => self.consume(group).await,
                 Role::Flusher => {
@@ -174,7 +178,21 @@ impl Worker {
         if message.if_exists == IfExists::Keep || self.rng.bool() {
             message.dedup_id = None;
         }
+        if self.traffic == Traffic::Tenants {
+            let tenant = self.rng.u8(..TENANTS);
+            message.content.tenant = (tenant > 0).then(|| format!("tenant-{tenant}"));
+            message.content.priority = self.rng.choice([0, 0, 1, MAX_PRIORITY]).unwrap();
+            message.content.order_key = (self.rng.u8(..3) == 0).then(|| self.recent_key());
+        }
         message
+    }
+
+    fn new_due(&mut self) -> NewDue {
+        if self.rng.bool() {
+            NewDue::At(self.due_time())
+        } else {
+            NewDue::Shift(self.rng.choice(SHIFTS_MS).unwrap())
+        }
     }
 
     fn due_time(&mut self) -> Millis {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use laterq_faults::load::{self, Load};
-use laterq_faults::{SystemClock, create_groups, drain, setting};
+use laterq_faults::{SystemClock, Traffic, create_groups, drain, setting};
 use laterq_testkit::history::{History, Violation};
 use tokio::task::block_in_place;
 
@@ -22,14 +22,23 @@ use server::{Fault, Server};
 
 #[test]
 fn the_promises_hold_under_kills_and_pauses() {
+    suffer_faults(Traffic::Plain);
+}
+
+#[test]
+fn the_promises_to_tenants_hold_under_kills_and_pauses() {
+    suffer_faults(Traffic::Tenants);
+}
+
+fn suffer_faults(traffic: Traffic) {
     let seed = setting("LATERQ_FAULT_SEED", 1);
     let length = Duration::from_secs(setting("LATERQ_FAULT_SECONDS", 12));
     let (mut rng, runtime) = (Rng::with_seed(seed), tokio::runtime::Runtime::new().unwrap());
     let (mut server, history) = start();
     let caller = server.caller();
-    runtime.block_on(create_groups(&caller));
+    runtime.block_on(create_groups(&caller, traffic));
 
-    let load = Load::start(&runtime, &caller, &mut rng);
+    let load = Load::start(&runtime, &caller, traffic, &mut rng);
     let began = Instant::now();
     while began.elapsed() < length {
         let mut round = Fault::ROUND;
@@ -39,10 +48,10 @@ fn the_promises_hold_under_kills_and_pauses() {
             server.suffer(fault, &mut rng);
         }
     }
-    let last_due = runtime.block_on(load.stop());
+    runtime.block_on(load.stop());
     // A call whose outcome is unknown could still take effect while its server lives.
     server.restart_on("data");
-    let ending = runtime.block_on(drain(&caller, last_due));
+    let ending = runtime.block_on(drain(&caller));
 
     let summary = history.check(&ending).unwrap_or_else(|violations| {
         let folder = server.keep_evidence(&violations);
@@ -65,18 +74,18 @@ fn the_promises_hold_under_kills_and_pauses() {
 async fn a_server_that_forgets_is_caught() {
     let (mut server, history) = start();
     let (caller, mut rng) = (server.caller(), Rng::with_seed(1));
-    create_groups(&caller).await;
+    create_groups(&caller, Traffic::Plain).await;
     let mut message = |number| load::message(number, None, load::now(), &mut rng);
     let [acked, forgotten] = [message(1), message(2)];
 
     // On a slow machine a call may time out, and then its outcome proves nothing.
     while caller.publish(vec![acked.clone()]).await.is_none() {}
     block_in_place(|| server.back_up("older"));
-    drain(&caller, load::now()).await;
+    drain(&caller).await;
     while caller.publish(vec![forgotten.clone()]).await.is_none() {}
     block_in_place(|| server.restart_on("older"));
 
-    let violations = history.check(&drain(&caller, load::now()).await).unwrap_err();
+    let violations = history.check(&drain(&caller).await).unwrap_err();
     assert!(violations.contains(Violation::Lost), "{violations}");
     assert!(violations.contains(Violation::AckedReturned), "{violations}");
 }

@@ -14,6 +14,16 @@ pub const BODIES: &[(&str, &str, &str)] = &[
     ("POST", "/messages", r#"{"delay_ms":5,"expires_after":"1s","key":"k","if_exists":"keep"}"#),
     ("POST", "/messages", r#"{"due_at":"2027-03-14 02:30","time_zone":"America/New_York"}"#),
     ("POST", "/messages", r#"[{"delay_level":3},{"due_at_ms":1800000000000,"body":"x"}]"#),
+    ("POST", "/messages", r#"{"tenant":"acme","priority":9,"order_key":"o","body":"x"}"#),
+    ("POST", "/messages", r#"{"key":"k","if_exists":"replace","delay":"1m","max_wait":"1h"}"#),
+    ("POST", "/cancel", r#"{"where":{"key_prefix":"k","tenant":"acme","tag":"a"},"dry_run":true}"#),
+    (
+        "POST",
+        "/cancel",
+        r#"{"where":{"from":"2020-01-01T00:00:00Z","until":"2099-01-01T00:00:00Z"}}"#,
+    ),
+    ("POST", "/reschedule", r#"{"where":{"key_prefix":"k"},"shift":"-30m"}"#),
+    ("POST", "/reschedule", r#"{"keys":["k"],"shift":"1h"}"#),
     ("POST", "/cancel", r#"{"keys":["k"],"tag":"a","force":true}"#),
     ("POST", "/reschedule", r#"{"ids":["06haqprns800000000002"],"delay":"2 hours"}"#),
     ("POST", "/reschedule", r#"{"keys":["k"],"due_at_ms":1800000000000}"#),
@@ -21,6 +31,9 @@ pub const BODIES: &[(&str, &str, &str)] = &[
     ("PUT", "/groups/g", r#"{"start":"2027-01-01T00:00:00Z","tags":["a"],"lease":"1m"}"#),
     ("PUT", "/groups/g", r#"{"max_attempts":2,"backoff":["1s"],"jitter":0.5,"ordered":true}"#),
     ("PUT", "/groups/g", r#"{"rate":2.5}"#),
+    ("PUT", "/groups/g", r#"{"tenant_concurrency":2,"tenant_rate":0.5,"timeout":"5m"}"#),
+    ("PUT", "/groups/w", r#"{"webhook":{"url":"http://a.invalid","headers":{"x-api-key":"k"}}}"#),
+    ("PUT", "/schedules/s", r#"{"every":"1m","overlap":"skip","message":{"tenant":"acme"}}"#),
     (
         "PUT",
         "/groups/w",
@@ -35,6 +48,8 @@ pub const BODIES: &[(&str, &str, &str)] = &[
     ("POST", "/groups/g/snooze", r#"{"receipts":["RECEIPT"],"delay":"1s"}"#),
     ("POST", "/groups/g/extend", r#"{"receipts":["RECEIPT"],"lease":"1h"}"#),
     ("POST", "/groups/g/redrive", r#"{"all":true,"reason":"expired","spread":"1m","key":"k"}"#),
+    ("POST", "/groups/g/redrive", r#"{"all":true,"tenant":"acme","error":"e"}"#),
+    ("POST", "/groups/g/discard", r#"{"all":true,"died_by":"2030-01-01T00:00:00Z"}"#),
     ("POST", "/groups/g/discard", r#"{"ids":["06haqprns800000000002"]}"#),
 ];
 

@@ -1,6 +1,8 @@
-//! Checks on one group's deliveries: leases, receipts, acks and the order of keys.
+//! Checks on one group's deliveries: leases, receipts, acks, the order of keys and tenants' limits.
 
-use laterq_core::Settlement;
+use std::collections::BTreeMap;
+
+use laterq_core::{Content, Settlement};
 
 use super::events::GroupEnding;
 use super::ledger::Ledger;
@@ -20,11 +22,17 @@ pub fn check(ledger: &Ledger, group: &GroupEnding, time: &Moments, found: &mut V
         }
     }
     if group.ordered {
-        let mut keys: Vec<_> = ledger.by_key.iter().collect();
-        keys.sort();
-        keys.into_iter().for_each(|(_, lives)| check.order(lives));
+        let mut by_key = check.turns_by(Content::ordering_key);
+        by_key.remove(&None);
+        by_key.values().for_each(|turns| check.order(turns));
+    }
+    if let Some(most) = group.tenant_concurrency {
+        let by_tenant = check.turns_by(|content| content.tenant.as_deref());
+        by_tenant.values().for_each(|turns| check.limit(turns, most as usize));
     }
 }
+
+type Turn<'a> = (Handed<'a>, &'a Life<'a>);
 
 struct Check<'a> {
     ledger: &'a Ledger<'a>,
@@ -78,12 +86,35 @@ impl<'a> Check<'a> {
         }
     }
 
-    fn order(&mut self, lives: &[usize]) {
-        let mut turns = Vec::new();
-        for life in lives.iter().map(|&life| &self.ledger.lives[life]) {
-            turns.extend(life.deliveries_to(self.group).map(|handed| (handed, life)));
+    /// The group's deliveries by a field of their messages, in the order that their calls ended.
+    fn turns_by(
+        &self,
+        field: fn(&Content) -> Option<&str>,
+    ) -> BTreeMap<Option<&'a str>, Vec<Turn<'a>>> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for life in &self.ledger.lives {
+            let turns = life.deliveries_to(self.group).map(|handed| (handed, life));
+            all.entry(field(&life.sent.content)).or_default().extend(turns);
         }
-        turns.sort_by_key(|(handed, _)| handed.span.end);
+        all.values_mut().for_each(|turns| turns.sort_by_key(|(handed, _)| handed.span.end));
+        all
+    }
+
+    /// Counts, at the end of each receive, only the leases that were certainly live then.
+    fn limit(&mut self, turns: &[Turn<'a>], most: usize) {
+        let mut live = Vec::new();
+        for &(handed, life) in turns {
+            live.push(handed);
+            live.retain(|&earlier| !self.may_be_over(earlier, handed.span));
+            if live.len() > most {
+                let what =
+                    format!("went out in {} beside {most} or more of its tenant", handed.span);
+                self.report(Violation::TooManyLeases, life, what);
+            }
+        }
+    }
+
+    fn order(&mut self, turns: &[Turn<'a>]) {
         for &[(first, holder), (second, life)] in turns.array_windows() {
             // Only a restart can bring back a message that had died, and so freed its key.
             let shows_it_unfinished = |again: Handed| {

@@ -11,14 +11,14 @@ pub enum Event {
         messages: Vec<NewMessage>,
         outcome: Outcome<Vec<Published>>,
     },
-    /// Of a report, only the id and the outcome of each message are read.
+    /// Of a report, only the id and the outcome of each message are read, and after a shift its due time.
     Cancel {
         selection: Selection,
         outcome: Outcome<ChangeReport>,
     },
     Reschedule {
         selection: Selection,
-        due_at: Millis,
+        to: NewDue,
         outcome: Outcome<ChangeReport>,
     },
     Receive {
@@ -51,12 +51,24 @@ pub struct Ending {
     pub scheduled: u64,
     pub scheduled_messages: Vec<Message>,
     pub groups: Vec<GroupEnding>,
+    /// Any number of its messages.
+    pub looked_up: Vec<LookedUp>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct LookedUp {
+    pub id: String,
+    /// As [`Message::history`] gives it.
+    pub history: Vec<laterq_core::Event>,
+    /// Of the groups that are done with it.
+    pub outcomes: Vec<(String, laterq_core::Outcome)>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct GroupEnding {
     pub name: String,
     pub ordered: bool,
+    pub tenant_concurrency: Option<u32>,
     pub counts: GroupCounts,
     pub dead_letters: Vec<Message>,
 }

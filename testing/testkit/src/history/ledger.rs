@@ -14,8 +14,8 @@ pub struct Ledger<'a> {
     pub lives: Vec<Life<'a>>,
     /// By group and receipt.
     pub settlings: HashMap<(&'a str, &'a str), Vec<Settling<'a>>>,
-    pub by_key: HashMap<&'a str, Vec<usize>>,
     pub summary: Summary,
+    by_key: HashMap<&'a str, Vec<usize>>,
     by_body: HashMap<&'a [u8], usize>,
     by_id: HashMap<&'a str, usize>,
     /// A `Kept` answer tells an id without saying whose it is.
@@ -33,10 +33,15 @@ impl<'a> Ledger<'a> {
         for (span, event) in &log.events {
             ledger.note_change(&log.moments, *span, event, found);
         }
+        ledger.lives.iter_mut().for_each(Life::allow_for_unknown_shifts);
         let lives = || ledger.lives.iter();
         ledger.summary.messages = lives().filter(|life| life.id.is_some()).count() as u64;
         ledger.summary.cancelled = lives().filter(|life| life.is_cancelled()).count() as u64;
         ledger
+    }
+
+    pub fn life_with_id(&self, id: &str) -> Option<&Life<'a>> {
+        self.by_id.get(id).map(|&life| &self.lives[life])
     }
 
     pub fn settlings_of(&self, handed: Handed<'a>) -> &[Settling<'a>] {
@@ -59,8 +64,7 @@ impl<'a> Ledger<'a> {
                 continue;
             }
             let life = self.life_of(sent);
-            let timing = Timing { span, due_at: sent.due_at, is_confirmed_move: false };
-            self.lives[life].timings.push(timing);
+            self.lives[life].timings.push(Timing::unconfirmed(span, sent.due_at));
             if let Some(answer) = answer {
                 self.name(life, &answer.id, found);
             }
@@ -107,9 +111,9 @@ impl<'a> Ledger<'a> {
                 self.count(outcome);
                 self.note_amendment(effect(time, span, outcome), selection, None, found);
             }
-            Event::Reschedule { selection, due_at, outcome } => {
+            Event::Reschedule { selection, to, outcome } => {
                 self.count(outcome);
-                self.note_amendment(effect(time, span, outcome), selection, Some(*due_at), found);
+                self.note_amendment(effect(time, span, outcome), selection, Some(*to), found);
             }
             Event::Receive { outcome, .. } => self.count(outcome),
             Event::Settle { group, receipts, how, outcome } => {
@@ -147,21 +151,22 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// A cancel, or a reschedule `to` a time.
+    /// A cancel, or with `to` a reschedule.
     fn note_amendment(
         &mut self,
         effect: Option<(Span, Option<&ChangeReport>)>,
         selection: &Selection,
-        to: Option<Millis>,
+        to: Option<NewDue>,
         found: &mut Violations,
     ) {
         let Some((span, report)) = effect else { return };
         let mut changes = Vec::new();
-        for Change { id, outcome, .. } in report.iter().flat_map(|report| &report.messages) {
+        for Change { id, outcome, due_at, .. } in report.iter().flat_map(|report| &report.messages)
+        {
             match (self.by_id.get(id.as_str()), outcome) {
                 (Some(&life), ChangeOutcome::TooLate) => self.lives[life].reported_due.push(span),
                 (Some(_), ChangeOutcome::AlreadyCancelled) => {}
-                (Some(&life), _) => changes.push((life, true)),
+                (Some(&life), _) => changes.push((life, Some(*due_at))),
                 // It may be a message whose publish has an unknown outcome, and was never seen.
                 (None, _)
                     if self.selected(selection, span).any(|it| self.lives[it].id.is_none()) => {}
@@ -170,19 +175,10 @@ impl<'a> Ledger<'a> {
             }
         }
         if report.is_none_or(ChangeReport::is_full) {
-            changes.extend(self.selected(selection, span).map(|life| (life, false)));
+            changes.extend(self.selected(selection, span).map(|life| (life, None)));
         }
-        for (life, is_confirmed) in changes {
-            let Life { timings, removals, .. } = &mut self.lives[life];
-            match to {
-                Some(due_at) => {
-                    timings.push(Timing { span, due_at, is_confirmed_move: is_confirmed })
-                }
-                None if is_confirmed => {
-                    removals.push(Removal { span, kind: RemovalKind::Cancelled })
-                }
-                None => removals.push(Removal { span, kind: RemovalKind::Unknown }),
-            }
+        for (life, reported_at) in changes {
+            self.lives[life].note_amendment(span, to, reported_at);
         }
     }
 
@@ -210,8 +206,7 @@ impl<'a> Ledger<'a> {
             if let Some(key) = &sent.content.key {
                 self.by_key.entry(key).or_default().push(self.lives.len());
             }
-            let (id, timings, removals, reported_due, deliveries, listed) = Default::default();
-            self.lives.push(Life { sent, id, timings, removals, reported_due, deliveries, listed });
+            self.lives.push(Life::new(sent));
             self.lives.len() - 1
         })
     }

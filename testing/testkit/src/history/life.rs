@@ -13,6 +13,10 @@ pub struct Life<'a> {
     pub id: Option<&'a str>,
     /// The publishes first, then the reschedules.
     pub timings: Vec<Timing>,
+    /// Reschedules that may have moved it.
+    pub unknown_moves: usize,
+    /// The shifts among those.
+    pub unknown_shifts: Vec<(Span, NewDue)>,
     /// Cancels and replacements.
     pub removals: Vec<Removal>,
     pub reported_due: Vec<Span>,
@@ -21,10 +25,13 @@ pub struct Life<'a> {
     pub listed: Vec<(Option<&'a str>, &'a Message)>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Timing {
     pub span: Span,
     pub due_at: Millis,
     pub is_confirmed_move: bool,
+    /// What a confirmed shift asked for.
+    pub shift: Option<NewDue>,
 }
 
 pub struct Removal {
@@ -54,7 +61,56 @@ pub struct Settling<'a> {
     pub accepted: Option<bool>,
 }
 
+impl Timing {
+    pub fn unconfirmed(span: Span, due_at: Millis) -> Self {
+        Self { span, due_at, is_confirmed_move: false, shift: None }
+    }
+}
+
 impl<'a> Life<'a> {
+    pub fn new(sent: &'a NewMessage) -> Self {
+        let (id, timings, unknown_moves, unknown_shifts) = Default::default();
+        let (removals, reported_due, deliveries, listed) = Default::default();
+        Self {
+            sent,
+            id,
+            timings,
+            unknown_moves,
+            unknown_shifts,
+            removals,
+            reported_due,
+            deliveries,
+            listed,
+        }
+    }
+
+    /// A cancel, or with `to` a reschedule. It is confirmed if a due time was reported.
+    pub fn note_amendment(&mut self, span: Span, to: Option<NewDue>, reported_at: Option<Millis>) {
+        let confirmed = |due_at, shift| Timing { span, due_at, is_confirmed_move: true, shift };
+        self.unknown_moves += usize::from(to.is_some() && reported_at.is_none());
+        match (to, reported_at) {
+            (None, Some(_)) => self.removals.push(Removal { span, kind: RemovalKind::Cancelled }),
+            (None, None) => self.removals.push(Removal { span, kind: RemovalKind::Unknown }),
+            (Some(NewDue::At(at)), Some(_)) => self.timings.push(confirmed(at, None)),
+            (Some(NewDue::At(at)), None) => self.timings.push(Timing::unconfirmed(span, at)),
+            (Some(shift), Some(at)) => self.timings.push(confirmed(at, Some(shift))),
+            (Some(shift), None) => self.unknown_shifts.push((span, shift)),
+        }
+    }
+
+    /// Adds the due times that any choice of the unknown shifts leads to. Each keeps the span of the
+    /// call that it started from, since whatever replaces that time replaces this one.
+    pub fn allow_for_unknown_shifts(&mut self) {
+        for &(span, shift) in &self.unknown_shifts {
+            for from in self.timings.clone().iter().filter(|from| !span.is_before(from.span)) {
+                let due_at = shift.instead_of(from.due_at);
+                if !self.timings.iter().any(|it| (it.span, it.due_at) == (from.span, due_at)) {
+                    self.timings.push(Timing::unconfirmed(from.span, due_at));
+                }
+            }
+        }
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.removals.iter().any(|removal| removal.kind == RemovalKind::Cancelled)
     }

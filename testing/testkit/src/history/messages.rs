@@ -18,6 +18,10 @@ pub fn check(life: &Life, time: &Moments, found: &mut Violations) {
         found.add(Violation::Altered, format!("{life} was seen due at {}", message.due_at));
     }
 
+    if let Some(Timing { span, due_at, .. }) = life.timings.iter().find(|it| !adds_up(life, it)) {
+        found.add(Violation::Altered, format!("{life} was shifted to {due_at} in {span}"));
+    }
+
     for handed in &life.deliveries {
         let due_at = handed.delivery.message.due_at;
         let times = timings_for(life, due_at).map(|it| time.highest(it.span.through(handed.span)));
@@ -46,6 +50,18 @@ fn timings_for<'a>(life: &'a Life, due_at: Millis) -> impl Iterator<Item = &'a T
         let moves_it =
             |later: &Timing| later.is_confirmed_move && timing.span.is_before(later.span);
         timing.due_at == due_at && !life.timings.iter().any(moves_it)
+    })
+}
+
+/// Whether a confirmed shift started from a due time that the message may have had then.
+fn adds_up(life: &Life, shifted: &Timing) -> bool {
+    let Some(shift) = shifted.shift else { return true };
+    life.timings.iter().any(|from| {
+        let is_between =
+            |other: &Timing| from.span.is_before(other.span) && other.span.is_before(shifted.span);
+        shift.instead_of(from.due_at) == shifted.due_at
+            && !shifted.span.is_before(from.span)
+            && !life.timings.iter().any(|other| other.is_confirmed_move && is_between(other))
     })
 }
 

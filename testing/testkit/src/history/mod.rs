@@ -4,9 +4,9 @@
 //! afterwards. In the end they stop the faults, drain every group, and [`History::check`].
 //!
 //! The calls must keep to these rules:
-//! - Each message has a body of its own, and a due time rather than a delay. It is sent again only
-//!   with a `dedup_id`, and then not with `keep`.
-//! - Every group exists from the start, and takes every tag.
+//! - Each message has a body of its own, a due time rather than a delay, and no `max_wait`. It is sent
+//!   again only with a `dedup_id`, and then not with `keep`.
+//! - Every group exists from the start, takes every tag, and keeps its settings.
 //! - There is no seek, redrive, discard or `force`.
 
 mod deliveries;
@@ -18,6 +18,7 @@ mod messages;
 mod moments;
 #[cfg(test)]
 mod tests;
+mod told;
 mod violations;
 
 use std::sync::Arc;
@@ -26,7 +27,7 @@ use laterq_core::*;
 use parking_lot::Mutex;
 
 use events::Log;
-pub use events::{Ending, Event, GroupEnding, Outcome, Summary};
+pub use events::{Ending, Event, GroupEnding, LookedUp, Outcome, Summary};
 use ledger::Ledger;
 use moments::Span;
 pub use violations::{Violation, Violations};
@@ -66,6 +67,16 @@ impl History {
         self.log.lock().moments.read(&*self.clock);
     }
 
+    /// The ids that publishes were answered with.
+    pub fn ids(&self) -> Vec<String> {
+        let log = self.log.lock();
+        let answers = log.events.iter().flat_map(|(_, event)| match event {
+            Event::Publish { outcome: Outcome::Succeeded(answers), .. } => answers.as_slice(),
+            _ => &[],
+        });
+        answers.filter(|answer| answer.is_new()).map(|answer| answer.id.clone()).collect()
+    }
+
     pub fn check(&self, ending: &Ending) -> Result<Summary, Violations> {
         let log = self.log.lock();
         let mut found = Violations::default();
@@ -76,6 +87,7 @@ impl History {
         for group in &ending.groups {
             deliveries::check(&ledger, group, &log.moments, &mut found);
         }
+        told::check(&ledger, ending, &mut found);
         ending::check(&ledger, ending, self.clock.now().millis(), &mut found);
         if found.0.is_empty() { Ok(ledger.summary) } else { Err(found) }
     }

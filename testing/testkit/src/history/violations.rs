@@ -10,7 +10,7 @@ pub struct Violations(pub Vec<(Violation, String)>);
 pub enum Violation {
     /// A stored message never reached a group.
     Lost,
-    /// A message was seen with another content, id or due time.
+    /// A message was seen with another content, id or due time, or was shifted from one.
     Altered,
     Early,
     /// A message was seen that nobody sent, or that was refused.
@@ -26,8 +26,12 @@ pub enum Violation {
     TwoLeases,
     /// A stale receipt was accepted, or a good one refused.
     WrongReceipt,
-    /// An ordered group handed out a message while another of its key was unfinished.
+    /// An ordered group handed out a message while another of its ordering key was unfinished.
     Overtaken,
+    /// A tenant held more leases than its group allows.
+    TooManyLeases,
+    /// A message's history or outcome does not agree with the calls.
+    Misreported,
     Miscounted,
 }
 

@@ -78,8 +78,8 @@ impl Clients {
             }
             6..8 => Event::Cancel { selection: self.selection(), outcome: Outcome::Unknown },
             8..10 => {
-                let (selection, due_at) = (self.selection(), due_time(now));
-                Event::Reschedule { selection, due_at, outcome: Outcome::Unknown }
+                let (selection, to) = (self.selection(), NewDue::At(due_time(now)));
+                Event::Reschedule { selection, to, outcome: Outcome::Unknown }
             }
             10..15 => receive(group),
             _ => {
@@ -219,8 +219,9 @@ async fn perform(store: Arc<dyn Store>, mut event: Event, swapped: Option<Vec<St
         Event::Cancel { selection, outcome } => {
             *outcome = outcome_of(store.cancel(TOPIC, selection, false).await);
         }
-        Event::Reschedule { selection, due_at, outcome } => {
-            *outcome = outcome_of(store.reschedule(TOPIC, selection, *due_at).await);
+        Event::Reschedule { selection, to, outcome } => {
+            let action = ChangeAction::Reschedule { to: *to, mark: None };
+            *outcome = outcome_of(store.change(TOPIC, selection, action, None).await);
         }
         Event::Receive { group, outcome } => {
             let request = Receive::up_to(fastrand::usize(1..8));

@@ -249,10 +249,11 @@ impl World {
             let dead =
                 all_pages(100, async |page| store.dead_letters(TOPIC, &name, &all, page).await);
             let dead_letters = dead.await?.into_iter().map(|letter| letter.message).collect();
-            groups.push(GroupEnding { name, ordered: settings.ordered, counts, dead_letters });
+            let GroupSettings { ordered, tenant_concurrency, .. } = settings;
+            groups.push(GroupEnding { name, ordered, tenant_concurrency, counts, dead_letters });
         }
         assert_eq!(groups.len(), self.groups.len(), "a group is gone");
-        Ok(Ending { scheduled: info.scheduled, scheduled_messages, groups })
+        Ok(Ending { scheduled: info.scheduled, scheduled_messages, groups, looked_up: Vec::new() })
     }
 }
 

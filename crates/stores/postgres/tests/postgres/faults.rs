@@ -1,6 +1,6 @@
 //! The history checker on three real nodes.
 
-use laterq_faults::Fleet;
+use laterq_faults::{Fleet, Traffic};
 use laterq_services::{Postgres, Proxy};
 
 use crate::support::{end_sessions, set_for_database, url_of_either};
@@ -9,7 +9,7 @@ use crate::support::{end_sessions, set_for_database, url_of_either};
 #[ignore = "needs PostgreSQL and the laterq binary"]
 fn promises_hold_while_nodes_are_killed_and_paused() {
     let server = Postgres::start(&[]).unwrap();
-    let mut fleet = Fleet::start(&[server.url(), server.url(), server.url()]);
+    let mut fleet = Fleet::with(Traffic::Tenants, &[server.url(), server.url(), server.url()]);
     fleet.kill_and_pause_each_node();
     fleet.check();
 }
@@ -45,7 +45,7 @@ fn promises_hold_through_network_partitions() {
 #[ignore = "needs PostgreSQL and the laterq binary"]
 fn promises_hold_through_a_failover_to_a_synchronous_standby() {
     let (mut primary, standby) = Postgres::with_synchronous_standby().unwrap();
-    let mut fleet = Fleet::start(&[&url_of_either(&primary, &standby); 3]);
+    let mut fleet = Fleet::with(Traffic::Tenants, &[&url_of_either(&primary, &standby); 3]);
     fleet.losing_leases(|_| {
         primary.kill();
         standby.promote().unwrap();

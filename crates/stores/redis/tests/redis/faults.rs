@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use laterq_client::{Client, Message};
-use laterq_faults::Fleet;
+use laterq_faults::{Fleet, Traffic};
 use laterq_services::Proxy;
 use laterq_services::redis::{Cluster, Sentinels, Server};
 use tokio::runtime::Runtime;
@@ -18,7 +18,7 @@ fn promises_hold_through_node_kills_a_restart_of_redis_and_a_partition() {
     let mut server = Server::start("").unwrap();
     let proxies = [(); 3].map(|()| Proxy::start(server.port()).unwrap());
     let url = |proxy: &Proxy| format!("redis://127.0.0.1:{}", proxy.port());
-    let mut fleet = Fleet::start(&proxies.each_ref().map(url));
+    let mut fleet = Fleet::with(Traffic::Tenants, &proxies.each_ref().map(url));
     fleet.kill_and_pause_each_node();
 
     // Every write is synced, so not even a lease is lost.
@@ -96,7 +96,7 @@ fn promises_hold_through_a_sentinel_failover() {
 fn promises_hold_through_slot_migrations_and_a_cluster_failover() {
     let mut cluster = Cluster::start(3, "cluster-node-timeout 3000").unwrap();
     let url = format!("{}?wait_replicas=1", cluster.url());
-    let mut fleet = Fleet::start(&[&url; 3]);
+    let mut fleet = Fleet::with(Traffic::Tenants, &[&url; 3]);
 
     // The first shard, the last, and the catalog, which ends up on the primary that fails.
     let catalog = laterq_redis_conn::slot("{catalog}");

@@ -362,6 +362,7 @@ macro_rules! with_cases {
                 later_ids_never_collide_with_those_that_arrived
                 an_outcome_arrives_without_its_events_and_may_be_unknown
                 an_item_that_cannot_stand_is_refused_and_leaves_nothing
+                odd_times_and_orders_are_refused_or_stored_and_break_nothing
                 a_crowd_moves_in_the_largest_pages
             }
             transfer_moves {

@@ -110,6 +110,40 @@ pub async fn an_item_that_cannot_stand_is_refused_and_leaves_nothing(rig: &Rig) 
     assert_eq!(Consumer::new(rig, "workers").drain().await, ["bad"]);
 }
 
+pub async fn odd_times_and_orders_are_refused_or_stored_and_break_nothing(rig: &Rig) {
+    const YEAR_0: Millis = -62_167_219_200_000;
+    const YEAR_9999: Millis = 253_402_300_799_999;
+    let (store, mut rng) = (rig.store(), fastrand::Rng::with_seed(1));
+    for latest in [rig.now() + DAY, YEAR_9999] {
+        let times = [YEAR_0, -1, 0, rig.now() - DAY, rig.now() + HOUR, latest];
+        rig.set_transfer(ARRIVING).await;
+        store.restore(TOPIC, vec![group_item()]).await.unwrap();
+        for number in 0..40 {
+            let dumped = odd(rig, &number.to_string(), &times, &mut rng);
+            let message = dumped.message.clone();
+            match store.restore(TOPIC, vec![item(dumped)]).await {
+                Ok(()) => assert_eq!(rig.trace(&message.id).await.message, message),
+                refusal => {
+                    assert_fails(refusal, ErrorKind::InvalidRequest);
+                    assert!(rig.is_gone(&message.id).await);
+                }
+            }
+        }
+        rig.set_transfer(ARRIVED).await;
+        let group = Consumer::new(rig, "workers");
+        rig.list(everything()).await;
+        group.settle_all(&group.all().await, nack_for(0)).await;
+        group.redrive(all_dead()).await;
+        rig.publish(rig.draft("new", HOUR)).await;
+        rig.advance(2 * HOUR).await;
+        assert!(group.drain().await.contains(&"new".into()));
+        assert_eq!(group.counts().await[..2], [0, 0]);
+        upkeep_through(&*store).await.unwrap();
+        rig.dump().await;
+        rig.empty().await;
+    }
+}
+
 pub async fn a_crowd_moves_in_the_largest_pages(rig: &Rig) {
     let (store, group, count) = (rig.store(), rig.workers().await, rig.crowd().min(3_000));
     let due_at = rig.now() + HOUR;
@@ -151,6 +185,33 @@ fn scheduled(rig: &Rig, id: &str, due_at: Millis) -> DumpedMessage {
     let message = rig.draft(id, 0).key(id).due(due_at).into_message(id.to_owned());
     let (chain_began_at, state) = (message.created_at, DumpedState::Scheduled);
     DumpedMessage { message, state, chain_began_at, events: vec![], progress: vec![] }
+}
+
+fn odd(rig: &Rig, id: &str, times: &[Millis], rng: &mut fastrand::Rng) -> DumpedMessage {
+    let [due_at, created_at, at, then] = [(); 4].map(|()| times[rng.usize(..times.len())]);
+    let attempt = [1, 4, i32::MAX as u32][rng.usize(..3)];
+    let progress = match rng.u8(..4) {
+        0 => Progress::Done(None),
+        1 => Progress::Dead { reason: DeadReason::Attempts, died_at: then, attempt, error: None },
+        _ => {
+            let repeat_at = rng.bool().then_some(then);
+            Progress::Open { repeat_at, next_attempt: attempt, error: None, can_expire: true }
+        }
+    };
+    let mut dumped = scheduled(rig, id, due_at);
+    (dumped.message.created_at, dumped.chain_began_at) = (created_at, then);
+    match rng.u8(..5) {
+        0 => {}
+        1 => {
+            (dumped.state, dumped.message.content.body) =
+                (DumpedState::Cancelled { at }, Body::default())
+        }
+        _ => {
+            dumped.state = DumpedState::Due { joined_at: at };
+            dumped.progress.extend((rng.u8(..4) > 0).then(|| ("workers".into(), progress)));
+        }
+    }
+    dumped
 }
 
 fn due(rig: &Rig, id: &str, group: &str, progress: Progress) -> DumpedMessage {

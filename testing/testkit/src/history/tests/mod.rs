@@ -1,5 +1,8 @@
 //! Each check fires on a history that breaks its rule, and not on the nearest one that keeps it.
 
+mod story;
+
+use self::story::*;
 use super::Violation::*;
 use super::*;
 use crate::ManualClock;
@@ -131,126 +134,85 @@ fn counts_match_listings() {
     Story::new().ending(|ending| ending.groups[0].counts.dead = 1).finds(&[Miscounted]);
 }
 
-const LEASE: i64 = 1_000;
-
-/// One group and one key. A message's id is its body.
-struct Story {
-    clock: Arc<ManualClock>,
-    history: History,
-    ending: Ending,
+#[test]
+fn an_order_key_takes_the_place_of_the_key() {
+    let overlapping = |a, b| two_at_once(a, b).ending(|ending| ending.groups[0].ordered = true);
+    overlapping("a key=1 order=O", "b key=2 order=O").finds(&[Overtaken]);
+    overlapping("a", "b key=2 order=K").finds(&[Overtaken]);
+    overlapping("a order=O", "b order=P").finds(&[]);
 }
 
-impl Story {
-    fn new() -> Self {
-        let clock = Arc::new(ManualClock::new(0));
-        let groups = vec![GroupEnding { name: "g".into(), ..Default::default() }];
-        let ending = Ending { groups, ..Default::default() };
-        Self { history: History::new(clock.clone()), clock, ending }
-    }
+#[test]
+fn a_tenant_holds_no_more_leases_than_it_may() {
+    let at_most =
+        |most| move |ending: &mut Ending| ending.groups[0].tenant_concurrency = Some(most);
+    two_at_once("a tenant=T", "b tenant=T").ending(at_most(1)).finds(&[TooManyLeases]);
+    two_at_once("a tenant=T", "b tenant=T").ending(at_most(2)).finds(&[]);
+    two_at_once("a tenant=T", "b").ending(at_most(1)).finds(&[]);
 
-    fn then(self, event: Event) -> Self {
-        self.history.record(self.history.start(), event);
-        self
-    }
-
-    fn publish(self, text: &str, due_at: Millis) -> Self {
-        self.send(text, due_at, IfExists::Add)
-    }
-
-    fn replace(self, text: &str) -> Self {
-        self.send(text, 0, IfExists::Replace)
-    }
-
-    fn send(self, text: &str, due_at: Millis, if_exists: IfExists) -> Self {
-        let Message { id, content, .. } = message(text, due_at);
-        let messages = vec![NewMessage { content, due_at, if_exists, ..Default::default() }];
-        let answers = vec![Published { id, due_at, outcome: PublishOutcome::Created }];
-        self.then(Event::Publish { messages, outcome: Outcome::Succeeded(answers) })
-    }
-
-    fn publish_with(self, text: &str, outcome: Outcome<Vec<Published>>) -> Self {
-        let messages = vec![NewMessage { content: message(text, 0).content, ..Default::default() }];
-        self.then(Event::Publish { messages, outcome })
-    }
-
-    fn cancel(self, outcome: Outcome<ChangeReport>) -> Self {
-        self.then(Event::Cancel { selection: the_key(), outcome })
-    }
-
-    fn reschedule(self, due_at: Millis, outcome: Outcome<ChangeReport>) -> Self {
-        self.then(Event::Reschedule { selection: the_key(), due_at, outcome })
-    }
-
-    fn hand_out(self, message: Message, receipt: &str) -> Self {
-        let lease_until = self.clock.now().after(LEASE);
-        let delivery = Delivery { message, attempt: 1, receipt: receipt.into(), lease_until };
-        self.then(Event::Receive { group: "g".into(), outcome: Outcome::Succeeded(vec![delivery]) })
-    }
-
-    fn settle(self, receipt: &str, how: Settlement, outcome: Outcome<Settled>) -> Self {
-        self.then(Event::Settle { group: "g".into(), receipts: vec![receipt.into()], how, outcome })
-    }
-
-    fn ack(self, receipt: &str) -> Self {
-        self.settle(
-            receipt,
-            Settlement::Ack,
-            Outcome::Succeeded(Settled { done: 1, stale: vec![] }),
-        )
-    }
-
-    fn consume(self, text: &str) -> Self {
-        self.hand_out(message(text, 0), text).ack(text)
-    }
-
-    fn restart(self) -> Self {
-        self.then(Event::Restart)
-    }
-
-    fn clock(self, at: Millis) -> Self {
-        self.clock.set(at);
-        self.history.note_clock();
-        self
-    }
-
-    fn ending(mut self, change: impl FnOnce(&mut Ending)) -> Self {
-        change(&mut self.ending);
-        self
-    }
-
-    fn dead(mut self, text: &str) -> Self {
-        self.ending.groups[0].dead_letters.push(message(text, 0));
-        self.ending(|ending| ending.groups[0].counts.dead += 1)
-    }
-
-    fn scheduled(mut self, text: &str, due_at: Millis) -> Self {
-        self.ending.scheduled_messages.push(message(text, due_at));
-        self.ending(|ending| ending.scheduled += 1)
-    }
-
-    #[track_caller]
-    fn finds(self, expected: &[Violation]) {
-        let found = self.history.check(&self.ending).err().unwrap_or_default();
-        assert_eq!(found.0.iter().map(|it| it.0).collect::<Vec<_>>(), expected, "{found}");
-    }
+    let next = |story: Story| story.publish("b", 0).consume("b").dead("a").ending(at_most(1));
+    let snoozed = |outcome| leased().settle("r", Settlement::Snooze { delay_ms: 0 }, outcome);
+    next(leased().clock(LEASE - 1)).finds(&[TooManyLeases]);
+    next(leased().clock(LEASE)).finds(&[]);
+    next(leased().restart()).finds(&[]);
+    next(snoozed(Outcome::Unknown)).finds(&[]);
+    next(snoozed(Outcome::Failed)).finds(&[TooManyLeases]);
 }
 
-/// `a` has gone out under the receipt `r`.
-fn leased() -> Story {
-    Story::new().publish("a", 0).hand_out(message("a", 0), "r")
+#[test]
+fn a_confirmed_shift_moves_a_message_once() {
+    let shifted_to = |due_at| Story::new().publish("a", 50).shift(10, moved("a", due_at));
+    shifted_to(60).scheduled("a", 60).finds(&[]);
+    shifted_to(60).scheduled("a", 50).finds(&[Altered]);
+    shifted_to(70).scheduled("a", 70).finds(&[Altered]);
+    shifted_to(60).shift(10, moved("a", 70)).scheduled("a", 70).finds(&[]);
+    shifted_to(60).shift(10, moved("a", 60)).scheduled("a", 60).finds(&[Altered]);
 }
 
-fn message(text: &str, due_at: Millis) -> Message {
-    let content = Content { key: Some("K".into()), body: Body::text(text), ..Default::default() };
-    Message { id: text.into(), content, created_at: 0, due_at, expires_after_ms: None }
+#[test]
+fn each_unknown_shift_moves_it_at_most_once_until_the_next_restart() {
+    let unsure =
+        || Story::new().publish("a", 50).shift(10, Outcome::Unknown).shift(5, Outcome::Unknown);
+    for due_at in [50, 55, 60, 65] {
+        unsure().scheduled("a", due_at).finds(&[]);
+        unsure().shift(1, moved("a", due_at + 1)).scheduled("a", due_at + 1).finds(&[]);
+    }
+    unsure().scheduled("a", 70).finds(&[Altered]);
+    unsure().reschedule(100, moved("a", 100)).scheduled("a", 115).finds(&[]);
+    unsure().restart().reschedule(100, moved("a", 100)).scheduled("a", 110).finds(&[Altered]);
 }
 
-fn the_key() -> Selection {
-    Selection { by: SelectBy::Keys(vec!["K".into()]), tag: None }
+#[test]
+fn a_history_tells_each_confirmed_change_and_no_refused_one() {
+    use EventKind::{Cancelled, Rescheduled};
+    let rescheduled =
+        |outcome| Story::new().publish("a", 50).reschedule(50, outcome).scheduled("a", 50);
+    rescheduled(moved("a", 50)).shows(&[Rescheduled], None).finds(&[]);
+    rescheduled(moved("a", 50)).shows(&[], None).finds(&[Misreported]);
+    rescheduled(moved("a", 50)).shows(&[Rescheduled; 2], None).finds(&[Misreported]);
+    rescheduled(Outcome::Unknown).shows(&[Rescheduled], None).finds(&[]);
+    rescheduled(Outcome::Unknown).shows(&[], None).finds(&[]);
+    rescheduled(Outcome::Failed).shows(&[Rescheduled], None).finds(&[Misreported]);
+    let often = (0..=HISTORY_EVENTS)
+        .fold(rescheduled(Outcome::Failed), |it, _| it.reschedule(50, moved("a", 50)));
+    often.shows(&[Rescheduled; HISTORY_EVENTS], None).finds(&[]);
+
+    let cancelled = |outcome| Story::new().publish("a", 50).cancel(outcome);
+    cancelled(report("a", ChangeOutcome::Cancelled)).shows(&[], None).finds(&[Misreported]);
+    cancelled(Outcome::Unknown).shows(&[Cancelled], None).finds(&[]);
 }
 
-fn report(id: &str, outcome: ChangeOutcome) -> Outcome<ChangeReport> {
-    let mut report = ChangeReport::default();
-    report.record(Change { id: id.into(), key: None, tag: None, due_at: 0, outcome });
-    Outcome::Succeeded(report)
+#[test]
+fn a_history_and_an_outcome_tell_how_a_group_ended() {
+    use EventKind::{Acked, Dead, LeaseEnded, Nacked};
+    let [acked, skipped] = [laterq_core::Outcome::Acked, laterq_core::Outcome::Skipped].map(Some);
+    leased().ack("r").shows(&[LeaseEnded, Acked], acked).finds(&[]);
+    leased().ack("r").shows(&[], acked).finds(&[Misreported]);
+    leased().ack("r").shows(&[Nacked, Acked], acked).finds(&[Misreported]);
+    leased().ack("r").shows(&[Acked], None).finds(&[Misreported]);
+    leased().ack("r").shows(&[Acked], skipped).finds(&[Misreported]);
+    leased().settle("r", Settlement::Ack, Outcome::Unknown).shows(&[Acked], acked).finds(&[]);
+    leased().dead("a").shows(&[LeaseEnded, Dead], None).finds(&[]);
+    leased().dead("a").shows(&[LeaseEnded], None).finds(&[Misreported]);
+    leased().dead("a").shows(&[LeaseEnded, Dead], acked).finds(&[Misreported]);
 }
