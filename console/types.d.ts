@@ -16,6 +16,7 @@ interface Topic {
   dedup_window: string;
   scheduled: number;
   groups: Group[];
+  moving?: string;
 }
 
 interface Group extends Counts {
@@ -29,9 +30,26 @@ interface Group extends Counts {
   jitter: number;
   ordered: boolean;
   rate: number | null;
-  webhook: { url: string; secret?: string; timeout: string; concurrency: number } | null;
+  tenant_concurrency: number | null;
+  tenant_rate: number | null;
+  timeout: string | null;
+  webhook: Webhook | null;
   paused: boolean;
   pause_reason: string | null;
+}
+
+interface Webhook {
+  url: string;
+  secret?: string;
+  timeout: string;
+  concurrency: number;
+  headers?: Record<string, string>;
+}
+
+interface TenantCounts {
+  tenant: string | null;
+  ready: number;
+  leased: number;
 }
 
 interface Content {
@@ -40,6 +58,9 @@ interface Content {
   body_base64?: string;
   key?: string | null;
   tag?: string | null;
+  tenant?: string;
+  priority?: number;
+  order_key?: string;
   headers?: Record<string, string>;
 }
 
@@ -54,11 +75,22 @@ interface Stored extends Content {
 interface Message extends Stored {
   state: string;
   groups?: Trace[];
+  history?: HistoryEvent[];
+}
+
+interface HistoryEvent {
+  at: string;
+  event: string;
+  by?: string;
+  group?: string;
+  attempt?: number;
+  error?: string;
 }
 
 interface Trace {
   name: string;
   state: string;
+  outcome: string | null;
   attempt: number | null;
   error: string | null;
 }
@@ -68,6 +100,12 @@ interface DeadLetter extends Stored {
   attempt: number;
   error: string | null;
   died_at: string;
+}
+
+interface DeadSummary {
+  count: number;
+  died_by: string;
+  errors: { error: string | null; reason: string; count: number }[];
 }
 
 interface Schedule {
@@ -82,6 +120,7 @@ interface Schedule {
   end_at: string | null;
   count: number | null;
   missed: string;
+  overlap: string;
   fired: number;
   upcoming: string[];
 }

@@ -1,8 +1,7 @@
 // Tokens, roles, other sites, proxies, and a server or store that is away.
 
 import assert from "node:assert/strict";
-import { request } from "node:http";
-import { ROOT_TOKEN, scenario, serve } from "./support.js";
+import { forward, ROOT_TOKEN, scenario, serve } from "./support.js";
 
 /** It accepts connections, but is no Redis. */
 const brokenBroker = (await serve((_, response) => response.end())).replace("http", "redis");
@@ -56,6 +55,27 @@ scenario(
     await signIn(w, ROOT_TOKEN);
     await w.lists(["A-1001"]);
     assert.deepEqual(await kept(), [0, 1, ""]);
+  },
+  WITH_TOKENS,
+);
+
+scenario(
+  "signing out in another tab closes the dialog in this one",
+  async (w) => {
+    await w.publish({ key: "A-1001", delay: "1h" });
+    await w.open("topics/orders/messages");
+    await w.page.getByLabel("Stay signed in").check();
+    await signIn(w, ROOT_TOKEN);
+    await w.press("Cancel message");
+    await w.sees("Cancel A-1001?");
+    const other = await w.page.context().newPage();
+    await other.goto(w.url);
+    await w.press("Preferences", other);
+    await w.press("Sign out", other);
+    await w.page.bringToFront();
+    await w.update();
+    await w.sees("This server needs a token");
+    assert.doesNotMatch(await w.page.locator("body").innerText(), /A-1001/);
   },
   WITH_TOKENS,
 );
@@ -149,11 +169,7 @@ scenario(
     w.url = await serve((incoming, response) => {
       const path = incoming.url?.match(/^\/queue(\/.*)/)?.[1];
       if (!path || isCut) return response.writeHead(502).end("Bad Gateway");
-      const { method, headers } = incoming;
-      const forward = request(laterq + path, { method, headers }, (answer) => {
-        answer.pipe(response.writeHead(answer.statusCode ?? 502, answer.headers));
-      });
-      incoming.pipe(forward.on("error", () => response.destroy()));
+      forward(laterq + path, incoming, response);
     });
     await w.page.goto(`${w.url}/queue/#/topics/orders/messages`);
     await w.press("Cancel message");

@@ -1,7 +1,7 @@
 // Sending, finding, moving and cancelling messages.
 
 import assert from "node:assert/strict";
-import { scenario } from "./support.js";
+import { loseReply, scenario } from "./support.js";
 
 scenario("a newcomer is told what to try, and the first message appears by itself", async (w) => {
   await w.open("");
@@ -32,6 +32,7 @@ scenario("a message is sent, moved and delivered early", async (w) => {
   await w.page.getByRole("link", { name: "View" }).click();
   await w.sees(/It falls due in 4\dm/);
   await w.press("Reschedule");
+  await w.dialog.getByLabel("From now").check();
   await w.fill({ Delay: "2d 5h 30m" });
   await w.confirm("Reschedule", "Due in 2d 5h");
   await w.press("Deliver now");
@@ -47,15 +48,14 @@ scenario("cancelling asks first, leaves a trace, and says when it came too late"
     { key: "late", delay: "2h" },
   ]);
   await w.open("topics/orders/messages");
-  const row = (/** @type {string} */ key) => w.page.getByRole("row").filter({ hasText: key });
-  await w.press("Cancel message", row("paid"));
+  await w.press("Cancel message", w.row("paid"));
   await w.press("Go back");
   assert.equal((await w.messages("state=scheduled")).length, 2);
-  await w.press("Cancel message", row("paid"));
+  await w.press("Cancel message", w.row("paid"));
   await w.confirm("Cancel message", "Cancelled.");
   await w.lists(["late"]);
 
-  await w.press("Cancel message", row("late"));
+  await w.press("Cancel message", w.row("late"));
   await w.api("POST", "clock", { advance: "3h" });
   await w.confirm("Cancel message", "Too late");
   await w.open(`topics/orders/messages/${(await w.messages("key=paid"))[0].id}`);
@@ -87,13 +87,11 @@ scenario("a message's page tells what each group did with it", async (w) => {
     .getByRole("link", { name: "A-1001" })
     .click();
   await w.sees("It fell due, and became a dead letter in stock.");
-  const steps = await w.page.locator(".life li").allInnerTexts();
+  const steps = await w.page.locator("ul.life li").allInnerTexts();
   const expected = [
-    /^Published/,
-    /^Fell due/,
-    /^audit\s+Done/,
+    /^audit\s+Acked/,
     /^billing\s+Retrying.*attempt 1 of 8\s+database is down/s,
-    /^stock\s+Dead.*2027.*Rejected.*no such item/s,
+    /^stock\s+Dead.*Rejected.*no such item/s,
     /^mail\s+Filtered out/,
   ];
   assert.equal(steps.length, expected.length);
@@ -172,10 +170,6 @@ scenario(
 scenario("sending again after a lost reply stores one message", async (w) => {
   await w.api("PUT", "topics/orders");
   await w.open("topics/orders");
-  const loseReply = async (/** @type {import("playwright-core").Route} */ route) => {
-    await route.fetch();
-    await route.abort();
-  };
   await w.page.route(/\/messages$/, loseReply, { times: 1 });
   await w.press("Send message");
   await w.press("Send", w.dialog);

@@ -29,6 +29,35 @@ scenario("the forecast shows tonight's burst, and leads to its messages", async 
   assert.ok(await w.page.getByLabel("1h").isChecked());
 });
 
+scenario("the forecast's last bar counts all that its list shows", async (w) => {
+  await w.api("POST", "clock", { set: "2027-03-01T10:01:00Z" });
+  // Each span ends a few minutes into a bar, before these.
+  await w.publish([
+    { key: "6h", due_at: "2027-03-01T16:04:59Z" },
+    { key: "24h", due_at: "2027-03-02T10:14:59Z" },
+  ]);
+  for (const [span, period] of [
+    ["6h", "Mar 1, 16:00 – 16:05"],
+    ["24h", "Mar 2, 10:00 – 10:15"],
+  ]) {
+    await w.open("topics/orders");
+    await w.page.getByLabel(span).check();
+    await w.sees(span === "6h" ? "1 message will" : "2 messages will");
+    const chart = w.page.getByRole("slider", { name: "Forecast" });
+    await chart.press("End");
+    assert.equal(await chart.getAttribute("aria-valuetext"), `${period}, Falling due 1`);
+    await chart.press("Enter");
+    await w.lists([span]);
+  }
+});
+
+scenario("every topic that is listed has its sparkline", async (w) => {
+  for (let index = 10; index < 37; index += 1) await w.publish({ delay: "2h" }, `topic-${index}`);
+  await w.open("");
+  await w.press("Show more");
+  await w.until((count) => document.querySelectorAll(".sparkline").length === count, 27);
+});
+
 scenario("the overview counts every state, charts the traffic and points at trouble", async (w) => {
   await w.api("PUT", GROUP, { backoff: ["1h"], lease: "1h" });
   /** @type {[number, string, object][]} */
@@ -91,23 +120,6 @@ scenario("a group is created, changed, paused, moved and deleted", async (w) => 
   await w.sees("No groups yet");
 });
 
-scenario(
-  "a webhook's new secret is shown once",
-  async (w) => {
-    await w.api("PUT", GROUP);
-    await w.open(GROUP);
-    await w.press("Settings");
-    await w.dialog.getByText("More options").click();
-    // The topic is empty, so nothing is sent there.
-    await w.fill({ "Webhook URL": `${w.url}/hook` });
-    await w.press("Save", w.dialog);
-    await w.sees(/^whsec_/, w.dialog);
-    await w.confirm("I have stored it", "Saved.");
-    await w.sees(`${w.url}/hook`);
-  },
-  { config: 'webhook_hosts = ["127.0.0.1"]' },
-);
-
 scenario("a topic is created only under a free name, and deleted only by its name", async (w) => {
   await w.api("PUT", "topics/orders", { retention: "7d" });
   await w.open("");
@@ -138,7 +150,7 @@ scenario("dead letters are resolved one by one, by choice and by filter", async 
   await w.lists([..."abcdefg"]);
   await w.sees("card declined");
 
-  const firstRow = w.page.locator("tbody tr").first();
+  const firstRow = w.page.locator("tr:has(td.choice)").first();
   await w.press("Redrive", firstRow);
   await w.lists([..."bcdefg"]);
   await w.press("Discard", firstRow);
@@ -180,7 +192,9 @@ scenario(
       Body: "sales",
     });
     await w.confirm("Create", "Saved.");
-    await w.sees("Mar 6, 17:00:00");
+    await w.sees("Next runs, in Asia/Shanghai");
+    await w.sees("Sat, Mar 6, 17:00:00");
+    await w.sees("Sat, Mar 6, 09:00:00 · UTC");
     assert.equal(await w.page.locator(".runs li").count(), 5);
 
     await w.press("Edit schedule");

@@ -1,9 +1,10 @@
 // A real server and a real browser for each test.
 
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { createServer } from "node:http";
+import { createServer, request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -23,11 +24,11 @@ after(() => browser.close());
 
 /**
  * Every scenario also fails on a script error, a breach of the content security policy, a browser
- * dialog or a request to another host.
+ * dialog or a request to another host. If it `isShared`, it has two nodes on one Redis.
  *
  * @param {string} name
  * @param {(world: World) => Promise<void>} play
- * @param {{ config?: string, browser?: import("playwright-core").BrowserContextOptions }} [options]
+ * @param {{ config?: string, isShared?: boolean, browser?: import("playwright-core").BrowserContextOptions }} [options]
  */
 export function scenario(name, play, options = {}) {
   test(name, async (t) => {
@@ -46,8 +47,8 @@ export function scenario(name, play, options = {}) {
       await world.stop();
       await rm(folder, { recursive: true });
     });
-    await world.start();
-    await world.api("POST", "clock", { set: START });
+    await (options.isShared ? world.startTwoNodes() : world.start());
+    if (!options.isShared) await world.api("POST", "clock", { set: START });
     await play(world).catch((error) => {
       throw world.faults.length > 0 ? new Error(world.faults.join("\n"), { cause: error }) : error;
     });
@@ -62,6 +63,8 @@ export class World {
     this.folder = folder;
     this.url = "http://127.0.0.1:0";
     this.stop = async () => {};
+    /** @type {Awaited<ReturnType<typeof runLaterq>>[]} */
+    this.nodes = [];
     this.dialog = page.getByRole("dialog");
     /** @type {string[]} */
     this.faults = [];
@@ -90,6 +93,23 @@ export class World {
     );
   }
 
+  /** Behind a load balancer that sends each request to the next of `nodes`. */
+  async startTwoNodes() {
+    assert.ok(process.env.CONSOLE_REDIS_URL, "run `cargo xtask test console`, which starts Redis");
+    const store = `${process.env.CONSOLE_REDIS_URL}?prefix=console-${randomUUID()}`;
+    const args = ["serve", "--config", join(this.folder, "laterq.toml"), "--listen", "127.0.0.1:0"];
+    let turn = 0;
+    this.url = await serve((incoming, response) =>
+      forward(this.nodes[turn++ % this.nodes.length].url + incoming.url, incoming, response),
+    );
+    this.stop = async () => {
+      await Promise.all(this.nodes.map((node) => node.stop()));
+    };
+    this.nodes.push(await runLaterq(args, { LATERQ_STORE: store }));
+    await this.api("POST", "clock", { set: START });
+    this.nodes.push(await runLaterq(args, { LATERQ_STORE: store }));
+  }
+
   /** Calls the API behind the console's back. @param {string} method @param {string} path @param {unknown} [body] */
   async api(method, path, body) {
     const response = await fetch(`${this.url}/v1/${path}`, {
@@ -115,7 +135,7 @@ export class World {
   /** Has a group of `orders` take all that is ready, and settle it. @param {string} group @param {string} how */
   async consume(group, how, fields = {}) {
     const path = `topics/orders/groups/${group}`;
-    const { messages } = await this.api("POST", `${path}/receive`, { max: 1000, wait: "0s" });
+    const { messages } = await this.api("POST", `${path}/receive`, { max: 1000, wait: "60s" });
     const receipts = messages.map((/** @type {{ receipt: string }} */ it) => it.receipt);
     await this.api("POST", `${path}/${how}`, { receipts, ...fields });
   }
@@ -127,6 +147,11 @@ export class World {
     else if (this.page.url().startsWith(this.url)) await this.page.evaluate(follow, target);
     else await this.page.goto(target);
     await settled(this.page);
+  }
+
+  /** Has the page update at once, as it does for a viewer who returns to its tab. */
+  update() {
+    return this.page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
   }
 
   /** Waits for a text to be on show. @param {string | RegExp} text @param {Page | Locator} [within] */
@@ -153,6 +178,11 @@ export class World {
     await this.sees(report, this.page.getByRole("status"));
   }
 
+  /** Waits until the dialog warns of nothing. */
+  isCalm() {
+    return this.dialog.getByRole("alert").waitFor({ state: "detached" });
+  }
+
   /** Waits until the page's table lists exactly these, by their first link. @param {string[]} names */
   lists(names) {
     const holds = (/** @type {string[]} */ names) => {
@@ -160,6 +190,11 @@ export class World {
       return JSON.stringify(links.map((link) => link.textContent)) === JSON.stringify(names);
     };
     return this.until(holds, names);
+  }
+
+  /** @param {string | RegExp} text */
+  row(text) {
+    return this.page.getByRole("row").filter({ hasText: text });
   }
 
   /** Waits until a tile shows this. @param {string} name @param {string} value */
@@ -188,6 +223,25 @@ export async function serve(answer) {
   const server = createServer(answer).listen(0, "127.0.0.1").unref();
   await once(server, "listening");
   return `http://127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (server.address()).port}`;
+}
+
+/**
+ * Passes a request on, as a proxy does.
+ * @param {string} url @param {import("node:http").IncomingMessage} incoming
+ * @param {import("node:http").ServerResponse} response
+ */
+export function forward(url, incoming, response) {
+  const { method, headers } = incoming;
+  const outgoing = request(url, { method, headers, agent: false }, (answer) => {
+    answer.pipe(response.writeHead(answer.statusCode ?? 502, answer.headers));
+  });
+  incoming.pipe(outgoing.on("error", () => response.destroy()));
+}
+
+/** The server gets the request, and the page no answer. @param {import("playwright-core").Route} route */
+export async function loseReply(route) {
+  await route.fetch();
+  await route.abort();
 }
 
 /** Runs in the page, and returns once the console has heard of the new address. @param {string} url */

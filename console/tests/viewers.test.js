@@ -12,7 +12,17 @@ import { scenario } from "./support.js";
  * @param {{ topic: string, text: string, hasDialogs?: boolean }} sample
  */
 async function tour(w, look, { topic, text, hasDialogs = true }) {
-  const [base, content] = [`topics/${topic}`, { key: text, tag: text.slice(0, 40), body: text }];
+  const [base, content] = [
+    `topics/${topic}`,
+    {
+      key: text,
+      order_key: text,
+      tag: text.slice(0, 40),
+      tenant: text.slice(0, 40),
+      priority: 3,
+      body: text,
+    },
+  ];
   await w.open("");
   await look("no topics");
   const [due, scheduled] = await w.publish(
@@ -25,8 +35,11 @@ async function tour(w, look, { topic, text, hasDialogs = true }) {
   const group = `${base}/groups/${topic}`;
   const [{ receipt }] = (await w.api("POST", `${group}/receive`)).messages;
   await w.api("POST", `${group}/nack`, { receipts: [receipt], dead: true, error: text });
+  await w.publish(content, topic);
   await w.api("PUT", `${base}/schedules/${topic}`, { every: "1d", message: content });
-  const messages = ["", `/${due.id}`, `/${scheduled.id}`].map((id) => `${base}/messages${id}`);
+  const messages = [`?tenant=${content.tenant}`, `/${due.id}`, `/${scheduled.id}`].map(
+    (id) => `${base}/messages${id}`,
+  );
   const seen = new Set();
   for (const place of [
     base,
@@ -48,7 +61,10 @@ async function tour(w, look, { topic, text, hasDialogs = true }) {
       if (seen.has(key)) continue;
       seen.add(key);
       await opener.click();
-      await w.dialog.evaluate((it) => it.querySelector("summary")?.click());
+      await w.dialog.locator(".primary, .danger").waitFor();
+      await w.dialog.evaluate((it) => {
+        for (const details of it.querySelectorAll("details")) details.open = true;
+      });
       await look(`${place}: ${name}`);
       await w.page.keyboard.press("Escape");
       await w.dialog.waitFor({ state: "detached" });
@@ -108,13 +124,38 @@ scenario(
   async (w) => {
     const look = async (/** @type {string} */ place) => {
       const widths = await w.page.evaluate(() =>
-        [...document.querySelectorAll("html, dialog")].map((it) => it.scrollWidth),
+        [...document.querySelectorAll("html, dialog, .dialog-body")].map((it) => it.scrollWidth),
       );
       assert.ok(Math.max(...widths) <= 360, `${place}: ${widths}`);
     };
     await tour(w, look, { topic: "W".repeat(200), text: "W".repeat(500) });
   },
   { browser: { viewport: { width: 360, height: 740 }, hasTouch: true } },
+);
+
+scenario(
+  "on a phone a bar opens at a tap near it, and a dialog's buttons cover no field",
+  async (w) => {
+    await w.publish([{ key: "B-1", due_at: "2027-03-01T22:05:00Z" }, { delay: "1h" }]);
+    await w.open("topics/orders");
+    const chart = w.page.getByRole("slider", { name: "Forecast" });
+    const box = await chart.boundingBox();
+    assert.ok(box);
+    await chart.tap({ position: { x: box.width / 2 + 12, y: 100 } });
+    await w.lists(["B-1"]);
+
+    await w.press("Send message");
+    await w.dialog.getByText("More options").click();
+    for (const control of await w.dialog.locator(".field :is(input, select, textarea)").all()) {
+      await control.focus();
+      const isInSight = await control.evaluate((it) => {
+        const { left, top, height } = it.getBoundingClientRect();
+        return document.elementFromPoint(left + 20, top + Math.min(height / 2, 20)) === it;
+      });
+      assert.ok(isInSight, `${await control.getAttribute("name")}`);
+    }
+  },
+  { browser: { viewport: { width: 360, height: 640 }, hasTouch: true } },
 );
 
 for (const colorScheme of /** @type {const} */ (["light", "dark"])) {

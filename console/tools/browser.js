@@ -19,16 +19,11 @@ export function launch() {
 }
 
 /**
- * Runs the binary that `LATERQ_BINARY` names, or else the debug build, until it prints its URL.
+ * Runs a server until it prints its URL.
  * @param {string[]} args @param {Record<string, string>} [variables]
  */
 export async function runLaterq(args, variables = {}) {
-  const debugBuild = fileURLToPath(new URL("../../target/debug/laterq", import.meta.url));
-  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("LATERQ_"));
-  const child = spawn(process.env.LATERQ_BINARY ?? debugBuild, args, {
-    env: { ...Object.fromEntries(inherited), ...variables },
-    stdio: ["ignore", "pipe", "inherit"],
-  });
+  const child = spawnLaterq(args, variables);
   await once(child, "spawn");
   const ended = once(child, "exit");
   async function stop() {
@@ -42,7 +37,28 @@ export async function runLaterq(args, variables = {}) {
   throw new Error(`laterq ${args.join(" ")} ended without a URL`);
 }
 
+/** @param {string[]} args */
+export async function runToEnd(args) {
+  const child = spawnLaterq(args, {});
+  child.stdout.resume();
+  const [code] = await once(child, "exit");
+  if (code !== 0) throw new Error(`laterq ${args.join(" ")} ended with ${code}`);
+}
+
 /** Returns once a page of the console has loaded. @param {import("playwright-core").Page} page */
 export function settled(page) {
   return page.locator('main[aria-busy="false"]').waitFor();
+}
+
+/**
+ * Starts the binary that `LATERQ_BINARY` names, or else the debug build.
+ * @param {string[]} args @param {Record<string, string>} variables
+ */
+function spawnLaterq(args, variables) {
+  const debugBuild = fileURLToPath(new URL("../../target/debug/laterq", import.meta.url));
+  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("LATERQ_"));
+  return spawn(process.env.LATERQ_BINARY ?? debugBuild, args, {
+    env: { ...Object.fromEntries(inherited), ...variables },
+    stdio: ["ignore", "pipe", "inherit"],
+  });
 }

@@ -1,76 +1,97 @@
 // Redriving and discarding dead letters.
 
-import { call, groupPath } from "../lib/api.js";
+import { call, getCount, groupPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { visible } from "../lib/format.js";
-import { act, ask } from "../parts/dialog.js";
+import { act, ask, askAfterCount } from "../parts/dialog.js";
 import { field, textOf } from "../parts/fields.js";
-import { facts } from "../parts/widgets.js";
-import { t, word } from "../words/index.js";
+import { filterFacts } from "../parts/filter-facts.js";
+import { t } from "../words/index.js";
 
-/** @typedef {{ key?: string, tag?: string, reason?: string }} Filter */
-/** @typedef {{ ids: string[] } | ({ all: true } & Filter)} Selection */
+/** @typedef {import("../lib/api.js").Filter} Filter */
+/** @typedef {"redrive" | "discard"} Action */
 
-/** A single one is redriven unasked. @param {string} topic @param {string} group @param {Selection} selection */
-export function redrive(topic, group, selection) {
-  const words = t().redrive;
-  const submit = (/** @type {Record<string, string>} */ { spread }) =>
-    resolve(
-      `${groupPath(topic, group)}/redrive`,
-      { ...selection, spread: textOf(spread) },
-      words.done,
-    );
-  if ("ids" in selection && selection.ids.length === 1) return act(() => submit({}));
-  ask({
-    title: words.title(describe(selection)),
-    text: words.text,
-    verb: words.verb,
-    fields: () => [
-      filterView(selection),
-      "all" in selection && !selection.reason && h("p.muted", words.expiredStay),
-      field("spread", words.spread, { hint: words.spreadHint }),
-    ],
-    submit,
+/**
+ * Those letters that matched the `filter` when they were counted.
+ * @typedef {{ filter: Filter } & Pick<DeadSummary, "count" | "died_by">} Counted
+ */
+
+/**
+ * A single one is redriven unasked.
+ * @param {Action} action @param {string} topic @param {string} group @param {string[]} ids
+ */
+export function resolveChosen(action, topic, group, ids) {
+  const path = groupPath(topic, group);
+  if (action === "redrive" && ids.length === 1) {
+    return act(`redrive ${path}/${ids[0]}`, () => resolve(action, path, { ids }));
+  }
+  ask(question(action, path, { ids }, t().dead.some(ids.length)));
+}
+
+/** @param {Action} action @param {string} topic @param {string} group @param {Filter} filter */
+export function resolveMatching(action, topic, group, filter) {
+  const path = groupPath(topic, group);
+  askAfterCount(isNarrowed(filter) ? t()[action].matching : t()[action].all, async () => {
+    const summary = await loadSummary(path, filter);
+    const { died_by } = summary;
+    const sparesExpired = action === "redrive" && !filter.reason;
+    const spared = sparesExpired
+      ? (await loadSummary(path, { ...filter, reason: "expired", died_by })).count
+      : 0;
+    const note = spared > 0 && h("p.muted", t().redrive.expiredStay(spared));
+    const count = summary.count - spared;
+    if (count > 0) return bulkQuestion(action, path, { filter, count, died_by }, note);
+    return note && { title: t().redrive.all, fields: () => note };
   });
 }
 
-/** @param {string} topic @param {string} group @param {Selection} selection */
-export function discard(topic, group, selection) {
-  const words = t().discard;
-  ask({
-    title: words.title(describe(selection)),
-    text: words.text,
-    verb: words.verb,
-    isDestructive: true,
-    fields: () => filterView(selection),
-    submit: () => resolve(`${groupPath(topic, group)}/discard`, selection, words.done),
-  });
+/** @param {Action} action @param {string} topic @param {string} group @param {Counted} counted */
+export function resolveCounted(action, topic, group, counted) {
+  ask(bulkQuestion(action, groupPath(topic, group), counted));
+}
+
+/** @param {string} path A group's. @param {Filter} filter @returns {Promise<DeadSummary>} */
+export function loadSummary(path, filter) {
+  return getCount(`${path}/dead-summary`, filter);
 }
 
 /** @param {Filter} filter */
-export function isNarrowed({ key, tag, reason }) {
-  return Boolean(key || tag || reason);
+export function isNarrowed(filter) {
+  return Object.values(filter).some((value) => value !== undefined);
 }
 
-/** @param {string} path @param {object} request @param {(count: number) => string} report */
-async function resolve(path, request, report) {
-  const { done } = await call("POST", path, request);
-  return { text: report(done), isWarning: done === 0 };
+/** @param {Action} action @param {string} path @param {Counted} counted @param {Child} [note] */
+function bulkQuestion(action, path, { filter, count, died_by }, note) {
+  const details = [filterFacts(filter), note, h("p.muted", t().dead.laterStay)];
+  return question(action, path, { all: true, ...filter, died_by }, t().dead.some(count), details);
 }
 
-/** @param {Selection} selection */
-function describe(selection) {
-  if ("ids" in selection) return t().dead.some(selection.ids.length);
-  return isNarrowed(selection) ? t().dead.everyMatching : t().dead.every;
+/** @typedef {import("../lib/dom.js").Child} Child */
+/** @typedef {{ ids?: string[], all?: true, died_by?: string, spread?: string }} Request */
+
+/**
+ * @param {Action} action @param {string} path @param {Request} request @param {string} which
+ * @param {Child} [details]
+ * @returns {import("../parts/dialog.js").Dialog}
+ */
+function question(action, path, request, which, details) {
+  const { title, text, verb } = t()[action];
+  const { spread, spreadHint } = t().redrive;
+  return {
+    title: title(which),
+    text,
+    verb,
+    isDestructive: action === "discard",
+    fields: () => [details, action === "redrive" && field("spread", spread, { hint: spreadHint })],
+    submit: (values) => resolve(action, path, { ...request, spread: textOf(values.spread) }),
+  };
 }
 
-/** @param {Selection} selection */
-function filterView(selection) {
-  if ("ids" in selection || !isNarrowed(selection)) return null;
-  const { key, tag, reason } = selection;
-  return facts([
-    [t().content.key, key && visible(key)],
-    [t().content.tag, tag && visible(tag)],
-    [t().dead.reason, reason && word(t().dead.reasons, reason)],
-  ]);
+/** @param {Action} action @param {string} path @param {Request} request */
+async function resolve(action, path, request) {
+  const { done } = await call("POST", `${path}/${action}`, request);
+  return {
+    text: t()[action].done(done),
+    isWarning: done === 0,
+    change: { path, ids: request.ids },
+  };
 }

@@ -2,26 +2,18 @@
 
 import { call, topicPath } from "../lib/api.js";
 import { links } from "../lib/links.js";
-import { fromInput, now, relative } from "../lib/time.js";
+import { relative, timeText } from "../lib/time.js";
 import { ask } from "../parts/dialog.js";
-import {
-  field,
-  folded,
-  nameField,
-  row,
-  segments,
-  select,
-  textOf,
-  timeField,
-} from "../parts/fields.js";
+import { field, folded, nameField, row, select, textOf } from "../parts/fields.js";
 import { messageName } from "../parts/message-list.js";
 import { t, word } from "../words/index.js";
-import { contentFields, headersField, readContent } from "./content.js";
+import { contentFields, moreContentFields, readContent } from "./content.js";
+import { dueChooser } from "./due.js";
 
 /** @param {string} [topic] Asked for if it is not given. */
 export function send(topic) {
   const words = t().send;
-  const opened = new Date(now()).toJSON();
+  const due = dueChooser(words.whens);
   // Sending again after a lost reply must not store a second message.
   const dedup_id = `console-${crypto.getRandomValues(new Uint32Array(3)).join("-")}`;
   ask({
@@ -30,21 +22,26 @@ export function send(topic) {
     fields: (values) => [
       !topic && nameField(t().topic.title, "topic"),
       contentFields({}),
-      dueFields(values, words.whens, opened),
+      due.fields(values),
       folded(
-        headersField({}),
+        t().common.moreOptions,
+        moreContentFields({}),
         row(
           select("if_exists", words.ifExists, words.ifExistsChoices),
           field("expires_after", t().message.expiresAfter, { hint: words.expiresHint }),
         ),
+        values.if_exists === "replace" &&
+          field("max_wait", words.maxWait, { hint: words.maxWaitHint }),
       ),
     ],
-    async submit(values, untouched) {
+    warnings: due.warnings,
+    async submit(values) {
       const target = topic ?? values.topic;
       const { id, due_at, outcome } = await call("POST", `${topicPath(target)}/messages`, {
-        ...readContent(values, untouched, {}),
-        ...readDue(values),
+        ...readContent(values),
+        ...due.read(values),
         if_exists: values.if_exists,
+        max_wait: textOf(values.max_wait),
         expires_after: textOf(values.expires_after),
         dedup_id,
       });
@@ -60,27 +57,28 @@ export function send(topic) {
 /** @param {Message} message */
 export function reschedule(message) {
   const words = t().reschedule;
-  const { delay, time } = t().send.whens;
+  const { read, ...due } = dueChooser(words.whens, message.due_at);
   ask({
     title: words.title(messageName(message)),
+    text: words.present(timeText(Date.parse(message.due_at), "weekday")),
     verb: words.verb,
-    fields: (values) => dueFields(values, { delay, time }, message.due_at),
+    ...due,
     submit: (values) =>
-      change(message, "reschedule", readDue(values), (at) => words.done(relative(Date.parse(at)))),
+      apply(message, "reschedule", read(values), (at) => words.done(relative(Date.parse(at)))),
   });
 }
 
 /** @param {Message} message */
 export function deliverNow(message) {
   const { title, text, verb, done } = t().deliverNow;
-  const submit = () => change(message, "reschedule", { delay: "0s" }, () => done);
+  const submit = () => apply(message, "reschedule", { delay: "0s" }, () => done);
   ask({ title: title(messageName(message)), text, verb, submit });
 }
 
 /** @param {Message} message */
 export function cancel(message) {
   const { title, text, verb, done } = t().cancel;
-  const submit = () => change(message, "cancel", {}, () => done);
+  const submit = () => apply(message, "cancel", {}, () => done);
   ask({ title: title(messageName(message)), text, verb, isDestructive: true, submit });
 }
 
@@ -88,8 +86,9 @@ export function cancel(message) {
 export function remove(message) {
   const { title, text, verb, done } = t().remove;
   const submit = async () => {
-    await call("POST", `${topicPath(message.topic)}/cancel`, { ids: [message.id], force: true });
-    return { text: done, thenOpen: links.messages(message.topic) };
+    const change = { path: topicPath(message.topic), ids: [message.id] };
+    await call("POST", `${change.path}/cancel`, { ids: change.ids, force: true });
+    return { text: done, change, thenOpen: links.messages(message.topic) };
   };
   ask({ title: title(messageName(message)), text, verb, isDestructive: true, submit });
 }
@@ -98,25 +97,11 @@ export function remove(message) {
  * @param {Message} message @param {"cancel" | "reschedule"} route @param {object} fields
  * @param {(dueAt: string) => string} done
  */
-async function change({ topic, id }, route, fields, done) {
-  const { messages } = await call("POST", `${topicPath(topic)}/${route}`, { ids: [id], ...fields });
-  if (messages.length === 0) return { text: t().message.gone, isWarning: true };
-  if (messages[0].outcome === "too_late") return { text: t().message.tooLate, isWarning: true };
-  return { text: done(messages[0].due_at) };
-}
-
-/** @param {Record<string, string>} values @param {Record<string, string>} whens @param {string} time */
-function dueFields({ when = "delay" }, whens, time) {
-  const words = t().send;
-  return row(
-    segments("when", words.when, whens),
-    when === "delay" &&
-      field("delay", words.delay, { value: "30m", required: true, hint: t().common.durationHint }),
-    when === "time" && timeField("due_at", t().message.dueAt, time, { required: true }),
-  );
-}
-
-/** @param {Record<string, string>} values */
-function readDue({ delay, due_at }) {
-  return { delay, due_at: fromInput(due_at) };
+async function apply({ topic, id }, route, fields, done) {
+  const change = { path: topicPath(topic), ids: [id] };
+  const { messages } = await call("POST", `${change.path}/${route}`, { ids: [id], ...fields });
+  if (messages.length === 0) return { text: t().message.gone, isWarning: true, change };
+  if (messages[0].outcome === "too_late")
+    return { text: t().message.tooLate, isWarning: true, change };
+  return { text: done(messages[0].due_at), change };
 }

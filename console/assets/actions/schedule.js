@@ -1,6 +1,7 @@
 // Creating, changing and deleting a schedule.
 
 import { call, topicPath } from "../lib/api.js";
+import { Raw } from "../lib/json.js";
 import { fromInput, zoneName } from "../lib/time.js";
 import { ask } from "../parts/dialog.js";
 import {
@@ -15,24 +16,26 @@ import {
   timeField,
 } from "../parts/fields.js";
 import { t } from "../words/index.js";
-import { contentFields, headersField, readContent } from "./content.js";
-import { put } from "./topic.js";
+import { contentFields, moreContentFields, readContent } from "./content.js";
+import { editSettings } from "./settings.js";
 
 /** @param {string} topic @param {Schedule} [schedule] Without one, a new schedule is made. */
 export function editSchedule(topic, schedule) {
   const words = t().schedule;
   const message = schedule?.message ?? {};
   const firstRule = schedule?.every ? "every" : "cron";
-  ask({
-    title: schedule ? t().common.settingsOf(schedule.name) : words.create,
-    verb: schedule ? t().common.save : t().common.create,
+  editSettings(schedule, {
+    newTitle: words.create,
+    path: (name) => schedulePath(topic, name),
+    labels: labels(),
     fields: ({ rule = firstRule }) => [
       !schedule && nameField(t().common.name),
       segments("rule", words.rule, words.rules, firstRule),
       ruleFields(rule, schedule),
       contentFields(message),
       folded(
-        headersField(message),
+        t().common.moreOptions,
+        moreContentFields(message),
         row(
           timeField("start_at", words.startAt, schedule?.start_at),
           timeField("end_at", words.endAt, schedule?.end_at),
@@ -41,25 +44,25 @@ export function editSchedule(topic, schedule) {
           field("count", words.count, { type: "number", min: 1, value: schedule?.count }),
           select("missed", words.missed, words.missedChoices, schedule?.missed),
         ),
+        select("overlap", words.overlap, words.overlapChoices, schedule?.overlap),
       ),
     ],
-    async submit(values, untouched) {
-      // A field has no milliseconds, and a changed start would begin the schedule afresh.
-      const time = (/** @type {"start_at" | "end_at"} */ name) =>
-        untouched(name) ? schedule?.[name] : fromInput(values[name]);
-      await put(schedulePath(topic, schedule?.name ?? values.name), schedule, {
-        cron: values.cron,
-        cron_dialect: textOf(values.cron_dialect),
-        time_zone: textOf(values.time_zone),
-        every: values.every,
-        message: readContent(values, untouched, message),
-        start_at: time("start_at"),
-        end_at: time("end_at"),
-        count: numberOf(values.count),
-        missed: values.missed,
-      });
-      return { text: t().common.saved };
-    },
+    read: (values) => ({
+      cron: values.cron,
+      cron_dialect: textOf(values.cron_dialect),
+      time_zone: textOf(values.time_zone),
+      every: values.every,
+      message: readContent(values, message),
+      start_at: fromInput(values.start_at, schedule?.start_at),
+      end_at: fromInput(values.end_at, schedule?.end_at),
+      count: numberOf(values.count),
+      missed: values.missed,
+      overlap: values.overlap,
+    }),
+    asRequest: ({ message: { body, ...content }, ...settings }) => ({
+      ...settings,
+      message: { ...content, body: body && new Raw(body) },
+    }),
   });
 }
 
@@ -99,4 +102,27 @@ function ruleFields(rule, schedule) {
     select("cron_dialect", words.dialect, words.dialects, schedule?.cron_dialect ?? ""),
     field("time_zone", t().menu.zone, { value: schedule?.time_zone ?? zoneName() }),
   );
+}
+
+function labels() {
+  const [words, content] = [t().schedule, t().content];
+  return {
+    cron: words.cron,
+    cron_dialect: words.dialect,
+    time_zone: t().menu.zone,
+    every: words.interval,
+    start_at: words.startAt,
+    end_at: words.endAt,
+    count: words.count,
+    missed: words.missed,
+    overlap: words.overlap,
+    "message.body": content.body,
+    "message.body_base64": content.kinds.base64,
+    "message.key": content.key,
+    "message.tag": content.tag,
+    "message.tenant": content.tenant,
+    "message.priority": content.priority,
+    "message.order_key": content.orderKey,
+    "message.headers": content.headers,
+  };
 }

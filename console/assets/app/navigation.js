@@ -9,14 +9,15 @@ import { messagesPage } from "../pages/messages.js";
 import { overviewPage } from "../pages/overview.js";
 import { schedulesPage } from "../pages/schedules.js";
 import { topicPage } from "../pages/topic.js";
-import { closeDialog } from "../parts/dialog.js";
+import { dismissDialog } from "../parts/dialog.js";
 import { visit } from "./live.js";
 
 export function navigate() {
   const [path, ...rest] = location.hash.slice(1).split("?");
   const query = Object.fromEntries(new URLSearchParams(rest.join("?")));
-  closeDialog();
-  visit(path, (closed) => pageAt(path.split("/").filter(Boolean), query, closed) ?? NO_PAGE);
+  dismissDialog();
+  if (!history.state) history.replaceState(String(Math.random()), "");
+  visit(history.state, path, () => pageAt(path.split("/").filter(Boolean), query) ?? NO_PAGE);
 }
 
 /** @type {import("./live.js").Page} */
@@ -26,8 +27,8 @@ const NO_PAGE = {
   view: () => null,
 };
 
-/** @param {string[]} segments @param {Record<string, string>} query @param {AbortSignal} closed */
-function pageAt(segments, query, closed) {
+/** @param {string[]} segments @param {Record<string, string>} query */
+function pageAt(segments, query) {
   if (!segments.every(isSegment)) return undefined;
   const [, topic, , name] = segments;
   switch (segments.map((segment, index) => (index % 2 ? "*" : segment)).join("/")) {
@@ -38,11 +39,11 @@ function pageAt(segments, query, closed) {
     case "topics/*":
       return topicPage(topic);
     case "topics/*/messages":
-      return messagesPage(topic, query, closed);
+      return messagesPage(topic, query);
     case "topics/*/messages/*":
       return messagePage(topic, name);
     case "topics/*/groups/*":
-      return groupPage(topic, name, query, closed);
+      return groupPage(topic, name, query);
     case "topics/*/schedules":
       return schedulesPage(topic);
   }

@@ -61,13 +61,26 @@ export function followSlashKey(event) {
   document.getElementById("find")?.focus();
 }
 
+/**
+ * By the second click of a double click, the button under the pointer may be that of the next row,
+ * or of a dialog that nobody has read.
+ * @param {MouseEvent} event
+ */
+export function ignoreSecondClick(event) {
+  if (event.detail < 2 || !(event.target instanceof Element && event.target.closest("button")))
+    return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 /** After these, what the page showed before would mislead. */
 const FINAL_CODES = ["unauthorized", "forbidden", "not_found"];
 let isFirstPage = true;
 
 /** @param {Visit} visit @param {boolean} isLeaving */
-function mainView({ page, place, error, loadedAt }, isLeaving) {
-  const props = { key: place, mounted: arrive, tabindex: -1, "aria-busy": String(isLeaving) };
+function mainView({ page, place, error, loadedAt, scrolled }, isLeaving) {
+  const mounted = (/** @type {HTMLElement} */ main) => arrive(main, scrolled);
+  const props = { key: place, mounted, tabindex: -1, "aria-busy": String(isLeaving) };
   if (codeOf(error) === "unauthorized") return h("main", props, signInView());
   if (loadedAt === undefined || FINAL_CODES.includes(codeOf(error) ?? "")) {
     return h("main", props, storeNotices(), troubleView(error));
@@ -81,11 +94,11 @@ function mainView({ page, place, error, loadedAt }, isLeaving) {
   );
 }
 
-/** Does what a browser does for a new document. @param {HTMLElement} main */
-function arrive(main) {
+/** Does what a browser does for a new document. @param {HTMLElement} main @param {number} scrolled */
+function arrive(main, scrolled) {
   if (!isFirstPage) main.focus({ preventScroll: true });
   isFirstPage = false;
-  scrollTo(0, 0);
+  scrollTo(0, scrolled);
 }
 
 /** @param {{ text: string, href?: string }[]} trail */
@@ -99,7 +112,7 @@ function trailView(trail) {
 function findBox() {
   const onsubmit = onSubmit(({ q }, form) => {
     form.reset();
-    if (q.trim()) go(links.find(q.trim()));
+    if (q.trim()) go(links.find(q));
   });
   const label = t().find.box;
   return h(

@@ -3,6 +3,8 @@
 import { parseReply, stringify } from "./json.js";
 
 /** @typedef {Record<string, string | number | null | undefined>} Query */
+/** @typedef {Record<string, string | undefined>} Filter */
+/** @typedef {"GET" | "POST" | "PUT" | "DELETE"} Method */
 
 /** A call that failed. Its `code` is the API's, or `away` if laterq did not answer. */
 export class Failure extends Error {
@@ -42,9 +44,14 @@ export function messagePath(topic, id) {
   return `${topicPath(topic)}/messages/${encodeURIComponent(id)}`;
 }
 
-/** Leaves out what is empty. @param {Query} query */
+/** Leaves out the fields that are empty. @param {Filter} values @returns {Filter} */
+export function filled(values) {
+  return Object.fromEntries(Object.entries(values).filter(([, value]) => value));
+}
+
+/** @param {Query} query */
 export function queryText(query) {
-  const given = Object.entries(query).filter(([, value]) => (value ?? "") !== "");
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== null);
   const text = new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString();
   return text && `?${text}`;
 }
@@ -52,6 +59,11 @@ export function queryText(query) {
 /** @param {string} path @param {Query} [query] */
 export function get(path, query = {}) {
   return call("GET", path + queryText(query));
+}
+
+/** Like {@link get}, for a count that may read millions. @param {string} path @param {Query} query */
+export async function getCount(path, query) {
+  return (await exchange("GET", path + queryText(query), undefined, { isLong: true })).reply;
 }
 
 /** Like {@link get}, but gives `undefined` for what does not exist. @param {string} path */
@@ -75,27 +87,34 @@ export async function getAll(path, field) {
   return items;
 }
 
-/**
- * @param {"GET" | "POST" | "PUT" | "DELETE"} method @param {string} path @param {object} [body]
- * @returns {Promise<any>}
- */
+/** @param {Method} method @param {string} path @param {object} [body] */
 export async function call(method, path, body) {
+  return (await exchange(method, path, body)).reply;
+}
+
+/**
+ * A call with a condition, or for the `etag` that one needs.
+ * @param {Method} method @param {string} path @param {object} [body]
+ * @param {{ headers?: Record<string, string>, isLong?: boolean }} [options]
+ * @returns {Promise<{ reply: any, etag: string | null }>}
+ */
+export async function exchange(method, path, body, { headers, isLong = method !== "GET" } = {}) {
   const secret = token.get();
   let response;
   let text;
   try {
     response = await fetch(path, {
       method,
-      headers: secret ? { authorization: `Bearer ${secret}` } : {},
+      headers: secret ? { ...headers, authorization: `Bearer ${secret}` } : headers,
       body: body && stringify(body),
       cache: "no-store",
-      signal: AbortSignal.timeout(method === "GET" ? READ_PATIENCE_MS : CHANGE_PATIENCE_MS),
+      signal: AbortSignal.timeout(isLong ? LONG_PATIENCE_MS : PATIENCE_MS),
     });
     text = await response.text();
   } catch {
     throw new Failure("away", "");
   }
-  if (response.ok) return text && parseReply(text);
+  if (response.ok) return { reply: text && parseReply(text), etag: response.headers.get("etag") };
   // Any other kind of error comes from a proxy in front of laterq.
   if (response.headers.get("content-type") !== "application/problem+json") {
     throw new Failure("away", `HTTP ${response.status}`);
@@ -110,5 +129,5 @@ export function codeOf(error) {
 }
 
 const TOKEN_KEY = "laterq.token";
-const READ_PATIENCE_MS = 15_000;
-const CHANGE_PATIENCE_MS = 120_000;
+const PATIENCE_MS = 15_000;
+const LONG_PATIENCE_MS = 600_000;

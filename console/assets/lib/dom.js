@@ -33,6 +33,17 @@ export function h(selector, first, ...rest) {
   return new View(tag, props, hasProps ? rest : [/** @type {Child} */ (first), ...rest]);
 }
 
+/**
+ * Gives the same view each time, which patching passes over.
+ * @param {object} owner @param {string} name @param {() => View} describe
+ */
+export function drawnOnce(owner, name, describe) {
+  const views = kept.get(owner) ?? {};
+  kept.set(owner, views);
+  views[name] ??= describe();
+  return views[name];
+}
+
 /** @param {Element} root @param {() => Child} view */
 export function mount(root, view) {
   draw = () => patchChildren(root, [view()]);
@@ -51,6 +62,8 @@ export function redraw() {
 const SVG_TAGS = new Set(["svg", "path"]);
 /** @type {WeakMap<Node, View>} */
 const drawn = new WeakMap();
+/** @type {WeakMap<object, Record<string, View>>} */
+const kept = new WeakMap();
 let draw = () => {};
 let isDrawDue = false;
 

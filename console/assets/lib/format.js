@@ -24,6 +24,11 @@ export function visible(text) {
   return text.replace(/(?![\t\n]|\r\n)[\p{Cc}\p{Bidi_Control}]/gu, spell);
 }
 
+/** A key, tag or tenant, in which a space at either end matters. @param {string} text */
+export function spelled(text) {
+  return visible(text).replace(/^\s+|\s+$/g, (spaces) => "␣".repeat(spaces.length));
+}
+
 /** The start of a text, on one line. @param {string} text */
 export function excerpt(text, length = 160) {
   const start = visible(text.slice(0, length)).replace(/\s+/g, " ");

@@ -4,6 +4,7 @@ import { get, getAll, topicPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { excerpt } from "../lib/format.js";
 import { links } from "../lib/links.js";
+import { spellings } from "../lib/listing.js";
 import { loadRoles } from "../lib/roles.js";
 import { findById, messageTable } from "../parts/message-list.js";
 import { empty, heading } from "../parts/widgets.js";
@@ -19,8 +20,8 @@ export function findPage(text) {
   let topicCount = 0;
   return {
     trail: () => [{ text: t().search.verb }],
-    async load(hasChanged) {
-      if (!hasChanged || !text) return;
+    async load(changes) {
+      if (changes.length === 0 || !text) return;
       /** @type {Topic[]} */
       const topics = await getAll("v1/topics", "topics");
       const searches = topics.slice(0, MOST_TOPICS).map(({ name }) => searchTopic(name, text));
@@ -31,8 +32,8 @@ export function findPage(text) {
       const messages = results.flatMap((result) => result.messages);
       const more = results
         .filter((result) => result.hasMore)
-        .map(({ topic }) =>
-          h("a.button", { href: links.messages(topic, { key: text }) }, words.moreIn(topic)),
+        .map(({ topic, key }) =>
+          h("a.button", { href: links.messages(topic, { key }) }, words.moreIn(topic)),
         );
       return [
         heading(
@@ -55,9 +56,23 @@ export function findPage(text) {
 
 /** @param {string} topic @param {string} text */
 async function searchTopic(topic, text) {
-  const page = await get(`${topicPath(topic)}/messages`, { key: text, limit: MOST_PER_TOPIC });
-  /** @type {Message[]} */
-  const messages = page.messages.length > 0 ? page.messages : await findById(topic, text);
-  if (messages.length > 0) await loadRoles(topic);
-  return { topic, messages, hasMore: Boolean(page.next) };
+  const found = (await findByKey(topic, text)) ?? {
+    messages: await findById(topic, text),
+    key: text,
+    hasMore: false,
+  };
+  if (found.messages.length > 0) await loadRoles(topic);
+  return { topic, ...found };
+}
+
+/** @param {string} topic @param {string} text */
+async function findByKey(topic, text) {
+  for (const { key } of spellings({ key: text })) {
+    /** @type {{ messages: Message[], next: string | null }} */
+    const { messages, next } = await get(`${topicPath(topic)}/messages`, {
+      key,
+      limit: MOST_PER_TOPIC,
+    });
+    if (messages.length > 0) return { messages, key, hasMore: Boolean(next) };
+  }
 }

@@ -1,43 +1,54 @@
-// A group's counts, dead letters and settings.
+// A group's counts, dead letters, tenants and settings.
 
-import { deleteGroup, editGroup, pause, resume, seek } from "../actions/group.js";
-import { get, groupPath } from "../lib/api.js";
+import { deleteGroup, pause, resume, seek } from "../actions/group.js";
+import { editGroup } from "../actions/group-settings.js";
+import { rotateSecret } from "../actions/webhook.js";
+import { filled, get, groupPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { visible } from "../lib/format.js";
-import { loadRoles, may } from "../lib/roles.js";
+import { may } from "../lib/roles.js";
 import { groupPill, groupTiles } from "../parts/counts.js";
-import { deadLettersCard } from "../parts/dead-letters.js";
+import { deadLetterCards } from "../parts/dead-letters.js";
 import { icon } from "../parts/icons.js";
+import { tenantsCard } from "../parts/tenants.js";
 import { button, card, facts, heading, iconButton, tagView } from "../parts/widgets.js";
 import { t } from "../words/index.js";
-import { trailFrom } from "./topic-frame.js";
+import { loadTopic, movingNotice, trailFrom } from "./topic-frame.js";
 
 /**
- * @param {string} topic @param {string} name @param {Record<string, string>} query
- * @param {AbortSignal} closed
+ * @param {string} topicName @param {string} name @param {Record<string, string>} query
  * @returns {import("../app/live.js").Page}
  */
-export function groupPage(topic, name, { key, tag, reason }, closed) {
-  const dead = deadLettersCard(topic, name, { key, tag, reason }, closed);
+export function groupPage(topicName, name, { key, tag, tenant, reason, error }) {
+  // An empty error asks for the letters that have none.
+  const dead = deadLetterCards(topicName, name, { ...filled({ key, tag, tenant, reason }), error });
+  const tenants = tenantsCard();
+  /** @type {Topic} */
+  let topic;
   /** @type {Group} */
   let group;
   return {
-    trail: () => trailFrom(topic, name),
-    async load(hasChanged) {
-      [group] = await Promise.all([
-        get(groupPath(topic, name)),
-        loadRoles(topic),
-        hasChanged && dead.load(),
-      ]);
-      await dead.follow(group.dead, hasChanged);
+    trail: () => trailFrom(topicName, name),
+    async load(changes) {
+      [group, topic] = await Promise.all([get(groupPath(topicName, name)), loadTopic(topicName)]);
+      await Promise.all([dead.load(changes, group.dead), tenants.load(group)]);
     },
     view: () => [
-      heading(t().group.title, name, groupPill(group), may("admin", topic) && groupActions(group)),
+      heading(
+        t().group.title,
+        name,
+        groupPill(group),
+        may("admin", topicName) && groupActions(group),
+      ),
+      movingNotice(topic),
       group.paused && pauseNotice(group),
       groupTiles(group),
       dead.view(),
+      tenants.view(group),
       settingsCard(group),
+      group.webhook && webhookCard(group, group.webhook),
     ],
+    leave: dead.leave,
   };
 }
 
@@ -62,7 +73,8 @@ function groupActions(group) {
 /** @param {Group} group */
 function settingsCard(group) {
   const words = t().settings;
-  const { webhook } = group;
+  const rate = (/** @type {number | null | undefined} */ value) =>
+    value ? t().units.perSecond(String(value)) : words.noLimit;
   return card(
     { title: t().common.settings },
     h(
@@ -72,12 +84,35 @@ function settingsCard(group) {
         [words.maxAttempts, group.max_attempts],
         [words.backoff, group.backoff.join(" → ")],
         [words.jitter, `${Math.round(group.jitter * 1000) / 10}%`],
+        [words.timeout, group.timeout ?? words.noLimit],
       ]),
       facts([
         [words.tags, group.tags ? h("div.actions", group.tags.map(tagView)) : words.allTags],
         [words.ordered, group.ordered ? words.orderedHint : words.unordered],
-        [words.rate, group.rate === null ? words.noRate : t().units.perSecond(String(group.rate))],
-        ["Webhook", webhook && h("bdi.mono", visible(webhook.url))],
+        [words.rate, rate(group.rate)],
+        [words.tenantRate, rate(group.tenant_rate)],
+        [words.tenantConcurrency, group.tenant_concurrency ?? words.noLimit],
+      ]),
+    ),
+  );
+}
+
+/** @param {Group} group @param {Webhook} webhook */
+function webhookCard(group, { url, timeout, concurrency, headers = {} }) {
+  const words = t().webhook;
+  const rotate = button(words.rotate, () => rotateSecret(group), { icon: "redo" });
+  const names = Object.keys(headers);
+  return card(
+    { title: "Webhook", tools: may("admin", group.topic) && rotate },
+    h(
+      "div.columns.even",
+      facts([
+        [words.url, h("bdi.mono", visible(url))],
+        [words.headers, names.length > 0 && h("div.actions", names.map(tagView))],
+      ]),
+      facts([
+        [words.timeout, timeout],
+        [words.concurrency, concurrency],
       ]),
     ),
   );

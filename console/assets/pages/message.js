@@ -7,11 +7,12 @@ import { visible } from "../lib/format.js";
 import { links } from "../lib/links.js";
 import { may } from "../lib/roles.js";
 import { bodyCard } from "../parts/body.js";
-import { lifeCard, verdict } from "../parts/life.js";
 import { mayChange, messageName, messageTable, statePill } from "../parts/message-list.js";
-import { button, card, copyButton, facts, heading, tagView } from "../parts/widgets.js";
+import { progressCard, verdict } from "../parts/progress.js";
+import { timelineCard } from "../parts/timeline.js";
+import { button, card, copyButton, facts, heading, labelView, tagView } from "../parts/widgets.js";
 import { t } from "../words/index.js";
-import { loadTopic } from "./topic-frame.js";
+import { loadTopic, movingNotice } from "./topic-frame.js";
 
 const MOST_RELATED = 10;
 
@@ -27,16 +28,11 @@ export function messagePage(name, id) {
   let deaths = new Map();
   /** @type {ReturnType<typeof bodyCard> | undefined} */
   let body;
-  let progress = "";
 
-  /** @param {boolean} hasChanged */
-  async function load(hasChanged) {
+  async function load() {
     const [itsTopic, latest] = await Promise.all([loadTopic(name), get(messagePath(name, id))]);
-    const latestProgress = JSON.stringify([latest.state, latest.groups]);
-    if (hasChanged || latestProgress !== progress) {
-      [related, deaths] = await Promise.all([loadRelated(latest), loadDeaths(latest)]);
-    }
-    [topic, message, progress] = [itsTopic, latest, latestProgress];
+    [related, deaths] = await Promise.all([loadRelated(latest), loadDeaths(latest)]);
+    [topic, message] = [itsTopic, latest];
     body = latest.state === "cancelled" ? undefined : (body ?? bodyCard(latest));
   }
 
@@ -51,10 +47,11 @@ export function messagePage(name, id) {
         [statePill(message), tagView(message.tag)],
         messageActions(message),
       ),
+      movingNotice(topic),
       verdict(message, topic),
       h(
         "div.columns",
-        lifeCard(message, topic, deaths),
+        h("div.stack", progressCard(message, topic, deaths), timelineCard(message)),
         h("div.stack", body?.(), detailsCard(message), headersCard(message)),
       ),
       related.length > 0 && card({ title: words.related, tools: all }, messageTable(related)),
@@ -76,7 +73,7 @@ async function loadRelated({ topic, key, id }) {
   return messages.filter((/** @type {Message} */ other) => other.id !== id);
 }
 
-/** Only a group's dead letters say when and why, and those are found by key. @param {Message} message */
+/** Only a group's dead letters say why, and those are found by key. @param {Message} message */
 async function loadDeaths({ topic, key, id, groups = [] }) {
   const dead = groups.filter((trace) => key && trace.state === "dead");
   const entries = dead.map(async ({ name }) => {
@@ -102,13 +99,16 @@ function messageActions(message) {
 }
 
 /** @param {Message} message */
-function detailsCard({ id, key, tag, expires_after }) {
+function detailsCard({ id, key, tag, tenant, priority, order_key, expires_after }) {
   return card(
     { title: t().message.details, tools: copyButton(() => id, t().message.copyId) },
     facts([
       ["ID", h("span.mono", id)],
-      [t().content.key, key && h("bdi", visible(key))],
-      [t().content.tag, tag && h("bdi", visible(tag))],
+      [t().content.key, labelView(key)],
+      [t().content.tag, labelView(tag)],
+      [t().content.tenant, labelView(tenant)],
+      [t().content.priority, String(priority ?? 0)],
+      [t().content.orderKey, labelView(order_key)],
       [t().message.expiresAfter, expires_after],
     ]),
   );

@@ -86,7 +86,7 @@ function topicList() {
   async function loadForecasts(topics) {
     const isOld = Date.now() - daysLoadedAt > MINUTE;
     if (isOld) daysLoadedAt = Date.now();
-    for (const { name, scheduled } of matching(topics).slice(0, ROWS)) {
+    for (const { name, scheduled } of matching(topics).slice(0, rows)) {
       if (!scheduled || (days.has(name) && !isOld)) continue;
       days.set(name, days.get(name) ?? []);
       days.set(name, await loadDay(name).catch(() => []));
@@ -106,9 +106,11 @@ function topicList() {
     const found = matching(topics);
     const oninput = (/** @type {{ target: HTMLInputElement }} */ { target }) => {
       filter = target.value.trim().toLowerCase();
+      loadForecasts(topics);
     };
     const showMore = () => {
       rows += 4 * ROWS;
+      loadForecasts(topics);
     };
     const box = { type: "search", placeholder: words.filter, "aria-label": words.filter, oninput };
     return card(
@@ -127,9 +129,10 @@ function topicList() {
 }
 
 /** @param {Topic} topic */
-function topicCell({ name, groups }) {
+function topicCell({ name, groups, moving }) {
+  const mark = moving && pill("retrying", word(t().moving.marks, moving));
   return [
-    h("div.subject", h("a", { href: links.topic(name) }, name)),
+    h("div.subject", h("a", { href: links.topic(name) }, name), mark),
     h("span.excerpt", groups.map((group) => group.name).join(" · ") || t().overview.noGroup),
   ];
 }

@@ -4,11 +4,12 @@ import { deleteSchedule, editSchedule } from "../actions/schedule.js";
 import { refresh } from "../app/live.js";
 import { get, topicPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { excerpt, number } from "../lib/format.js";
+import { excerpt, number, spelled } from "../lib/format.js";
 import { may } from "../lib/roles.js";
-import { relative, timeText } from "../lib/time.js";
+import { isZone, relative, timeText, zoneName } from "../lib/time.js";
 import { bodyExcerpt } from "../parts/body.js";
-import { button, card, empty, facts, iconButton, pill, tagView } from "../parts/widgets.js";
+import { marks } from "../parts/message-list.js";
+import { button, card, empty, facts, iconButton, pill } from "../parts/widgets.js";
 import { t, word } from "../words/index.js";
 import { loadTopic, topicFrame, trailFrom } from "./topic-frame.js";
 
@@ -22,6 +23,15 @@ export function schedulesPage(name) {
   let page;
   /** Where each page up to the shown one starts. @type {(string | null)[]} */
   const cursors = [null];
+
+  /** A page whose last schedule was deleted gives way to the one before. @returns {Promise<typeof page>} */
+  async function loadPage() {
+    const query = { limit: SCHEDULES_PER_PAGE, cursor: cursors.at(-1) };
+    const read = await get(`${topicPath(name)}/schedules`, query);
+    if (read.schedules.length > 0 || read.next || cursors.length === 1) return read;
+    cursors.pop();
+    return loadPage();
+  }
 
   function pager() {
     const { previous, next } = t().common;
@@ -47,11 +57,7 @@ export function schedulesPage(name) {
   return {
     trail: () => trailFrom(name, t().topic.tabs.schedules),
     async load() {
-      const query = { limit: SCHEDULES_PER_PAGE, cursor: cursors.at(-1) };
-      [topic, page] = await Promise.all([
-        loadTopic(name),
-        get(`${topicPath(name)}/schedules`, query),
-      ]);
+      [topic, page] = await Promise.all([loadTopic(name), loadPage()]);
     },
     view() {
       const words = t().schedule;
@@ -80,20 +86,10 @@ function scheduleCard(schedule) {
     iconButton("trash", words.delete, () => deleteSchedule(schedule)),
     iconButton("edit", words.edit, () => editSchedule(topic, schedule)),
   ];
-  const runs = upcoming
-    .map(Date.parse)
-    .map((at) =>
-      h(
-        "li.scheduled",
-        h("i.dot"),
-        h("time", timeText(at, "daySecond")),
-        h("span.muted", relative(at)),
-      ),
-    );
   const subject = h(
     "div.subject",
-    message.key && h("bdi", excerpt(message.key)),
-    tagView(message.tag),
+    message.key && h("bdi", excerpt(spelled(message.key))),
+    marks(message),
   );
   return card(
     { title: [name, upcoming.length === 0 && pill("idle", words.ended)], tools },
@@ -104,9 +100,25 @@ function scheduleCard(schedule) {
         [t().message.title, [subject, bodyExcerpt(message)]],
         [words.fired, count === null ? number(fired) : `${number(fired)} / ${number(count)}`],
         [words.missed, word(words.missedChoices, schedule.missed)],
+        [words.overlap, word(words.overlapChoices, schedule.overlap)],
         [words.endAt, end_at && timeText(Date.parse(end_at), "daySecond")],
       ]),
-      runs.length > 0 && h("div.runs", h("h3", words.upcoming), h("ol", runs)),
+      upcoming.length > 0 && runsView(schedule),
     ),
   );
+}
+
+/** In the viewer's zone, and in the schedule's own where its clocks differ. @param {Schedule} schedule */
+function runsView({ upcoming, time_zone }) {
+  const runs = upcoming.map(Date.parse).map((at) => {
+    const here = timeText(at, "weekday");
+    const there = time_zone && isZone(time_zone) ? timeText(at, "weekday", time_zone) : here;
+    return h(
+      "li.scheduled",
+      h("i.dot"),
+      h("time.moment", h("span", here), there !== here && h("small", `${there} · ${time_zone}`)),
+      h("span.muted", relative(at)),
+    );
+  });
+  return h("div.runs", h("h3", t().schedule.upcoming(zoneName())), h("ol", runs));
 }

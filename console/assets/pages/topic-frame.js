@@ -6,8 +6,8 @@ import { get, topicPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { links } from "../lib/links.js";
 import { loadRoles, may } from "../lib/roles.js";
-import { button, heading, iconButton } from "../parts/widgets.js";
-import { t } from "../words/index.js";
+import { button, heading, iconButton, warningView } from "../parts/widgets.js";
+import { t, word } from "../words/index.js";
 
 /** Also learns what the token may do there. @param {string} name @returns {Promise<Topic>} */
 export async function loadTopic(name) {
@@ -30,8 +30,15 @@ export function topicFrame(topic, current) {
       may("publish", name) &&
         button(t().send.open, () => send(name), { icon: "send", kind: "primary" }),
     ]),
+    movingNotice(topic),
     h("nav.tabs", { "aria-label": words.title }, tabs),
   ];
+}
+
+/** @param {Topic} topic */
+export function movingNotice({ moving }) {
+  const { titles, texts } = t().moving;
+  return moving && warningView(h("strong", word(titles, moving)), h("p", word(texts, moving)));
 }
 
 /** @param {string} topic @param {string[]} rest */

@@ -1,6 +1,6 @@
 // A topic's counts, forecast and groups.
 
-import { editGroup } from "../actions/group.js";
+import { editGroup } from "../actions/group-settings.js";
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { links } from "../lib/links.js";
@@ -23,11 +23,11 @@ export function topicPage(name) {
   let bridges;
   return {
     trail: () => [{ text: name }],
-    async load(hasChanged) {
+    async load(changes) {
       [topic, { bridges }] = await Promise.all([
         loadTopic(name),
         get("v1/bridges"),
-        forecast.load(hasChanged),
+        forecast.load(changes.length > 0),
         activity.load(),
       ]);
     },

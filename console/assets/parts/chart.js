@@ -90,6 +90,8 @@ const TIME_STEPS = [
   ...[1, 2, 5].map((count) => count * DAY),
 ];
 const MOST_TIME_LABELS = 7;
+/** On a phone a bar is much thinner than a finger, which may miss it by this much. */
+const FINGER_PX = 22;
 
 /** @type {{ label: string, index: number } | undefined} */
 let pick;
@@ -105,7 +107,10 @@ function controls(chart, length, picked) {
   };
   const point = (/** @type {PointerEvent} */ event) => {
     const box = /** @type {Element} */ (event.currentTarget).getBoundingClientRect();
-    moveTo(Math.floor(((event.clientX - box.left) / box.width) * length));
+    const at = ((event.clientX - box.left) / box.width) * length;
+    const isFinger = event.pointerType === "touch" && chart.kind === "bars";
+    const near = isFinger ? nearestBar(chart, at, (FINGER_PX / box.width) * length) : undefined;
+    moveTo(near ?? Math.floor(at));
   };
   const follow = () => chart.linkOf && go(chart.linkOf(index));
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
@@ -128,14 +133,20 @@ function controls(chart, length, picked) {
     ),
     onpointermove: point,
     onpointerdown: point,
-    // A finger has no hover: a touch shows the values, and they stay.
+    // A finger has no hover: sliding it shows the values, and they stay.
     onpointerleave: (/** @type {PointerEvent} */ event) => event.pointerType === "mouse" && drop(),
-    onpointerup: (/** @type {PointerEvent} */ event) =>
-      event.pointerType === "mouse" && event.button === 0 && follow(),
+    onclick: () => chart.series[0].values[index] && follow(),
     onfocus: () => moveTo(index),
     onblur: drop,
     onkeydown,
   };
+}
+
+/** @param {Chart} chart @param {number} at @param {number} reach Both are counted in bars. */
+function nearestBar({ series: [{ values }] }, at, reach) {
+  const distance = (/** @type {number} */ index) => Math.abs(index + 0.5 - at);
+  const near = [...values.keys()].filter((index) => values[index] && distance(index) <= reach);
+  return near.sort((one, other) => distance(one) - distance(other)).at(0);
 }
 
 /** @param {Chart} chart @param {number} index @param {number} top */

@@ -1,42 +1,53 @@
 // A group's dead letters, to be resolved one by one, by a choice or by a filter.
 
-import { discard, isNarrowed, redrive } from "../actions/dead.js";
+import { isNarrowed, loadSummary, resolveChosen, resolveMatching } from "../actions/dead.js";
 import { refresh } from "../app/live.js";
-import { groupPath } from "../lib/api.js";
+import { filled, groupPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { excerpt } from "../lib/format.js";
 import { go, links } from "../lib/links.js";
 import { Listing } from "../lib/listing.js";
 import { may } from "../lib/roles.js";
+import { SlowCount } from "../lib/slow-count.js";
 import { t, word } from "../words/index.js";
+import { errorsCard } from "./dead-errors.js";
 import { field, onSubmit, select } from "./fields.js";
+import { errorView } from "./filter-facts.js";
 import { icon } from "./icons.js";
 import { listingFoot, messageCell, messageName } from "./message-list.js";
-import { button, card, empty, iconButton, moment, table } from "./widgets.js";
+import { button, card, empty, failureView, iconButton, moment, table } from "./widgets.js";
 
-/**
- * @param {string} topic @param {string} group @param {import("../actions/dead.js").Filter} filter
- * @param {AbortSignal} closed
- */
-export function deadLettersCard(topic, group, filter, closed) {
+/** @typedef {import("../lib/api.js").Filter} Filter */
+
+/** @param {string} topic @param {string} group @param {Filter} filter */
+export function deadLetterCards(topic, group, filter) {
+  const path = groupPath(topic, group);
   /** @type {Listing<DeadLetter>} */
-  const listing = new Listing(`${groupPath(topic, group)}/dead`, filter, closed);
+  const listing = new Listing(`${path}/dead`, filter);
+  /** @type {SlowCount<DeadSummary>} */
+  const summary = new SlowCount();
   /** @type {Set<string>} */
   const chosen = new Set();
-  let [countWhenListed, count] = [0, 0];
+  /** The group's count of dead letters, and what it would be if only the viewer had changed it. */
+  let [count, expectedCount] = [0, 0];
   const chosenIds = () => listing.items.map(({ id }) => id).filter((id) => chosen.has(id));
 
-  async function load() {
-    await listing.restart();
-    chosen.clear();
-  }
-
-  /** Only an empty list changes unasked. @param {number} latest @param {boolean} isListed */
-  async function follow(latest, isListed) {
-    const mayLoad = !isListed && listing.isEmpty && latest !== count;
-    if (mayLoad) await load();
-    if (isListed || mayLoad) countWhenListed = latest;
+  /** Only an empty list changes unasked. @param {import("../app/live.js").Change[]} changes @param {number} latest */
+  async function load(changes, latest) {
+    const isAnew = changes.some(({ ids }) => !ids) || (listing.isEmpty && latest !== expectedCount);
+    if (isAnew) {
+      await listing.restart();
+      chosen.clear();
+      expectedCount = latest;
+    } else {
+      await listing.follow(changes, async () => {
+        expectedCount -= 1;
+        return undefined;
+      });
+    }
     count = latest;
+    if (listing.isEmpty) summary.clear();
+    else if (isAnew || changes.length > 0)
+      await summary.load(() => loadSummary(path, listing.filter));
   }
 
   /** @param {DeadLetter[]} letters @param {string} label */
@@ -48,23 +59,14 @@ export function deadLettersCard(topic, group, filter, closed) {
     return h("input", { type: "checkbox", "aria-label": label, checked, onchange });
   }
 
-  function bulkActions() {
-    const ids = chosenIds();
-    const selection = ids.length > 0 ? { ids } : /** @type {const} */ ({ all: true, ...filter });
-    const label = (
-      /** @type {{ chosen: (count: number) => string, matching: string, all: string }} */ words,
-    ) =>
-      ids.length > 0 ? words.chosen(ids.length) : isNarrowed(filter) ? words.matching : words.all;
-    return [
-      button(label(t().discard), () => discard(topic, group, selection), {
-        icon: "trash",
-        kind: "risky",
-      }),
-      button(label(t().redrive), () => redrive(topic, group, selection), {
-        icon: "redo",
-        kind: "primary",
-      }),
-    ];
+  /** @param {import("../actions/dead.js").Action} action @param {Parameters<typeof button>[2]} look */
+  function bulkButton(action, look) {
+    const [ids, words] = [chosenIds(), t()[action]];
+    if (ids.length > 0) {
+      return button(words.chosen(ids.length), () => resolveChosen(action, topic, group, ids), look);
+    }
+    const label = isNarrowed(filter) ? words.matching : words.all;
+    return button(label, () => resolveMatching(action, topic, group, listing.filter), look);
   }
 
   function lettersTable() {
@@ -77,15 +79,16 @@ export function deadLettersCard(topic, group, filter, closed) {
         kind: "choice",
         cell: (letter) => choiceBox([letter], words.choose(messageName(letter))),
       },
-      { label: t().message.title, kind: "lead", cell: messageCell },
-      { label: words.error, kind: "wide", cell: errorCell },
+      { label: t().message.title, kind: "lead", cell: messageCell, isFixed: true },
+      { label: words.error, kind: "wide", cell: errorCell, isFixed: true },
       { label: words.diedAt, cell: (letter) => moment(letter.died_at) },
       isAdmin && {
         label: t().common.actions,
         kind: "tools",
+        isFixed: true,
         cell: ({ id }) => [
-          iconButton("redo", t().redrive.verb, () => redrive(topic, group, { ids: [id] })),
-          iconButton("trash", t().discard.verb, () => discard(topic, group, { ids: [id] })),
+          iconButton("redo", t().redrive.verb, () => resolveChosen("redrive", topic, group, [id])),
+          iconButton("trash", t().discard.verb, () => resolveChosen("discard", topic, group, [id])),
         ],
       },
     ]);
@@ -98,39 +101,51 @@ export function deadLettersCard(topic, group, filter, closed) {
       ? empty(words.noMatch, words.noMatchText)
       : empty(words.none, words.noneText);
     const tools = [
-      count !== countWhenListed && button(words.reload, refresh),
-      hasAny && may("admin", topic) && bulkActions(),
+      count !== expectedCount && button(words.reload, refresh),
+      hasAny &&
+        may("admin", topic) && [
+          bulkButton("discard", { icon: "trash", kind: "risky" }),
+          bulkButton("redrive", { icon: "redo", kind: "primary" }),
+        ],
     ];
-    return card(
+    const list = card(
       { title: words.title, note: hasAny && words.note, tools },
       (!listing.isEmpty || isNarrowed(filter)) && filterForm(topic, group, filter),
       hasAny ? lettersTable() : listing.isEmpty && nothing,
-      listingFoot(listing),
+      listingFoot(listing, summary.value?.count),
     );
+    return [
+      Boolean(summary.error) && failureView(summary.error, t().errors.uncounted),
+      summary.value && errorsCard(topic, group, listing.filter, summary.value),
+      list,
+    ];
   }
 
-  return { load, follow, view };
+  return { load, view, leave: () => listing.stop() };
 }
 
 /** @param {DeadLetter} letter */
 function errorCell({ reason, attempt, error }) {
   const notes = [word(t().dead.reasons, reason), attempt > 0 && t().dead.attempts(attempt)];
-  return [
-    error && h("bdi.failure.mono", excerpt(error, 240)),
-    h("span.excerpt", notes.filter(Boolean).join(" · ")),
-  ];
+  return [error && errorView(error), h("span.excerpt", notes.filter(Boolean).join(" · "))];
 }
 
-/** @param {string} topic @param {string} group @param {import("../actions/dead.js").Filter} filter */
-function filterForm(topic, group, { key, tag, reason }) {
+/** @param {string} topic @param {string} group @param {Filter} filter */
+function filterForm(topic, group, filter) {
   const words = t().dead;
-  const onsubmit = onSubmit((values) => go(links.group(topic, group, values)));
+  const { key, tag, tenant, reason, error } = filter;
+  const onsubmit = onSubmit((values) =>
+    go(links.group(topic, group, { ...filled(values), error })),
+  );
   return h(
     "form.filters",
     { role: "search", "aria-label": words.title, onsubmit },
     field("key", t().content.key, { value: key }),
     field("tag", t().content.tag, { value: tag }),
+    field("tenant", t().content.tenant, { value: tenant }),
     select("reason", words.reason, { "": t().common.any, ...words.reasons }, reason),
     h("button.button", icon("search"), words.filter),
+    isNarrowed(filter) && h("a.button", { href: links.group(topic, group) }, t().search.clear),
+    error !== undefined && h("div.filter-note", h("span.muted", words.onlyError), errorView(error)),
   );
 }

@@ -1,84 +1,135 @@
 // Actions: asking first, carrying them out, and reporting what happened.
 
-import { refresh } from "../app/live.js";
-import { codeOf } from "../lib/api.js";
+import { noteChange, refresh, reload } from "../app/live.js";
+import { codeOf, Failure } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { go } from "../lib/links.js";
 import { t } from "../words/index.js";
 import { onSubmit, valuesOf } from "./fields.js";
 import { toast } from "./toast.js";
-import { button, explain, failureView } from "./widgets.js";
+import { button, explain, failureView, warningView } from "./widgets.js";
 
+/** @typedef {import("../lib/dom.js").Child} Child */
 /** @typedef {Record<string, string>} Values */
-/** @typedef {import("./toast.js").Report & { thenOpen?: string, thenAsk?: Dialog }} Outcome */
+/** @typedef {{ change?: import("../app/live.js").Change, thenOpen?: string, thenAsk?: Dialog }} Sequel */
+/** @typedef {import("./toast.js").Report & Sequel} Outcome */
 
 /**
  * @typedef {object} Dialog
  * @property {string} title
  * @property {string} [text]
- * @property {(values: Values) => import("../lib/dom.js").Child} [fields]
- * @property {string} verb
+ * @property {(values: Values) => Child} [fields]
+ * @property {(values: Values) => Child[]} [warnings] What these values would skip, remove or deliver.
+ * @property {string} [verb] Without one, there is nothing to confirm.
+ * @property {(values: Values, initial: Values) => Promise<Outcome>} [submit]
  * @property {boolean} [isDestructive]
- * @property {(values: Values, untouched: (name: string) => boolean) => Promise<Outcome>} submit
- *   A field cannot hold every text exactly, so what is `untouched` should keep its stored value.
+ * @property {boolean} [isKept] It shows what cannot be had again, so only its verb closes it.
+ * @property {(values: Values) => boolean} [addsUp] Doing it twice does more than doing it once.
  */
+
+/** Stops a `submit` before it changes anything, to say what the viewer did not know. */
+export class Caution extends Failure {
+  /** @param {string} text @param {Child} [details] */
+  constructor(text, details) {
+    super("caution", text);
+    this.details = details;
+  }
+}
 
 /** @param {Dialog} dialog */
 export function ask(dialog) {
   open = { dialog, values: {}, initial: {}, isBusy: false };
   redraw();
+  return open;
 }
 
-/** Carries out an action that needs no question. @param {() => Promise<Outcome>} action */
-export async function act(action) {
+/**
+ * Asks about many messages, once they are counted.
+ * @param {string} title @param {() => Promise<Dialog | false>} count Gives `false` for none.
+ */
+export async function askAfterCount(title, count) {
+  const state = ask({ title, text: t().bulk.counting });
   try {
-    await conclude(await action());
+    state.dialog = (await count()) || { title, text: t().bulk.none };
   } catch (error) {
-    const { title, detail } = explain(error);
-    toast({ text: [title, detail].filter(Boolean).join(" — "), isWarning: true });
+    [state.dialog, state.error] = [{ title }, error];
   }
+  redraw();
+}
+
+/**
+ * Carries out an action that needs no question, unless it is under way already.
+ * @param {string} name Tells it from other actions. @param {() => Promise<Outcome>} action
+ */
+export async function act(name, action) {
+  if (underWay.has(name)) return;
+  underWay.add(name);
+  await action().then(conclude).catch(toastFailure);
+  underWay.delete(name);
+}
+
+/** Closes the dialog, unless it is to be kept. */
+export function dismissDialog() {
+  if (!open?.dialog.isKept) closeDialog();
 }
 
 export function closeDialog() {
   // The browser gives the focus back only if the dialog is closed before it is removed.
   document.querySelector("dialog")?.close();
   open = undefined;
+  redraw();
 }
 
 export function dialogView() {
   const state = open;
   if (!state) return null;
-  const { title, text, fields, verb, isDestructive } = state.dialog;
+  const { title, text, fields, warnings, verb, isDestructive, isKept } = state.dialog;
   const oninput = (/** @type {{ currentTarget: HTMLFormElement }} */ event) => {
     state.values = valuesOf(event.currentTarget);
   };
-  const onclose = () => {
-    if (open === state) open = undefined;
+  const onclose = (/** @type {{ target: HTMLDialogElement }} */ { target }) => {
+    if (open !== state) return;
+    // A page cannot refuse every Escape.
+    if (isKept) target.showModal();
+    else open = undefined;
   };
-  const isUnsure = ["away", "unavailable"].includes(codeOf(state.error) ?? "");
   const look = { class: isDestructive ? "danger" : "primary", "aria-disabled": `${state.isBusy}` };
-  const confirm = h("button.button", look, verb);
   return h(
     "dialog",
     { key: state, "aria-labelledby": "dialog-title", onclose, mounted: show },
     h(
       "form",
       { onsubmit: onSubmit((values) => submit(state, values)), oninput, autocomplete: "off" },
-      h("h2", { id: "dialog-title" }, title),
+      h("h2", { id: "dialog-title", "aria-live": "polite" }, title),
       h("div.dialog-body", text && h("p.muted", text), fields?.(state.values)),
       h(
-        "div.dialog-end",
-        Boolean(state.error) && failureView(state.error, isUnsure ? t().trouble.unsure : ""),
-        h("div.actions", button(t().common.back, closeDialog), confirm),
+        "div.dialog-notices",
+        Boolean(state.error) && errorView(state),
+        warnings?.(state.values).map((warning) => warning && warningView(warning)),
+      ),
+      h(
+        "div.dialog-end.actions",
+        !isKept && button(t().common.back, closeDialog),
+        verb && !state.isSpent && h("button.button", look, verb),
       ),
     ),
   );
 }
 
-/** @typedef {{ dialog: Dialog, values: Values, initial: Values, isBusy: boolean, error?: unknown }} State */
+/**
+ * @typedef {object} State
+ * @property {Dialog} dialog
+ * @property {Values} values
+ * @property {Values} initial
+ * @property {boolean} isBusy
+ * @property {boolean} [isSpent] It may have been done, and must not be done again.
+ * @property {unknown} [error]
+ */
 
 /** @type {State | undefined} */
 let open;
+/** @type {Set<string>} */
+const underWay = new Set();
 
 /** @param {HTMLDialogElement} element */
 function show(element) {
@@ -86,28 +137,52 @@ function show(element) {
   if (!open || !form) return;
   open.initial = open.values = valuesOf(form);
   element.showModal();
+  redraw();
+}
+
+/** @param {State} state */
+function errorView({ error, isSpent }) {
+  if (error instanceof Caution) return warningView(h("strong", error.message), error.details);
+  const { unsure, lookFirst } = t().trouble;
+  return failureView(error, isSpent ? lookFirst : isUnsure(error) ? unsure : "");
+}
+
+/** @param {unknown} error */
+function isUnsure(error) {
+  return ["away", "unavailable"].includes(codeOf(error) ?? "");
 }
 
 /** @param {State} state @param {Values} values */
 async function submit(state, values) {
-  if (state.isBusy) return;
+  const { dialog } = state;
+  if (state.isBusy || state.isSpent || !dialog.submit) return;
   [state.isBusy, state.error] = [true, undefined];
   try {
-    const untouched = (/** @type {string} */ name) => values[name] === state.initial[name];
-    const outcome = await state.dialog.submit(values, untouched);
+    const outcome = await dialog.submit(values, state.initial);
     if (open === state) closeDialog();
     await conclude(outcome);
   } catch (error) {
     [state.isBusy, state.error] = [false, error];
-    if (open !== state) await act(() => Promise.reject(error));
+    state.isSpent = isUnsure(error) && dialog.addsUp?.(values);
+    if (state.isSpent) refresh();
+    if (open !== state) toastFailure(error);
   }
   redraw();
+}
+
+/** @param {unknown} error */
+function toastFailure(error) {
+  const { title, detail } = explain(error);
+  toast({ text: [title, detail].filter(Boolean).join(" — "), isWarning: true });
 }
 
 /** @param {Outcome} outcome */
 async function conclude(outcome) {
   toast(outcome);
   if (outcome.thenAsk) ask(outcome.thenAsk);
+  noteChange(outcome.change);
   if (outcome.thenOpen) go(outcome.thenOpen);
-  else await refresh();
+  else await reload();
 }
+
+addEventListener("beforeunload", (event) => open?.dialog.isKept && event.preventDefault());

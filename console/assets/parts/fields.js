@@ -68,9 +68,9 @@ export function row(...fields) {
   return h("div.field-row", fields);
 }
 
-/** Fields that are seldom needed. @param {import("../lib/dom.js").Children} fields */
-export function folded(...fields) {
-  return h("details", h("summary", t().common.moreOptions), h("div.fields", fields));
+/** Fields that are seldom needed. @param {string} title @param {import("../lib/dom.js").Children} fields */
+export function folded(title, ...fields) {
+  return h("details", h("summary", title), h("div.fields", fields));
 }
 
 /** @param {HTMLFormElement} form */
@@ -90,6 +90,11 @@ export function onSubmit(handle) {
 /** An empty field leaves a setting to the server's default. @param {string | undefined} value */
 export function textOf(value) {
   return value || undefined;
+}
+
+/** Nobody means the spaces around a key, tag or tenant. @param {string | undefined} value */
+export function labelOf(value) {
+  return textOf(value?.trim());
 }
 
 /** @param {string | undefined} value */

@@ -39,7 +39,9 @@ export function forecastCard(topic) {
   async function load(hasChanged) {
     if (!hasChanged && Date.now() - loadedAt < FRESH_MS) return;
     const asked = span;
-    const query = { span: asked ?? "24h", step: `${SPANS[asked ?? "24h"].fine}ms` };
+    const { length, fine, bar } = SPANS[asked ?? "24h"];
+    // The span ends within the last bar, which is counted whole.
+    const query = { span: `${length + bar}ms`, step: `${fine}ms` };
     const { buckets } = await get(`${topicPath(topic)}/forecast`, query);
     if (asked !== span) return;
     span ??= fittingSpan(buckets);
@@ -120,10 +122,10 @@ function addUp(buckets, { length, fine, bar: step }) {
   const start = Date.parse(buckets[0].from);
   const from = fine === step ? start : start - ((start + zoneOffset(start)) % step);
   /** @type {number[]} */
-  const values = [];
-  buckets.slice(0, length / fine).forEach(({ count }, index) => {
+  const values = Array(Math.ceil((start + length - from) / step)).fill(0);
+  buckets.forEach(({ count }, index) => {
     const bar = Math.floor((start + index * fine - from) / step);
-    values[bar] = (values[bar] ?? 0) + count;
+    if (bar < values.length) values[bar] += count;
   });
   return { from, step, values };
 }

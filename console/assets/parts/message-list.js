@@ -3,7 +3,7 @@
 import { cancel, deliverNow, reschedule } from "../actions/message.js";
 import { find, messagePath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { excerpt } from "../lib/format.js";
+import { excerpt, spelled } from "../lib/format.js";
 import { isSegment, links } from "../lib/links.js";
 import { may } from "../lib/roles.js";
 import { t, word } from "../words/index.js";
@@ -16,26 +16,44 @@ export function messageTable(messages, { namesTopics = false } = {}) {
   const topicLink = (/** @type {Message} */ { topic }) =>
     h("a", { href: links.topic(topic) }, topic);
   return table(messages, [
-    { label: words.title, kind: "lead", cell: messageCell },
+    { label: words.title, kind: "lead", cell: messageCell, isFixed: true },
     namesTopics && { label: t().topic.title, kind: "name", cell: topicLink },
-    { label: words.state, cell: statePill },
+    { label: words.state, cell: statePill, isFixed: true },
     { label: words.dueAt, cell: (message) => moment(message.due_at) },
-    messages.some(mayChange) && { label: t().common.actions, kind: "tools", cell: rowActions },
+    messages.some(mayChange) && {
+      label: t().common.actions,
+      kind: "tools",
+      cell: rowActions,
+      isFixed: true,
+    },
   ]);
 }
 
-/** A message's name, tag and the start of its body. @param {Stored} message */
+/** A message's name, marks and the start of its body. @param {Stored} message */
 export function messageCell(message) {
   const href = links.message(message.topic, message.id);
   return [
-    h("div.subject", h("a", { href }, h("bdi", messageName(message))), tagView(message.tag)),
+    h("div.subject", h("a", { href }, h("bdi", messageName(message))), marks(message)),
     bodyExcerpt(message),
+  ];
+}
+
+/** What decides who gets a message, and in which order. @param {Content} content */
+export function marks({ tag, tenant, priority, order_key }) {
+  const words = t().content;
+  const mark = (/** @type {string} */ label, /** @type {string} */ text) =>
+    h("span.mark", label, " ", h("bdi", excerpt(spelled(text), 40)));
+  return [
+    tagView(tag),
+    tenant && mark(words.tenant, tenant),
+    Boolean(priority) && mark(words.priority, String(priority)),
+    order_key && mark(words.orderKey, order_key),
   ];
 }
 
 /** People know a message by its key. @param {Stored} message */
 export function messageName({ key, id }) {
-  return key?.trim() ? excerpt(key, 80) : id;
+  return key?.trim() ? excerpt(spelled(key), 80) : id;
 }
 
 /** @param {Message} message */
@@ -54,22 +72,32 @@ export function mayChange({ state, topic }) {
  * @param {string} topic @param {string} text @returns {Promise<Message[]>}
  */
 export async function findById(topic, text) {
-  const message = isSegment(text) && (await find(messagePath(topic, text)));
+  const id = text.trim();
+  const message = isSegment(id) && (await find(messagePath(topic, id)));
   return message ? [message] : [];
 }
 
-/** The end of a list that may go on. @param {import("../lib/listing.js").Listing<any>} listing */
-export function listingFoot(listing) {
-  if (!listing.next) return null;
+/**
+ * The end of a list that may go on.
+ * @param {import("../lib/listing.js").Listing<any>} listing @param {number} [total] If it is known.
+ */
+export function listingFoot(listing, total) {
   const words = t().search;
-  const isUnfound = listing.items.length === 0;
-  const content = listing.search
-    ? [h("span.muted", words.searching), button(words.stop, () => listing.stop())]
+  const shown = listing.items.length;
+  if (!listing.next) return shown > 0 && h("div.card-foot.muted", words.allShown(shown));
+  const count = total && total > shown ? words.shownOf(shown, total) : words.shownSoFar(shown);
+  const [note, action] = listing.search
+    ? [words.searching, button(words.stop, () => listing.stop())]
     : [
-        isUnfound && h("span.muted", words.notYet),
-        button(isUnfound ? words.goOn : t().common.showMore, () => listing.more()),
+        shown ? count : words.notYet,
+        button(shown ? t().common.showMore : words.goOn, () => listing.more()),
       ];
-  return h("div.card-foot", Boolean(listing.error) && failureView(listing.error), content);
+  return h(
+    "div.card-foot",
+    Boolean(listing.error) && failureView(listing.error),
+    h("span.muted", note),
+    action,
+  );
 }
 
 /** @param {Message} message */

@@ -9,7 +9,12 @@ import { icon } from "./icons.js";
 export function toast(report) {
   shown = report;
   clearTimeout(hideTimer);
-  hideTimer = window.setTimeout(hide, report.isWarning ? 2 * SHOWN_MS : SHOWN_MS);
+  hideTimer = window.setTimeout(hideToast, report.isWarning ? 2 * SHOWN_MS : SHOWN_MS);
+  redraw();
+}
+
+export function hideToast() {
+  shown = undefined;
   redraw();
 }
 
@@ -22,7 +27,7 @@ export function toastView() {
         `div.toast.${shown.isWarning ? "retrying" : "done"}`,
         icon(shown.isWarning ? "alert" : "check"),
         h("span", shown.text),
-        shown.link && h("a", { href: shown.link.href, onclick: hide }, shown.link.text),
+        shown.link && h("a", { href: shown.link.href, onclick: hideToast }, shown.link.text),
       ),
   );
 }
@@ -31,8 +36,3 @@ const SHOWN_MS = 7000;
 /** @type {Report | undefined} */
 let shown;
 let hideTimer = 0;
-
-function hide() {
-  shown = undefined;
-  redraw();
-}

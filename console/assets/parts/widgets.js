@@ -1,8 +1,9 @@
 // The small pieces that pages are made of. A `tone` is the class of a state, which gives a colour.
 
 import { codeOf } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { excerpt, number, visible } from "../lib/format.js";
+import { drawnOnce, h } from "../lib/dom.js";
+import { excerpt, number, spelled, visible } from "../lib/format.js";
+import { preferences } from "../lib/preferences.js";
 import { relative, timeText } from "../lib/time.js";
 import { t, word } from "../words/index.js";
 import { icon } from "./icons.js";
@@ -64,12 +65,22 @@ export function pill(tone, text) {
 
 /** @param {string | null | undefined} tag */
 export function tagView(tag) {
-  return tag && h("bdi.tag", excerpt(tag));
+  return tag && h("bdi.tag", excerpt(spelled(tag)));
+}
+
+/** A key, tag or tenant in full. @param {string | null | undefined} text */
+export function labelView(text) {
+  return text && h("bdi", spelled(text));
 }
 
 /** A count that has its colour only when there is something to see. @param {number} value */
 export function count(value, tone = "") {
   return h("span.count", { class: value ? tone : "zero" }, number(value));
+}
+
+/** A bar that is filled to `share`, from 0 to 1. @param {number} share @param {string} tone */
+export function meter(share, tone) {
+  return h("div.meter", { class: tone }, h("div", { style: { width: `${100 * share}%` } }));
 }
 
 /** A time, with how far it is from now. @param {string} time */
@@ -88,10 +99,18 @@ export function facts(rows) {
 }
 
 /**
- * On a phone each row becomes a card, in which `kind` "lead" and "wide" take a line each.
  * @template Row
- * @param {Row[]} rows
- * @param {({ label: string, head?: Child, kind?: string, cell: (row: Row) => Child } | false)[]} columns
+ * @typedef {object} Column
+ * @property {string} label
+ * @property {Child} [head]
+ * @property {string} [kind] On a phone a row becomes a card, in which "lead", "text" and "wide" take a line each.
+ * @property {(row: Row) => Child} cell
+ * @property {boolean} [isFixed] Its cells depend on their rows alone. A long list draws them once.
+ */
+
+/**
+ * @template {object} Row
+ * @param {Row[]} rows @param {(Column<Row> | false)[]} columns
  */
 export function table(rows, columns) {
   const shown = columns.filter((column) => column !== false);
@@ -99,7 +118,10 @@ export function table(rows, columns) {
     h("th", { class: kind }, head ?? h("span", label)),
   );
   const cells = (/** @type {Row} */ row) =>
-    shown.map(({ label, kind, cell }) => h("td", { class: kind, "data-label": label }, cell(row)));
+    shown.map(({ label, kind, cell, isFixed }) => {
+      const draw = () => h("td", { class: kind, "data-label": label }, cell(row));
+      return isFixed ? drawnOnce(row, label + preferences.language, draw) : draw();
+    });
   return h(
     "table",
     h("thead", h("tr", heads)),
@@ -127,6 +149,11 @@ export function empty(title, text, command) {
         copyButton(() => line),
       ),
   );
+}
+
+/** @param {Child[]} content */
+export function warningView(...content) {
+  return h("div.notice.retrying", { role: "alert" }, icon("alert"), h("div", content));
 }
 
 /** @param {unknown} error @param {string} [consequence] */

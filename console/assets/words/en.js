@@ -30,6 +30,17 @@ export const en = {
     showMore: "Show more",
     typeName: (/** @type {string} */ name) => `To confirm, type ${name}`,
   },
+  editing: {
+    changed: "Someone else has changed these settings since you opened them.",
+    change: (/** @type {string} */ label, /** @type {string} */ was, /** @type {string} */ is) =>
+      `${label}: ${was} → ${is}`,
+    yoursWins: "Your value will replace this.",
+    saveAgain: "Nothing is saved yet. Save again to add your changes to theirs.",
+    deleted: (/** @type {string} */ name) =>
+      `${name} has been deleted since you opened this form. Nothing was saved.`,
+    on: "on",
+    off: "off",
+  },
   units: {
     d: (/** @type {number} */ count) => `${count}d`,
     h: (/** @type {number} */ count) => `${count}h`,
@@ -79,7 +90,9 @@ export const en = {
       not_found: "Not found",
       invalid_request: "That cannot be done as asked",
       too_large: "That is too large",
-      conflict: "Someone else is changing this",
+      conflict: "That cannot be done just now",
+      stale: "Someone else has just changed this",
+      caution: "Nothing was changed",
       unexpected: "Something went wrong",
     },
     advice: {
@@ -92,6 +105,8 @@ export const en = {
     stale: (/** @type {string} */ time) =>
       `This page shows how things stood at ${time}. The console keeps trying.`,
     unsure: "The change may or may not have been made.",
+    lookFirst:
+      "The change may or may not have been made. Go back and look, so that it is not made twice.",
   },
   counts: {
     scheduled: "Scheduled",
@@ -187,6 +202,25 @@ export const en = {
     delete: "Delete topic",
     deleteText: (/** @type {number} */ scheduled) =>
       `Its messages (${number(scheduled)} of them scheduled), groups and schedules are removed. This cannot be undone.`,
+    shortened: {
+      retention: (/** @type {string} */ present) =>
+        `If the retention falls below ${present}, finished messages that are older are removed for good, and can no longer be found or replayed.`,
+      dedup_window: (/** @type {string} */ present) =>
+        `If the dedup window falls below ${present}, older ids are forgotten, and a repeat of their messages is stored again.`,
+    },
+  },
+  moving: {
+    marks: { leaving: "Moving out", arriving: "Moving in" },
+    titles: {
+      leaving: "This topic is moving to another server, or has moved",
+      arriving: "This topic is arriving from another server",
+    },
+    texts: {
+      leaving:
+        "This server takes no more changes to it, and delivers nothing from it. Use the new server once the move has ended.",
+      arriving:
+        "What you see is not complete yet. Until the move ends, the topic takes no changes and delivers nothing.",
+    },
   },
   forecast: {
     title: "Forecast",
@@ -220,6 +254,11 @@ export const en = {
       `Keys and tags must match exactly. Finished and cancelled messages are kept for ${retention}.`,
     noneScheduled: "Nothing is scheduled",
     noneScheduledText: "Send a message with a delay, and it waits here:",
+    keyPrefix: "Key starts with",
+    allShown: (/** @type {number} */ count) => `${number(count)} in all`,
+    shownOf: (/** @type {number} */ count, /** @type {number} */ total) =>
+      `${number(count)} of ${number(total)} shown`,
+    shownSoFar: (/** @type {number} */ count) => `${number(count)} shown so far`,
   },
   find: {
     box: "Find a key or id",
@@ -255,18 +294,40 @@ export const en = {
       `It fell due, and is now in the hands of ${list(groups)}.`,
     waiting: (/** @type {string[]} */ groups) =>
       `It is due, and waits for a consumer of ${list(groups)}.`,
-    done: (/** @type {string[]} */ groups) => `It fell due, and was finished by ${list(groups)}.`,
     untaken: "It is due, but no group takes it.",
+    acked: (/** @type {string[]} */ groups) => `It fell due, and was finished by ${list(groups)}.`,
+    discarded: (/** @type {string[]} */ groups) =>
+      `It became a dead letter in ${list(groups)}, and was discarded.`,
+    skipped: (/** @type {string[]} */ groups) => `It was skipped by ${list(groups)}.`,
+    done: (/** @type {string[]} */ groups) =>
+      `There is no record of how it ended in ${list(groups)}.`,
+    join: (/** @type {string[]} */ sentences) => sentences.join(" "),
   },
-  life: {
+  timeline: {
     title: "Timeline",
-    published: "Published",
-    delay: (/** @type {string} */ delay) => `Due ${delay} later`,
-    noDelay: "Due at once",
+    shortened: (/** @type {number} */ count) =>
+      `Only the publish and the latest ${count} events are kept.`,
+    events: {
+      published: "Published",
+      rescheduled: "Rescheduled",
+      cancelled: "Cancelled",
+      nacked: "Failed",
+      lease_ended: "Lease ran out",
+      snoozed: "Snoozed",
+      dead: "Became a dead letter",
+      redriven: "Redriven",
+      discarded: "Discarded",
+      acked: "Acked",
+    },
+    by: (/** @type {string} */ name) => `by ${name}`,
+    attempt: (/** @type {number} */ attempt) => `attempt ${attempt}`,
+    delay: (/** @type {string} */ delay) => `after a delay of ${delay}`,
     fallsDue: "Falls due",
     fellDue: "Fell due",
-    cancelled: "Cancelled",
+    neverDue: "Never delivered",
     wasDue: (/** @type {string} */ time) => `Its due time was ${time}`,
+  },
+  progress: {
     attempt: (/** @type {number} */ attempt, /** @type {number} */ most) =>
       `attempt ${attempt} of ${most}`,
     paused: "the group is paused",
@@ -277,7 +338,10 @@ export const en = {
       retrying: "Retrying",
       dead: "Dead",
       done: "Done",
-      otherTag: "Filtered out",
+      acked: "Acked",
+      discarded: "Discarded",
+      skipped: "Skipped",
+      filtered: "Filtered out",
     },
     meanings: {
       ahead: "Gets it when it falls due",
@@ -286,7 +350,10 @@ export const en = {
       retrying: "Comes back after a wait",
       dead: "Stays until it is redriven or discarded",
       done: "Acked, discarded or skipped",
-      otherTag: "This group takes only other tags",
+      acked: "A consumer finished it",
+      discarded: "It was discarded as a dead letter",
+      skipped: "The group started after it, or a seek went past it",
+      filtered: "The group’s tags leave it out",
     },
   },
   content: {
@@ -303,6 +370,12 @@ export const en = {
       `The body is not JSON (${cause}). Mend it, or send it as text.`,
     badHeader: (/** @type {string} */ line) =>
       `The header “${line}” needs a name of its own. Write name: value.`,
+    tenant: "Tenant",
+    tenantHint: "Tenants are served in turn",
+    priority: "Priority",
+    priorityHint: "0 to 9; a higher one goes first",
+    orderKey: "Order key",
+    orderKeyHint: "What an ordered group orders by; the key if empty",
   },
   body: {
     binary: "Bytes",
@@ -313,9 +386,7 @@ export const en = {
     open: "Send message",
     titleTo: (/** @type {string} */ topic) => `Send a message to ${topic}`,
     verb: "Send",
-    when: "Deliver",
     whens: { delay: "Later", time: "At a time", now: "Now" },
-    delay: "Delay",
     ifExists: "If this key and tag are scheduled",
     ifExistsChoices: { add: "Add another", keep: "Keep the old one", replace: "Replace it" },
     expiresHint: "From the due time; never if empty",
@@ -327,11 +398,26 @@ export const en = {
     },
     due: (/** @type {string} */ when) => `Due ${when}.`,
     view: "View",
+    maxWait: "Longest wait",
+    maxWaitHint: "However often it is replaced, it is due this long after the first at the latest",
+  },
+  due: {
+    when: "Deliver",
+    delay: "Delay",
+    delayHint: "From now, such as 90s, 1h 30m or 7d",
+    shift: "Move by",
+    shiftHint: "From the present due time; -30m is earlier",
+    preview: (/** @type {string} */ time, /** @type {string} */ when) => `Due on ${time} (${when})`,
+    past: "That time is not in the future. Delivery starts at once, and cannot be taken back.",
+    earlier:
+      "Messages that this moves into the past are delivered at once, which cannot be taken back.",
   },
   reschedule: {
     verb: "Reschedule",
     title: (/** @type {string} */ name) => `Reschedule ${name}`,
     done: (/** @type {string} */ when) => `Rescheduled. Due ${when}.`,
+    whens: { shift: "Shifted", delay: "From now", time: "At a time" },
+    present: (/** @type {string} */ time) => `So far it is due on ${time}.`,
   },
   deliverNow: {
     verb: "Deliver now",
@@ -350,6 +436,25 @@ export const en = {
     title: (/** @type {string} */ name) => `Remove ${name}?`,
     text: "It is already due, and may have been delivered. Its retries end in every group, and no record stays. This cannot be undone.",
     done: "Removed.",
+  },
+  bulk: {
+    counting: "Counting…",
+    none: "Nothing that matches can be changed, so there is nothing to do.",
+    grown: (/** @type {number} */ count) =>
+      `More have come: ${some(count, "message")} match now. Nothing has changed yet. Confirm again to take them all.`,
+    tooLate: (/** @type {number} */ count) => `It was too late for ${some(count, "message")}.`,
+    cancel: {
+      open: "Cancel matching",
+      title: (/** @type {number} */ count) => `Cancel ${some(count, "scheduled message")}?`,
+      text: "They will never be delivered, and their bodies are removed. This cannot be undone.",
+      verb: "Cancel messages",
+      done: (/** @type {number} */ count) => `Cancelled ${some(count, "message")}.`,
+    },
+    reschedule: {
+      open: "Reschedule matching",
+      title: (/** @type {number} */ count) => `Reschedule ${some(count, "scheduled message")}`,
+      done: (/** @type {number} */ count) => `Rescheduled ${some(count, "message")}.`,
+    },
   },
   group: {
     title: "Group",
@@ -375,20 +480,51 @@ export const en = {
     jitterHint: "Random share added to a wait, 0 to 1",
     rate: "Rate limit",
     rateHint: "Messages per second",
-    noRate: "None",
     tags: "Tags",
-    tagsHint: "One a line; all messages if empty",
     allTags: "All messages",
     ordered: "Order",
     orderedHint: "One message per key at a time",
     unordered: "Side by side",
-    webhookUrl: "Webhook URL",
-    webhookHint: "The server POSTs each message there. Its host must be in webhook_hosts.",
-    webhookTimeout: "Webhook timeout",
-    webhookConcurrency: "Requests at a time",
+    noLimit: "None",
+    tagsHint: "One a line, or with commas between them; all messages if empty",
+    fewerTags:
+      "From now on this group skips messages without one of these tags. That can include those that are waiting.",
+    limits: "Tenant and time limits",
+    tenantConcurrency: "Leases per tenant",
+    tenantConcurrencyHint: "At a time, across all nodes",
+    tenantRate: "Rate per tenant",
+    timeout: "Attempt time limit",
+    timeoutHint: "No lease is extended beyond this, such as 10m",
+  },
+  webhook: {
+    url: "Webhook URL",
+    urlHint: "The server POSTs each message there. Its host must be in webhook_hosts.",
+    timeout: "Webhook timeout",
+    concurrency: "Requests at a time",
+    headers: "Request headers",
+    headersHint: (/** @type {string} */ hidden) =>
+      `One a line, as name: value. Saved values are secret, and ${hidden} keeps one.`,
+    cleared:
+      "This removes the webhook with its secret and headers. Messages then wait until a consumer receives them.",
+    rotate: "Rotate secret",
+    rotateTitle: (/** @type {string} */ name) => `Give ${name} a new secret?`,
+    rotateText:
+      "For a while, requests carry the signatures of both secrets. Give the receiver the new one in that time.",
+    overlap: "Keep the old secret for",
+    overlapHint: "Such as 24h; 0s ends it at once",
+    rotated: "The secret is rotated.",
+    oldUntil: (/** @type {string} */ time) => `The old secret signs too until ${time}.`,
     secretTitle: "The webhook’s secret",
     secretText: "Requests are signed with it. It is shown only this once.",
-    secretKept: "I have stored it",
+    copyAndClose: "Copy and close",
+    copyByHand: "The browser did not copy it. Copy it by hand, and then press the button again.",
+  },
+  tenants: {
+    title: "Tenants with the most waiting",
+    note: "Tenants are served in turn, so one’s backlog delays no other.",
+    none: "No tenant",
+    backlog: "Backlog",
+    uncounted: "The tenants could not be counted.",
   },
   pause: {
     verb: "Pause",
@@ -412,13 +548,13 @@ export const en = {
       time: "Messages from that time on are delivered, finished or not. Earlier ones are skipped.",
     },
     done: "The group has moved.",
+    future: (/** @type {string} */ time) =>
+      `That time is in the future. All that is due is skipped, and so is every scheduled message that falls due before ${time}.`,
   },
   dead: {
     title: "Dead letters",
     note: "They stay until they are redriven or discarded.",
     some: (/** @type {number} */ count) => some(count, "dead letter"),
-    every: "all dead letters",
-    everyMatching: "all dead letters that match",
     error: "Last error",
     diedAt: "Died",
     reason: "Reason",
@@ -434,6 +570,16 @@ export const en = {
       "A message lands here when its attempts run out, a consumer rejects it, or it expires.",
     noMatch: "No dead letter matches",
     noMatchText: "Keys and tags must match exactly.",
+    laterStay: "Letters that died after this count stay.",
+    noError: "No error was given",
+    onlyError: "Only those with this error:",
+  },
+  errors: {
+    title: "Dead letters by error",
+    uncounted: "The errors could not be counted.",
+    others: (/** @type {number} */ count) => `and ${number(count)} with other errors`,
+    redrive: "Redrive these",
+    discard: "Discard these",
   },
   redrive: {
     verb: "Redrive",
@@ -442,10 +588,11 @@ export const en = {
     chosen: (/** @type {number} */ count) => `Redrive ${number(count)}`,
     title: (/** @type {string} */ which) => `Redrive ${which}?`,
     text: "They start again at attempt 1, for this group only.",
-    expiredStay: "Expired ones stay, unless you select them or filter by that reason.",
     spread: "Spread over",
     spreadHint: "Such as 5m, to spare the consumers; all at once if empty",
     done: (/** @type {number} */ count) => `Redrove ${some(count, "dead letter")}.`,
+    expiredStay: (/** @type {number} */ count) =>
+      `This leaves out ${some(count, "expired letter")}. To redrive those, select them or filter by that reason.`,
   },
   discard: {
     verb: "Discard",
@@ -478,7 +625,9 @@ export const en = {
     missed: "After downtime",
     missedChoices: { once: "Catch up once", all: "Catch up every run", skip: "Skip missed runs" },
     fired: "Published",
-    upcoming: "Next runs",
     ended: "Ended",
+    overlap: "If the last run is unfinished",
+    overlapChoices: { allow: "Run anyway", skip: "Skip this run" },
+    upcoming: (/** @type {string} */ zone) => `Next runs, in ${zone}`,
   },
 };

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use laterq_services::tools::{debian, output, root, run};
+use laterq_services::up::shared_url;
 
 use super::node::npm_in;
 use super::rust::binary;
@@ -23,7 +24,11 @@ pub fn test() -> Result<()> {
     if std::env::var_os("CHROMIUM").is_none() {
         debian(&["chromium"])?;
     }
-    run(npm_in(&folder())?.arg("test").env("LATERQ_BINARY", binary()?))
+    let mut tests = npm_in(&folder())?;
+    tests.arg("test").env("LATERQ_BINARY", binary()?);
+    super::with_services(&["redis"], || {
+        run(tests.env("CONSOLE_REDIS_URL", shared_url("REDIS_URL")?))
+    })
 }
 
 fn folder() -> PathBuf {
