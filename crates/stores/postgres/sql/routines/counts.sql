@@ -110,6 +110,7 @@ CREATE OR REPLACE FUNCTION laterq.describe_group(
 DECLARE
     ledger laterq.ledgers := laterq.read_ledger(p_rules.topic_id);
     ready_since bigint;
+    unread bigint;
 BEGIN
     g := laterq.recount_leases(g);
     g.latest := greatest(g.latest, p_now);
@@ -125,6 +126,10 @@ BEGIN
         WHERE g.repeats > 0);
     g.ripe_to := p_now;
     g.sorted_from := laterq.first_sorted(g);
+    -- A seek can put the cursor before dead letters, which are not replayed.
+    SELECT greatest(ledger.due - g.passed - count(*), 0) INTO unread
+    FROM (SELECT FROM laterq.dead_after(g.group_id, g.joined_at, g.seq)
+        WHERE g.dead > 0 LIMIT 10000) d;
     SELECT least(g.repeats_from, min(
         CASE WHEN m.joined_at > p_now THEN greatest(m.due_at, m.created_at) ELSE m.joined_at END))
     INTO ready_since
@@ -137,7 +142,7 @@ BEGIN
     RETURN json_build_object(
         'name', p_rules.name, 'start', p_rules.start, 'settings', p_rules.settings,
         'paused', p_rules.is_paused,
-        'ready', greatest(ledger.due - g.passed, 0) + g.ripe + g.behind,
+        'ready', unread + g.ripe + g.behind,
         'leased', g.leased_at_most, 'retrying', g.repeats - g.ripe, 'dead', g.dead,
         'lag_ms', greatest(p_now - ready_since, 0));
 END $$;

@@ -54,6 +54,7 @@ pub async fn leases_and_retries_are_dropped_and_dead_letters_stay(rig: &Rig) {
     assert_eq!(group.counts().await, [0, 0, 0, 1]);
 
     group.steer(Steer::Seek(Start::Earliest)).await;
+    assert_eq!(group.counts().await, [2, 0, 0, 1]);
     let replayed = group.all().await;
     assert_eq!(texts(&replayed), ["leased", "retrying"]);
     group.assert_stale(&leased.receipt).await;

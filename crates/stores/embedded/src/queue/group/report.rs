@@ -14,9 +14,11 @@ impl GroupOp<'_> {
         let (first_retry, oldest_in_lanes) = (self.first_retry()?, self.oldest_in_lanes()?);
         let (group, now) = (&*self.group, self.now.millis());
         let (messages, state) = (self.tables.messages(), self.tables.state());
-        let unread =
-            Table::Timeline.between(self.timeline.id, group.cursor..self.timeline.scheduled_from());
-        let fresh = messages.count(unread.clone())?;
+        let ahead = group.cursor..self.timeline.scheduled_from();
+        let unread = Table::Timeline.between(self.timeline.id, ahead.clone());
+        // A seek can put the cursor before dead letters, which are not replayed.
+        let dead_ahead = state.count(Table::Dead.between(group.id, ahead))?;
+        let fresh = messages.count(unread.clone())?.saturating_sub(dead_ahead);
         let mut repeats = state.count(self.retries_before(now + 1))?;
         let mut retrying = state.count(self.retries_before(Millis::MAX))? - repeats;
         let mut first_repeat = first_retry.filter(|_| repeats > 0);

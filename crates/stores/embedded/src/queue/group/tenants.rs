@@ -119,7 +119,11 @@ impl GroupOp<'_> {
     ) -> Result<()> {
         let (position, ready, leased) = match table {
             Table::Timeline => {
-                let head = Head::decode(Area::Timeline.at(Position::of(row)), reader)?;
+                let position = Position::of(row);
+                if position < self.group.replay_until && self.dead(position)?.is_some() {
+                    return Ok(());
+                }
+                let head = Head::decode(Area::Timeline.at(position), reader)?;
                 walk.add(Labels::decode(&head, reader.0)?.tenant, 1, 0);
                 return Ok(());
             }
