@@ -34,14 +34,14 @@ const LOCK_MARK: char = 'L';
 
 macro_rules! modules {
     ($($name:literal)*) => {
-        &[$(($name, "")),*]
+        &[$(($name, include_str!(concat!("../lua/lib/", $name, ".lua")))),*]
     };
 }
 
 macro_rules! scripts {
     ($($name:ident = $file:literal, $header:ident;)*) => {
         $(pub static $name: LazyLock<Script> = LazyLock::new(|| {
-            assemble($header, &live("calls", $file))
+            assemble($header, include_str!(concat!("../lua/calls/", $file, ".lua")))
         });)*
     };
 }
@@ -105,15 +105,10 @@ fn assemble(header: &str, call: &str) -> Script {
     while let Some(at) =
         unused.iter().position(|(name, _)| body.contains(&format!("require('{name}')")))
     {
-        let (name, _) = unused.remove(at);
-        let source = live("lib", name);
+        let (name, source) = unused.remove(at);
         body = format!("function loaders.{name}()\n{source}end\n{body}");
     }
     Script::new(format!("{header}\n{REQUIRE}{}", constants().fill(&body)))
-}
-
-fn live(dir: &str, name: &str) -> String {
-    std::fs::read_to_string(format!("{}/lua/{dir}/{name}.lua", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 fn constants() -> Constants {
