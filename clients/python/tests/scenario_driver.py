@@ -19,13 +19,16 @@ DURATIONS = {
     "delay",
     "spread",
     "expires_after",
+    "max_wait",
+    "shift",
+    "timeout",
     "retention",
     "wait",
     "lease",
     "advance",
     "retry_for",
 }
-RENAMED = {"keys": "key", "ids": "id", "advance": "by"}
+RENAMED = {"keys": "key", "ids": "id", "advance": "by", "from": "since"}
 ON_GROUP = {
     "put_group",
     "patch_group",
@@ -39,7 +42,9 @@ ON_GROUP = {
     "nack",
     "snooze",
     "extend",
+    "tenants",
     "dead_letters",
+    "dead_summary",
     "redrive",
     "discard",
 }
@@ -83,7 +88,8 @@ def perform(command: dict[str, Any]) -> Any:
         case "failure":
             return workers[request["worker"]].failure
         case "finish":
-            return finishes.pop(request["receipt"]).set_result(request)
+            finish = finishes.pop(request["receipt"])
+            return None if finish.cancelled() else finish.set_result(request)
         case "now" | "advance_clock":
             return getattr(client, op)(**request)
         case "put_schedule":
@@ -134,8 +140,10 @@ def native(request: dict[str, Any]) -> dict[str, Any]:
             value = duration(value)
         elif name == "backoff":
             value = [duration(text) for text in value]
-        elif name == "due_at":
+        elif name in ("due_at", "from", "until", "died_by"):
             value = datetime.fromisoformat(value)
+        elif name == "where":
+            value = native(value)
         elif name == "message":
             value = laterq.Message(**value)
         elif name == "body_base64":

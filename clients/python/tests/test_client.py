@@ -49,6 +49,28 @@ def test_none_in_a_patch_restores_the_default(client: laterq.Client) -> None:
     assert refusal.value.code == "stale"
 
 
+def test_a_condition_that_is_none_takes_nothing(client: laterq.Client) -> None:
+    client.send("t", tag="timeout", delay=HOUR)
+    with pytest.raises(ValueError, match="tenant is None"):
+        client.cancel("t", where={"tag": "timeout", "tenant": None})  # type: ignore[arg-type]
+    assert client.topic("t").scheduled == 1
+
+
+def test_a_webhook_takes_headers_and_a_new_secret() -> None:
+    with (
+        closing(Server("--webhook-hosts", "127.0.0.1")) as server,
+        laterq.Client(server.url) as client,
+    ):
+        group = client.put_group("t", "g", webhook={"url": server.url, "headers": {"x-key": "1"}})
+        assert group.webhook
+        assert group.webhook["headers"] == {"x-key": ""}
+        before = client.now()
+        rotated = client.rotate_secret("t", "g", overlap=HOUR)
+        assert before <= rotated.old_secret_until - HOUR <= client.now() + timedelta(seconds=1)
+        assert rotated.secret.startswith("whsec_")
+        assert rotated.secret not in (group.webhook["secret"] + repr(rotated))
+
+
 def test_a_delay_is_rounded_up(client: laterq.Client) -> None:
     stored = client.message("t", client.send("t", delay=HOUR + timedelta(microseconds=1)).id)
     assert stored.due_at - stored.created_at >= HOUR + timedelta(milliseconds=1)
@@ -73,7 +95,7 @@ def test_bad_input_stores_nothing(
     assert list(client.topics()) == []
 
 
-@pytest.mark.parametrize("url", ["localhost:7460", "ftp://host", "http://user:hunter2@host"])
+@pytest.mark.parametrize("url", ["localhost:7460", "ftp://host", "http://a,http://me:hunter2@b"])
 def test_a_bad_url_is_refused_without_its_password(url: str) -> None:
     with pytest.raises(ValueError, match=r"^url: ") as refusal:
         laterq.Client(url)

@@ -15,6 +15,12 @@ def test_the_shared_scenarios_pass(style: str) -> None:
     run(sys.executable, "-B", "clients/scenarios/run.py", "--", *PYTHON, driver, style)
 
 
+def test_the_scenarios_of_several_nodes_pass() -> None:
+    runner = ["clients/scenarios/run.py", "--extended", "--only=cases.nodes"]
+    driver = Path(__file__).with_name("scenario_driver.py")
+    run(sys.executable, "-B", *runner, "--", *PYTHON, driver, "blocking")
+
+
 def test_the_manual_runs_on_a_wheel_outside_the_checkout(server: Server, tmp_path: Path) -> None:
     pip, python = [sys.executable, "-m", "pip"], tmp_path / "venv/bin/python"
     run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT / "clients/python")
@@ -25,6 +31,7 @@ def test_the_manual_runs_on_a_wheel_outside_the_checkout(server: Server, tmp_pat
     program.write_text("\n".join(snippets("python-client.md", server.url).values()))
     ended = run(python, "-W", "error", program, cwd=tmp_path, source=False)
     assert "letter 99" in ended.stdout
+    assert "1 would be cancelled" in ended.stdout
     assert ended.stderr == ""
 
     # The ignores are errors themselves unless the types of both clients reach a user.

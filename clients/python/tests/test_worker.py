@@ -4,11 +4,14 @@ import asyncio
 import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from contextlib import closing
+from datetime import timedelta
 from typing import Any
 
 import pytest
 
 import laterq
+from proxy import Proxy
 from server import Server, eventually
 from support import PYTHON, run
 
@@ -165,3 +168,34 @@ def test_one_cancel_drains_and_a_second_aborts(server: Server, cancels: int, sta
             assert [it.state for it in (await client.message("t", sent.id)).groups or []] == [state]
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize(("timeout", "is_cancelled"), [("1h", True), (None, False)])
+def test_a_lost_lease_cancels_its_handler_only_in_a_group_with_a_timeout(
+    server: Server, timeout: str | None, is_cancelled: bool
+) -> None:
+    async def main(proxy: Proxy) -> None:
+        handlers = asyncio.Queue[Any]()
+        may_end = asyncio.Event()
+
+        async def handle(_: laterq.Delivery) -> None:
+            handlers.put_nowait(asyncio.current_task())
+            await may_end.wait()
+
+        async with laterq.AsyncClient(proxy.url) as client:
+            sent = await client.send("t")
+            async with client.worker("t", "g", handle, lease=timedelta(milliseconds=300)):
+                handler = await handlers.get()
+                await client.cancel("t", id=sent.id, force=True)
+                if is_cancelled:
+                    await asyncio.wait([handler])
+                else:
+                    await asyncio.to_thread(eventually, lambda: proxy.seen("g"))
+                    seen = len(proxy.seen("extend"))
+                    await asyncio.to_thread(eventually, lambda: proxy.seen("extend")[seen + 2 :])
+                may_end.set()
+            assert handler.cancelled() == is_cancelled
+
+    server.call("PUT", "topics/t/groups/g", {"timeout": timeout, "max_attempts": 1})
+    with closing(Proxy(server)) as proxy:
+        asyncio.run(main(proxy))

@@ -10,19 +10,24 @@ from ._replies import (
     CancelReport,
     Change,
     DataLoss,
+    DeadCount,
     DeadLetter,
+    DeadSummary,
     Delivery,
+    Event,
     GroupInfo,
     GroupTrace,
     Published,
     Readiness,
     RescheduleReport,
+    RotatedSecret,
     ScheduleInfo,
     Settled,
     StoredMessage,
+    Tenant,
     TopicInfo,
 )
-from ._requests import Message
+from ._requests import Message, Where
 from ._worker import Worker
 
 __all__ = [
@@ -33,9 +38,12 @@ __all__ = [
     "Change",
     "Client",
     "DataLoss",
+    "DeadCount",
     "DeadLetter",
+    "DeadSummary",
     "Delivery",
     "Error",
+    "Event",
     "GroupInfo",
     "GroupTrace",
     "Message",
@@ -45,11 +53,14 @@ __all__ = [
     "Readiness",
     "Reject",
     "RescheduleReport",
+    "RotatedSecret",
     "ScheduleInfo",
     "ServerError",
     "Settled",
     "Snooze",
     "StoredMessage",
+    "Tenant",
     "TopicInfo",
+    "Where",
     "Worker",
 ]

@@ -20,12 +20,12 @@ from ._requests import (
     ScheduleSettings,
     Time,
     TopicSettings,
+    Where,
+    conditions,
     group_path,
     listed,
-    plain,
     schedule_path,
     segment,
-    to_json,
     topic_path,
 )
 from ._transport import Transport
@@ -33,10 +33,14 @@ from ._transport import Transport
 DEFAULT_TIMEOUT = timedelta(seconds=60)
 DEFAULT_RETRY_FOR = timedelta(seconds=30)
 LONGEST_WAIT = timedelta(seconds=60)
+#: What a call gets beyond the timeout if it goes through a whole backlog.
+BACKLOG_SECONDS = 86_400
 
 
 class AsyncClient:
     """A laterq server, for one event loop. Close it, or use it in `async with`.
+
+    `url` may name several nodes that share a store, with commas between them.
 
     `timeout` bounds one request, beyond the `wait` of a receive. A send is repeated for up to
     `retry_for`, with a `dedup_id` that makes that safe; no other call is repeated.
@@ -89,12 +93,15 @@ class AsyncClient:
         *,
         key: OneOrMany | None = None,
         id: OneOrMany | None = None,
+        where: Where | None = None,
         tag: str | None = None,
         force: bool = False,
+        dry_run: bool = False,
     ) -> replies.CancelReport:
         """Cancels scheduled messages. Due ones are `too_late`, and stay unless `force` is set."""
-        path = f"{topic_path(topic)}/cancel"
-        reply = await self._http.post(path, keys=listed(key), ids=listed(id), tag=tag, force=force)
+        reply = await self._change(
+            topic, "cancel", key, id, where, tag=tag, force=force, dry_run=dry_run
+        )
         return read(replies.CancelReport, reply)
 
     async def reschedule(
@@ -103,12 +110,19 @@ class AsyncClient:
         *,
         key: OneOrMany | None = None,
         id: OneOrMany | None = None,
+        where: Where | None = None,
         tag: str | None = None,
+        shift: Duration | None = None,
+        dry_run: bool = False,
         **due: Unpack[Due],
     ) -> replies.RescheduleReport:
-        """Moves scheduled messages to another due time."""
-        path = f"{topic_path(topic)}/reschedule"
-        reply = await self._http.post(path, keys=listed(key), ids=listed(id), tag=tag, **due)
+        """Moves scheduled messages to another due time, or each by `shift` from its own.
+
+        A repeated `shift` moves them again, so do not retry one that may have been applied.
+        """
+        reply = await self._change(
+            topic, "reschedule", key, id, where, tag=tag, shift=shift, dry_run=dry_run, **due
+        )
         return read(replies.RescheduleReport, reply)
 
     async def messages(
@@ -116,18 +130,21 @@ class AsyncClient:
         topic: str,
         *,
         key: str | None = None,
+        key_prefix: str | None = None,
         tag: str | None = None,
+        tenant: str | None = None,
         state: str | None = None,
         since: Time | None = None,
         until: Time | None = None,
     ) -> AsyncIterator[replies.StoredMessage]:
         """Lists messages in due order. With `key`, cancelled ones are listed too."""
         query = {"key": key, "tag": tag, "state": state, "from": since, "until": until}
+        query |= {"key_prefix": key_prefix, "tenant": tenant}
         async for entry in self._http.pages(f"{topic_path(topic)}/messages", "messages", query):
             yield read(replies.StoredMessage, entry)
 
     async def message(self, topic: str, id: str) -> replies.StoredMessage:
-        """One message, and how far each group has come with it."""
+        """One message, with its history and how far each group has come with it."""
         path = f"{topic_path(topic)}/messages/{segment('id', id)}"
         return read(replies.StoredMessage, await self._http.get(path))
 
@@ -153,10 +170,9 @@ class AsyncClient:
         lease: Duration | None = None,
     ) -> list[replies.Delivery]:
         """Leases messages as soon as any are due, or gives none after `wait`: 20 s by default."""
-        body = to_json(plain({"max": max, "wait": wait, "lease": lease}))
         held = wait if isinstance(wait, timedelta) else LONGEST_WAIT
         path = f"{group_path(topic, group)}/receive"
-        reply = await self._http.call("POST", path, body, held.total_seconds())
+        reply = await self._http.post(path, held.total_seconds(), max=max, wait=wait, lease=lease)
         return read(replies.Received, reply).messages
 
     async def ack(self, topic: str, group: str, receipts: OneOrMany) -> replies.Settled:
@@ -197,6 +213,13 @@ class AsyncClient:
         async for entry in self._http.pages(f"{group_path(topic, group)}/dead", "messages", only):
             yield read(replies.DeadLetter, entry)
 
+    async def dead_summary(
+        self, topic: str, group: str, **only: Unpack[DeadFilter]
+    ) -> replies.DeadSummary:
+        """Counts the group's dead letters by their error."""
+        path = f"{group_path(topic, group)}/dead-summary"
+        return read(replies.DeadSummary, await self._http.get(path, BACKLOG_SECONDS, **only))
+
     async def redrive(
         self,
         topic: str,
@@ -208,8 +231,8 @@ class AsyncClient:
         **only: Unpack[DeadFilter],
     ) -> int:
         """Starts dead letters again at attempt 1, by `id` or `all` that match, and counts them."""
-        path = f"{group_path(topic, group)}/redrive"
-        reply = await self._http.post(path, ids=listed(id), all=all, spread=spread, **only)
+        path, held = f"{group_path(topic, group)}/redrive", BACKLOG_SECONDS if all else 0
+        reply = await self._http.post(path, held, ids=listed(id), all=all, spread=spread, **only)
         return int(reply["done"])
 
     async def discard(
@@ -222,8 +245,8 @@ class AsyncClient:
         **only: Unpack[DeadFilter],
     ) -> int:
         """Removes dead letters, by `id` or `all` that match, and counts them."""
-        path = f"{group_path(topic, group)}/discard"
-        return int((await self._http.post(path, ids=listed(id), all=all, **only))["done"])
+        path, held = f"{group_path(topic, group)}/discard", BACKLOG_SECONDS if all else 0
+        return int((await self._http.post(path, held, ids=listed(id), all=all, **only))["done"])
 
     async def group(self, topic: str, group: str) -> replies.GroupInfo:
         """A group's settings and counts."""
@@ -270,6 +293,21 @@ class AsyncClient:
         """Replays from "earliest" or a time, or skips to "now". Leases and retries are dropped."""
         reply = await self._http.post(f"{group_path(topic, group)}/seek", to=to)
         return read(replies.GroupInfo, reply)
+
+    async def tenants(
+        self, topic: str, group: str, *, limit: int | None = None
+    ) -> list[replies.Tenant]:
+        """The tenants with the most ready messages first: 100 of them by default."""
+        path = f"{group_path(topic, group)}/tenants"
+        reply = await self._http.get(path, BACKLOG_SECONDS, limit=limit)
+        return read(list[replies.Tenant], reply["tenants"])
+
+    async def rotate_secret(
+        self, topic: str, group: str, *, overlap: Duration | None = None
+    ) -> replies.RotatedSecret:
+        """Gives the webhook a new secret. For `overlap` (24 hours), the old one signs too."""
+        path = f"{group_path(topic, group)}/rotate-secret"
+        return read(replies.RotatedSecret, await self._http.post(path, overlap=overlap))
 
     async def topics(self) -> AsyncIterator[replies.TopicInfo]:
         """All topics, by name."""
@@ -365,6 +403,20 @@ class AsyncClient:
     async def set_clock(self, to: Time) -> datetime:
         """Sets the clock of a server started with --test-clock, and gives its new time."""
         return read(datetime, (await self._http.post("v1/clock", set=to))["now"])
+
+    async def _change(
+        self,
+        topic: str,
+        action: str,
+        key: OneOrMany | None,
+        id: OneOrMany | None,
+        where: Where | None,
+        **fields: object,
+    ) -> object:
+        path, held = f"{topic_path(topic)}/{action}", BACKLOG_SECONDS if where else 0
+        return await self._http.post(
+            path, held, keys=listed(key), ids=listed(id), where=conditions(where), **fields
+        )
 
     async def _settle(
         self, topic: str, group: str, action: str, receipts: OneOrMany, **fields: object

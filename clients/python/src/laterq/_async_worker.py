@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any, Self
 from ._errors import Error, ServerError
 from ._replies import Delivery, Settled
 from ._requests import Duration, group_path
-from ._retry import Backoff, persist
+from ._retry import Backoff, persist, repeated_for
 
 if TYPE_CHECKING:
     from ._async_client import AsyncClient
 
 DEFAULT_CONCURRENCY = 10
 DEFAULT_LEASE = timedelta(seconds=30)
+POLL_WAIT = timedelta(seconds=20)
 #: What a server takes in one array by default.
 MOST_PER_CALL = 1000
 #: Well within the 32 KiB that the server keeps.
@@ -48,6 +49,8 @@ class AsyncWorker:
 
     A return acks the message and an exception nacks it. Delivery is at least once, so make the
     handler safe to repeat. A worker runs once.
+
+    A handler that outlasts its group's `timeout` gets one more lease to end, and is then cancelled.
     """
 
     def __init__(
@@ -58,6 +61,7 @@ class AsyncWorker:
         handler: Callable[[Delivery], Awaitable[object]],
         concurrency: int,
         lease: timedelta,
+        can_cancel_handlers: bool = True,
     ) -> None:
         if concurrency < 1:
             raise ValueError(f"concurrency: is {concurrency}; give at least 1")
@@ -70,10 +74,13 @@ class AsyncWorker:
         self._handler = handler
         self._concurrency = concurrency
         self._lease = lease
+        self._can_cancel_handlers = can_cancel_handlers
         self._stopping = asyncio.Event()
         self._shift: asyncio.Task[None] | None = None
         #: By receipt: the task of each message that is not yet settled.
         self._held: dict[str, asyncio.Task[None]] = {}
+        #: By receipt: the task of each running handler, until its lease is lost.
+        self._handling: dict[str, asyncio.Task[None]] = {}
         #: Receipts that gather for the next ack.
         self._finished: set[str] = set()
         self._acking = asyncio.Lock()
@@ -142,12 +149,14 @@ class AsyncWorker:
                 await asyncio.wait(self._held.values(), return_when=asyncio.FIRST_COMPLETED)
                 continue
             # A poll that does not wait shows at once whether the worker can work.
-            wait = timedelta(0) if is_first or self._failure else None
+            wait = timedelta(0) if is_first or self._failure else POLL_WAIT
             started = time.monotonic()
             try:
-                deliveries = await self._client.receive(
-                    *self._group, max=free, wait=wait, lease=self._lease
-                )
+                # So that a long poll on a node that hangs is given up soon after its wait.
+                with repeated_for(wait.total_seconds()):
+                    deliveries = await self._client.receive(
+                        *self._group, max=free, wait=wait, lease=self._lease
+                    )
             except Error as error:
                 earlier, self._failure = self._failure, error
                 if is_first and _is_refusal(error):
@@ -164,15 +173,16 @@ class AsyncWorker:
             backoff, self._failure = Backoff(), None
             for delivery in deliveries:
                 self._held[delivery.receipt] = asyncio.create_task(self._process(delivery))
-            if not deliveries and wait is None:
+            if not deliveries and wait:
                 await asyncio.sleep(started + SHORTEST_EMPTY_POLL_SECONDS - time.monotonic())
 
     async def _process(self, delivery: Delivery) -> None:
         receipt = delivery.receipt
+        # A task of its own, whose cancellation is not that of the worker.
+        handling = self._handling[receipt] = asyncio.create_task(self._handle(delivery))
         try:
             try:
-                # In a task of its own, whose cancellation is not that of the worker.
-                await asyncio.create_task(self._handle(delivery))
+                await handling
             except Snooze as snooze:
                 await self._snooze(receipt, snooze.delay)
             except Reject as reject:
@@ -182,6 +192,10 @@ class AsyncWorker:
             except BaseException as error:
                 if self._held[receipt].cancelling():
                     raise
+                if handling.cancelled() and receipt not in self._handling:
+                    # The server has counted the attempt as failed already.
+                    log.warning("the attempt of %s on %s is over", self._name, delivery.id)
+                    return
                 log.exception("the handler of %s failed on %s", self._name, delivery.id)
                 await self._nack(receipt, f"{type(error).__name__}: {_text(error)}")
             else:
@@ -190,6 +204,7 @@ class AsyncWorker:
             log.warning("cannot settle for %s; the lease will run out: %s", self._name, error)
         finally:
             self._held.pop(receipt, None)
+            self._handling.pop(receipt, None)
 
     async def _handle(self, delivery: Delivery) -> None:
         # A plain function has done its work by the time that it returns.
@@ -241,9 +256,28 @@ class AsyncWorker:
     async def _extend_some(self, receipts: list[str], seconds: float) -> None:
         try:
             extend = partial(self._client.extend, *self._group, receipts, self._lease)
-            await persist(seconds, extend, _may_pass)
+            stale = (await persist(seconds, extend, _may_pass)).stale
         except Error as error:
             log.warning("cannot extend the leases of %s: %s", self._name, error)
+        else:
+            await self._lose([self._handling.pop(it) for it in stale if it in self._handling])
+
+    async def _lose(self, handlers: list[asyncio.Task[None]]) -> None:
+        """A restart or a move of the topic ends extensions too, so handlers get time to finish."""
+        if not (handlers := [handler for handler in handlers if not handler.done()]):
+            return
+        log.warning("%d leases of %s can no longer be extended", len(handlers), self._name)
+        _, overdue = await asyncio.wait(handlers, timeout=self._lease.total_seconds())
+        if overdue and self._can_cancel_handlers and await self._may_have_timeout():
+            for handler in overdue:
+                handler.cancel()
+
+    async def _may_have_timeout(self) -> bool:
+        try:
+            return (await self._client.group(*self._group)).timeout is not None
+        except Error:
+            # The role `consume` alone cannot read the group.
+            return True
 
 
 def check_runs_when_called(handler: object) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 from ._errors import Error, NoAnswerError, ServerError
 from ._replies import Published, read
 from ._requests import Message, to_json
-from ._retry import Backoff, next_try, persist
+from ._retry import Backoff, next_try, persist, repeated_for
 from ._transport import Transport
 
 BATCH_MESSAGES = 1000
@@ -73,7 +73,8 @@ class Outbox:
             while queue:
                 batch = _next_batch(queue)
                 try:
-                    await self._deliver(path, batch)
+                    with repeated_for(self._retry_for):
+                        await self._deliver(path, batch)
                 except Exception as error:
                     _fail(batch, error)
                 # The callers that this batch answered get to join the next.

@@ -37,6 +37,9 @@ class _Content:
     created_at: datetime
     due_at: datetime
     expires_after: str | None
+    tenant: str | None = None
+    priority: int | None = None
+    order_key: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +66,22 @@ class GroupTrace:
     state: str
     attempt: int | None
     error: str | None
+    #: Once it is done: acked, discarded, filtered or skipped.
+    outcome: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """One entry of a message's history."""
+
+    at: datetime
+    #: Such as published, nacked or acked.
+    event: str
+    #: The name of the token that did it.
+    by: str | None
+    group: str | None
+    attempt: int | None
+    error: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +90,8 @@ class StoredMessage(_Content):
     state: str
     #: Only a look-up by id has them.
     groups: list[GroupTrace] | None
+    #: Oldest first. Only a look-up by id has it.
+    history: list[Event] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +101,23 @@ class DeadLetter(_Content):
     attempt: int
     error: str | None
     died_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeadCount:
+    error: str | None
+    reason: str
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeadSummary:
+    count: int
+    #: As a filter, it takes no letter that died after the count.
+    died_by: datetime
+    #: Whether `errors` lists them all, and not only the 100 most frequent.
+    complete: bool
+    errors: list[DeadCount]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +171,9 @@ class GroupInfo(_Settings):
     jitter: float
     ordered: bool
     rate: float | None
+    tenant_concurrency: int | None = None
+    tenant_rate: float | None = None
+    timeout: str | None = None
     webhook: dict[str, Any] | None
     paused: bool
     #: Why the server itself paused the group.
@@ -145,12 +186,28 @@ class GroupInfo(_Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Tenant:
+    #: None for the messages that have none.
+    tenant: str | None
+    ready: int
+    leased: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RotatedSecret:
+    secret: str = field(repr=False)
+    old_secret_until: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
 class TopicInfo(_Settings):
     name: str
     retention: str
     dedup_window: str
     scheduled: int
     groups: list[GroupInfo]
+    #: leaving or arriving, if `laterq move` has closed the topic.
+    moving: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,6 +229,7 @@ class ScheduleInfo(_Settings):
     end_at: datetime | None
     count: int | None
     missed: str
+    overlap: str = "allow"
     fired: int
     upcoming: list[datetime]
 

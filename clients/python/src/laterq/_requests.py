@@ -24,11 +24,25 @@ class Due(TypedDict, total=False):
 class MessageOptions(Due, total=False):
     key: str | None
     tag: str | None
+    tenant: str | None
+    priority: int | None
+    order_key: str | None
     headers: Mapping[str, str] | None
     spread: Duration | None
     expires_after: Duration | None
     if_exists: Literal["add", "keep", "replace"] | None
+    max_wait: Duration | None
     dedup_id: str | None
+
+
+class Where(TypedDict, total=False):
+    """Conditions that a message must all meet. There must be one at least."""
+
+    key_prefix: str
+    tag: str
+    tenant: str
+    since: Time
+    until: Time
 
 
 class Webhook(TypedDict):
@@ -36,6 +50,7 @@ class Webhook(TypedDict):
     secret: NotRequired[str]
     timeout: NotRequired[Duration]
     concurrency: NotRequired[int]
+    headers: NotRequired[Mapping[str, str | None]]
 
 
 class TopicSettings(TypedDict, total=False):
@@ -52,6 +67,9 @@ class GroupSettings(TypedDict, total=False):
     jitter: float | None
     ordered: bool | None
     rate: float | None
+    tenant_concurrency: int | None
+    tenant_rate: float | None
+    timeout: Duration | None
     webhook: Webhook | None
 
 
@@ -64,12 +82,16 @@ class ScheduleSettings(TypedDict, total=False):
     end_at: Time | None
     count: int | None
     missed: Literal["once", "all", "skip"] | None
+    overlap: Literal["allow", "skip"] | None
 
 
 class DeadFilter(TypedDict, total=False):
     key: str | None
     tag: str | None
     reason: Literal["attempts", "rejected", "expired"] | None
+    tenant: str | None
+    error: str | None
+    died_by: Time | None
 
 
 class Message:
@@ -106,6 +128,16 @@ def listed(values: OneOrMany | None) -> list[str] | None:
     if values is None:
         return None
     return [values] if isinstance(values, str) else list(values)
+
+
+def conditions(where: Where | None) -> dict[str, object] | None:
+    if where is None:
+        return None
+    for name, value in where.items():
+        # The server would take it as absent, and so change more messages.
+        if value is None:
+            raise ValueError(f"where: {name} is None; give a value, or leave it out")
+    return {"from" if name == "since" else name: value for name, value in where.items()}
 
 
 def segment(field: str, name: str) -> str:

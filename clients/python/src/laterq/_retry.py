@@ -4,7 +4,9 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from ._errors import Error
@@ -13,6 +15,18 @@ T = TypeVar("T")
 
 FIRST_PAUSE = 0.05
 LONGEST_PAUSE = 2.0
+
+#: For how many seconds the caller of the request under way goes on repeating it.
+retry_period = ContextVar("retry_period", default=0.0)
+
+
+@contextmanager
+def repeated_for(seconds: float) -> Iterator[None]:
+    before = retry_period.set(seconds)
+    try:
+        yield
+    finally:
+        retry_period.reset(before)
 
 
 async def persist(
@@ -24,7 +38,8 @@ async def persist(
     deadline, backoff = time.monotonic() + seconds, Backoff()
     while True:
         try:
-            return await call()
+            with repeated_for(seconds):
+                return await call()
         except Error as error:
             if not may_pass(error) or next_try(error) >= deadline:
                 raise

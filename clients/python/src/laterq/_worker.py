@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
-from ._async_worker import check_runs_when_called
+from ._async_worker import AsyncWorker, check_runs_when_called
 from ._background import background
 from ._errors import Error
 from ._replies import Delivery
@@ -40,8 +40,15 @@ class Worker:
         # Keeps the client from being collected, and so closed.
         self._client = client
         self._handler = handler
-        self._worker = client._async().worker(
-            topic, group, self._handle, concurrency=concurrency, lease=lease
+        # A thread cannot be stopped, so its place must stay taken.
+        self._worker = AsyncWorker(
+            client._async(),
+            topic,
+            group,
+            self._handle,
+            concurrency,
+            lease,
+            can_cancel_handlers=False,
         )
         self._threads = ThreadPoolExecutor(concurrency, "laterq-handler")
         self._loop = background().loop()
