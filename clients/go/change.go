@@ -11,12 +11,16 @@ import (
 // plainID is an ID as the server writes it. A report would not repeat another spelling.
 var plainID = regexp.MustCompile(`^[a-z0-9._-]+$`)
 
-// A Selection names messages by Keys or by IDs.
+// A Selection names messages by Keys, by IDs or by Where.
 type Selection struct {
 	Keys []string `json:"keys"`
 	IDs  []string `json:"ids"`
-	// Tag narrows the selection.
+	// Where goes through the whole backlog, so [Options.Timeout] does not end the call.
+	Where Where `json:"where"`
+	// Tag narrows Keys or IDs.
 	Tag string `json:"tag"`
+	// DryRun changes nothing. The report has the counts, and lists no message.
+	DryRun bool `json:"dry_run"`
 }
 
 // A Report is the answer to a cancel or a reschedule.
@@ -106,15 +110,20 @@ func (c *Client) Reschedule(ctx context.Context, topic string, selection Selecti
 }
 
 func (c *Client) change(ctx context.Context, route route, selection Selection, options fields) (Report, error) {
+	byWhere := selection.Where.fields != nil
 	post := func(ctx context.Context, selection Selection) (Report, error) {
 		body, err := toFields(selection, options)
 		if err != nil {
 			return Report{}, err
 		}
-		return call[Report](ctx, c, request{method: http.MethodPost, route: route, body: body, expect: "too_late"})
+		return call[Report](ctx, c, request{
+			method: http.MethodPost, route: route, body: body, expect: "too_late", scans: byWhere,
+		})
 	}
-	// Keys can match more messages than a shared report lists, and then its counts cannot be split.
-	if len(selection.IDs) != 1 || selection.Keys != nil || !plainID.MatchString(selection.IDs[0]) {
+	// A shared report is split by the messages that it lists. Keys can match more than that, and a dry
+	// run lists none. A shift cannot be repeated, so it shares no other call's fate.
+	alone := selection.Keys != nil || byWhere || selection.DryRun || options["shift"] != nil
+	if alone || len(selection.IDs) != 1 || !plainID.MatchString(selection.IDs[0]) {
 		return post(ctx, selection)
 	}
 	return c.changes.do(ctx, c, batching[Report]{

@@ -32,9 +32,13 @@ func TestSettingsComeBackAsTheyWerePut(t *testing.T) {
 	group := laterq.GroupSettings{
 		Start: "earliest", Tags: []string{"lease", `"body":`}, Lease: time.Minute, MaxAttempts: 3,
 		Backoff: []time.Duration{time.Millisecond, long}, Jitter: &jitter, Ordered: true, Rate: 0.5,
-		Webhook: &laterq.WebhookSettings{URL: server.URL + "/unused", Timeout: time.Second, Concurrency: 2},
+		TenantConcurrency: 4, TenantRate: 1.5, Timeout: long,
+		Webhook: &laterq.WebhookSettings{
+			URL: server.URL + "/unused", Timeout: time.Second, Concurrency: 2, Headers: map[string]string{"timeout": "1s"},
+		},
 	}
 	must(client.PutGroup(ctx, "t", "g", group))
+	group.Webhook.Headers["timeout"] = ""
 	same(t, collect(client.Topics(ctx))[0].Groups[0].GroupSettings, group)
 	patched := must(client.PatchGroup(ctx, "t", "g", laterq.Patch{"lease": time.Hour, "tags": nil}))
 	group.Lease, group.Tags = time.Hour, nil

@@ -54,6 +54,8 @@ func toWire(name string, value any) (converted any, err error) {
 	switch value := value.(type) {
 	case nil, json.RawMessage:
 		return value, nil
+	case Where:
+		return toWire(name, value.fields)
 	case time.Time:
 		return value.UTC().Format(time.RFC3339Nano), nil
 	case time.Duration:

@@ -3,6 +3,8 @@ package laterq
 import (
 	"context"
 	"net/http"
+	"net/url"
+	"strconv"
 	"time"
 )
 
@@ -18,10 +20,16 @@ type GroupSettings struct {
 	Backoff []time.Duration `json:"backoff"`
 	// Jitter lengthens each backoff by up to this share, from 0 to 1.
 	Jitter *float64 `json:"jitter"`
-	// Ordered hands out one unfinished message for each key at a time.
+	// Ordered hands out one unfinished message for each order key, or else key, at a time.
 	Ordered bool `json:"ordered"`
 	// Rate is messages per second for the whole group.
-	Rate    float64          `json:"rate"`
+	Rate float64 `json:"rate"`
+	// TenantConcurrency is the most leases that one tenant may have.
+	TenantConcurrency int `json:"tenant_concurrency"`
+	// TenantRate is messages per second for each tenant.
+	TenantRate float64 `json:"tenant_rate"`
+	// Timeout is the longest that one attempt may last, however often it is extended.
+	Timeout time.Duration    `json:"timeout"`
 	Webhook *WebhookSettings `json:"webhook"`
 }
 
@@ -32,6 +40,8 @@ type WebhookSettings struct {
 	Secret      string        `json:"secret"`
 	Timeout     time.Duration `json:"timeout"`
 	Concurrency int           `json:"concurrency"`
+	// Headers go with every request. A reply shows their values as empty, which keeps them in a put.
+	Headers map[string]string `json:"headers"`
 }
 
 // A Group is a group's settings and counts.
@@ -87,4 +97,37 @@ func (c *Client) Resume(ctx context.Context, topic, group string) (Group, error)
 // SeekGroup moves a group to "earliest", "now" or an RFC 3339 time. Its leases and retries are dropped.
 func (c *Client) SeekGroup(ctx context.Context, topic, group, to string) (Group, error) {
 	return onSettings[Group](ctx, c, http.MethodPost, groupRoute(topic, group).join("seek"), fields{"to": to})
+}
+
+// A Tenant is one tenant's part in a group's counts.
+type Tenant struct {
+	// Name is empty for the messages that have no tenant.
+	Name   string `json:"tenant"`
+	Ready  int64  `json:"ready"`
+	Leased int64  `json:"leased"`
+}
+
+// Tenants lists up to limit of a group's tenants, those with the most ready messages first.
+func (c *Client) Tenants(ctx context.Context, topic, group string, limit int) ([]Tenant, error) {
+	type tenants struct{ Tenants []Tenant }
+	reply, err := call[tenants](ctx, c, request{
+		method: http.MethodGet, route: groupRoute(topic, group).join("tenants"),
+		query: url.Values{"limit": {strconv.Itoa(limit)}}, expect: "tenants", scans: true,
+	})
+	return reply.Tenants, err
+}
+
+// A RotatedSecret is a webhook's new secret, which is shown only this once.
+type RotatedSecret struct {
+	Secret         string    `json:"secret"`
+	OldSecretUntil time.Time `json:"old_secret_until"`
+}
+
+// RotateSecret gives a group's webhook a new secret. For the overlap, requests are signed with the
+// old one too.
+func (c *Client) RotateSecret(ctx context.Context, topic, group string, overlap time.Duration) (RotatedSecret, error) {
+	return call[RotatedSecret](ctx, c, request{
+		method: http.MethodPost, route: groupRoute(topic, group).join("rotate-secret"),
+		body: fields{"overlap": overlap}, expect: "secret",
+	})
 }

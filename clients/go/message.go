@@ -20,11 +20,20 @@ type Message struct {
 	// Tag is a label that groups filter on.
 	Tag     string            `json:"tag"`
 	Headers map[string]string `json:"headers"`
+	// Tenant says whose work this is. A group serves tenants in turn.
+	Tenant string `json:"tenant"`
+	// Priority is 0 to 9. Among due messages, a higher one goes first.
+	Priority int `json:"priority"`
+	// OrderKey is what an ordered group orders by, instead of Key.
+	OrderKey string `json:"order_key"`
 	// Spread moves the due time later by a random part of it.
 	Spread time.Duration `json:"spread"`
 	// ExpiresAfter is how long after its due time the message may still be delivered.
 	ExpiresAfter time.Duration `json:"expires_after"`
 	IfExists     IfExists      `json:"if_exists"`
+	// MaxWait goes with [Replace]. However often the message is replaced, it is due at most this long
+	// after the first send.
+	MaxWait time.Duration `json:"max_wait"`
 	// DedupID makes a repeat store nothing. Without it, the client's own repeats are still safe.
 	DedupID string `json:"dedup_id"`
 }
@@ -39,7 +48,7 @@ const (
 	Replace IfExists = "replace"
 )
 
-// Due is a due time, from [After], [At], [AtLocal] or [AtLevel].
+// Due is a due time, from [After], [At], [AtLocal], [AtLevel] or [Shift].
 type Due struct{ fields fields }
 
 // After counts from the server's clock.
@@ -53,6 +62,10 @@ func AtLocal(local, zone string) Due { return Due{fields{"due_at": local, "time_
 
 // AtLevel is one of RocketMQ's delay levels, from 1 to 18.
 func AtLevel(level int) Due { return Due{fields{"delay_level": level}} }
+
+// Shift is for [Client.Reschedule], and moves each message from its own due time. It may be
+// negative. A repeat moves them again, so do not retry one that may have been applied.
+func Shift(by time.Duration) Due { return Due{fields{"shift": by}} }
 
 // A Body is what a message carries, as it was sent.
 type Body struct {
@@ -88,6 +101,9 @@ type Content struct {
 	Topic        string            `json:"topic"`
 	Key          string            `json:"key"`
 	Tag          string            `json:"tag"`
+	Tenant       string            `json:"tenant"`
+	Priority     int               `json:"priority"`
+	OrderKey     string            `json:"order_key"`
 	Headers      map[string]string `json:"headers"`
 	Body         Body              `json:"body"`
 	CreatedAt    time.Time         `json:"created_at"`

@@ -17,7 +17,7 @@ func TestTheSharedScenariosPass(t *testing.T) {
 	run(t, ".", "python3", "-B", "../scenarios/run.py", "--extended", "--", driver)
 }
 
-// pageTests stands before the examples that are not whole files, and tries the webhook's.
+// pageTests stands before the examples that are not whole files, and tries them.
 const pageTests = `package main
 
 import (
@@ -32,6 +32,12 @@ import (
 	"laterq"
 	"laterq/laterqtest"
 )
+
+func TestPostpone(t *testing.T) {
+	if err := postpone(t.Context(), laterqtest.Start(t).Client, "acme"); err != nil {
+		t.Fatal(err)
+	}
+}
 
 func TestOrderHook(t *testing.T) {
 	const secret = "whsec_MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIz"
@@ -73,7 +79,7 @@ func TestThePageRunsInAModuleOutsideTheCheckout(t *testing.T) {
 	same(t, run(t, module, "gofmt", "-l", "."), "")
 	run(t, module, "go", "mod", "tidy")
 	tested := run(t, module, "go", "test", "-v")
-	for _, line := range []string{"timed out: A-1001", "--- PASS: TestAnUnpaidOrderIsClosed"} {
+	for _, line := range []string{"timed out: A-1001", "moved: 1", "--- PASS: TestAnUnpaidOrderIsClosed"} {
 		if !strings.Contains(tested, line) {
 			t.Errorf("no %q in:\n%s", line, tested)
 		}

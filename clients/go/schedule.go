@@ -21,6 +21,8 @@ type ScheduleSettings struct {
 	Count int64 `json:"count"`
 	// Missed is "once", "all" or "skip".
 	Missed string `json:"missed"`
+	// Overlap is "allow", or "skip" for no tick while a group has not finished the one before.
+	Overlap string `json:"overlap"`
 }
 
 // A Schedule is a schedule's settings and its next ticks.
@@ -29,7 +31,7 @@ type Schedule struct {
 	Revision
 	Name  string `json:"name"`
 	Topic string `json:"topic"`
-	// Message has a body, and may have a key, a tag and headers.
+	// Message has a body, and may have a key, a tag, headers, a tenant, a priority and an order key.
 	Message Content `json:"message"`
 	// Fired counts the messages so far.
 	Fired    int64       `json:"fired"`

@@ -23,6 +23,8 @@ type Topic struct {
 	// Scheduled counts the messages that are not yet due.
 	Scheduled int64   `json:"scheduled"`
 	Groups    []Group `json:"groups"`
+	// Moving is "leaving" or "arriving" if the command laterq move has closed the topic.
+	Moving string `json:"moving"`
 }
 
 // A Bucket counts the messages that fall due in one step of a forecast.

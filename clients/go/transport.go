@@ -24,6 +24,7 @@ import (
 const (
 	connectTimeout    = 5 * time.Second
 	longestRetryAfter = time.Hour
+	longestScan       = 24 * time.Hour
 	// Far below the server's idle_timeout, so that no request meets a connection as it closes.
 	idleTimeout = 30 * time.Second
 )
@@ -39,6 +40,8 @@ type request struct {
 	expect string
 	// held is how long the server may hold the request.
 	held time.Duration
+	// scans is set if the server goes through a whole backlog for it.
+	scans bool
 	// retryFor is how long the caller goes on repeating it.
 	retryFor time.Duration
 }
@@ -160,7 +163,9 @@ func (t *transport) exchange(
 	ctx context.Context, base string, r request, header http.Header, body []byte, reply any,
 ) (connected bool, failure *Error) {
 	timeout := t.timeout
-	if len(t.urls) > 1 && r.retryFor > 0 {
+	if r.scans {
+		timeout = max(timeout, longestScan)
+	} else if len(t.urls) > 1 && r.retryFor > 0 {
 		// A node that hangs must leave time to try another.
 		timeout = min(timeout, max(r.retryFor/3, time.Second))
 	}

@@ -21,11 +21,14 @@ const webhookTolerance = 5 * time.Minute
 // body's data, and not the other fields.
 type WebhookMessage struct {
 	// ID is the same at every attempt.
-	ID    string
-	Body  Body
-	Topic string
-	Key   string
-	Tag   string
+	ID       string
+	Body     Body
+	Topic    string
+	Key      string
+	Tag      string
+	Tenant   string
+	Priority int
+	OrderKey string
 	// Headers have their names in lower case.
 	Headers map[string]string
 	Attempt int
@@ -57,7 +60,9 @@ func VerifyWebhook(secret string, header http.Header, body []byte) (WebhookMessa
 	message := WebhookMessage{
 		ID: id, Body: Body{BytesBody, body},
 		Topic: field("Topic"), Key: field("Key"), Tag: field("Tag"), Headers: map[string]string{},
+		Tenant: field("Tenant"), OrderKey: field("Order-Key"),
 	}
+	message.Priority, _ = strconv.Atoi(field("Priority"))
 	message.Attempt, _ = strconv.Atoi(field("Attempt"))
 	message.DueAt, _ = time.Parse(time.RFC3339, field("Due-At"))
 	for name := range header {

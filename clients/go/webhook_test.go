@@ -28,7 +28,7 @@ func TestOnlyWhatTheServerHasJustSignedIsVerified(t *testing.T) {
 	}))
 	defer hook.Close()
 	client, ctx := laterqtest.Start(t, "--webhook-hosts", "127.0.0.1").Client, t.Context()
-	settings := laterq.GroupSettings{Webhook: &laterq.WebhookSettings{URL: hook.URL}}
+	settings := laterq.GroupSettings{Webhook: &laterq.WebhookSettings{URL: hook.URL, Headers: map[string]string{"X-Key": "1"}}}
 	secret := must(client.PutGroup(ctx, "t", "g", settings)).Webhook.Secret
 
 	var last request
@@ -39,6 +39,16 @@ func TestOnlyWhatTheServerHasJustSignedIsVerified(t *testing.T) {
 		same(t, must(laterq.VerifyWebhook(secret, last.header, last.body)), laterq.WebhookMessage{
 			ID: sent.ID, Body: body, Topic: "t", Key: "订单 1", Tag: "x", Headers: headers, Attempt: 1, DueAt: sent.DueAt,
 		})
+	}
+
+	rotated := must(client.RotateSecret(ctx, "t", "g", time.Hour))
+	same(t, rotated.OldSecretUntil.After(time.Now()), true)
+	must(client.Send(ctx, "t", laterq.Message{Tenant: "甲 方", Priority: 9, OrderKey: "a%b"}))
+	twice := <-requests
+	same(t, twice.header.Get("X-Key"), "1")
+	for _, secret := range []string{secret, rotated.Secret} {
+		message := must(laterq.VerifyWebhook(secret, twice.header, twice.body))
+		same(t, []any{message.Tenant, message.Priority, message.OrderKey}, []any{"甲 方", 9, "a%b"})
 	}
 
 	verify := func(secret string, changes map[string]string) error {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -54,13 +55,15 @@ func perform(c command) (any, error) {
 		return client.SendBatch(ctx, topic, messages)
 	}
 	a := parse[arguments](c.Request)
-	selection := laterq.Selection{Keys: a.Keys, IDs: a.IDs, Tag: a.Tag}
-	dead := laterq.DeadSelection{IDs: a.IDs, All: a.All}
+	selection := laterq.Selection{Keys: a.Keys, IDs: a.IDs, Where: a.where(), Tag: a.Tag, DryRun: a.DryRun}
+	deadFilter := laterq.DeadFilter{Tenant: a.Tenant, Reason: a.Reason, Error: a.Error, DiedBy: a.DiedBy}
+	dead := laterq.DeadSelection{IDs: a.IDs, All: a.All, Filter: deadFilter}
 	switch c.Op {
 	case "send":
 		return client.Send(ctx, topic, a.message())
 	case "messages":
-		return collect(client.Messages(ctx, topic, laterq.MessageFilter{Key: a.Key, Tag: a.Tag, State: a.State}))
+		filter := laterq.MessageFilter{Key: a.Key, KeyPrefix: a.KeyPrefix, Tag: a.Tag, Tenant: a.Tenant, State: a.State}
+		return collect(client.Messages(ctx, topic, filter))
 	case "message":
 		return client.Message(ctx, topic, a.ID)
 	case "cancel":
@@ -81,8 +84,8 @@ func perform(c command) (any, error) {
 	case "delete_topic":
 		return nil, client.DeleteTopic(ctx, topic, a.conditions()...)
 	case "put_schedule":
-		settings := laterq.ScheduleSettings{Cron: a.Cron, CronDialect: a.CronDialect, TimeZone: a.TimeZone}
-		return client.PutSchedule(ctx, topic, c.Name, laterq.Message{Body: a.Message.Body}, settings, a.conditions()...)
+		settings := laterq.ScheduleSettings{Cron: a.Cron, CronDialect: a.CronDialect, TimeZone: a.TimeZone, Overlap: a.Overlap}
+		return client.PutSchedule(ctx, topic, c.Name, cmp.Or(a.Message, &arguments{}).message(), settings, a.conditions()...)
 	case "patch_schedule":
 		return client.PatchSchedule(ctx, topic, c.Name, laterq.Patch{"count": a.Count})
 	case "schedule":
@@ -90,7 +93,10 @@ func perform(c command) (any, error) {
 	case "delete_schedule":
 		return nil, client.DeleteSchedule(ctx, topic, c.Name, a.conditions()...)
 	case "put_group":
-		settings := laterq.GroupSettings{Tags: a.Tags, MaxAttempts: a.MaxAttempts}
+		settings := laterq.GroupSettings{
+			Tags: a.Tags, MaxAttempts: a.MaxAttempts, Timeout: a.Timeout.value(),
+			TenantConcurrency: a.TenantConcurrency, TenantRate: a.TenantRate,
+		}
 		for _, pause := range a.Backoff {
 			settings.Backoff = append(settings.Backoff, pause.value())
 		}
@@ -112,14 +118,18 @@ func perform(c command) (any, error) {
 	case "ack":
 		return client.Ack(ctx, topic, group, a.Receipts...)
 	case "nack":
-		options := laterq.NackOptions{Error: a.Error, Delay: a.Delay.optional(), Dead: a.Dead}
+		options := laterq.NackOptions{Error: a.errorText(), Delay: a.Delay.optional(), Dead: a.Dead}
 		return client.Nack(ctx, topic, group, options, a.Receipts...)
 	case "snooze":
 		return client.Snooze(ctx, topic, group, a.Delay.value(), a.Receipts...)
 	case "extend":
 		return client.Extend(ctx, topic, group, a.Lease.value(), a.Receipts...)
 	case "dead_letters":
-		return collect(client.DeadLetters(ctx, topic, group, laterq.DeadFilter{}))
+		return collect(client.DeadLetters(ctx, topic, group, deadFilter))
+	case "dead_summary":
+		return client.DeadSummary(ctx, topic, group, deadFilter)
+	case "tenants":
+		return client.Tenants(ctx, topic, group, a.Limit)
 	case "redrive":
 		return client.Redrive(ctx, topic, group, dead, 0)
 	case "discard":
@@ -154,11 +164,11 @@ func handler(worker int) laterq.Handler {
 		write(object{"id": worker, "handling": show(delivery)})
 		switch a := <-finish; a.Outcome {
 		case "fail":
-			return errors.New(a.Error)
+			return errors.New(a.errorText())
 		case "snooze":
 			return laterq.Snooze(a.Delay.value())
 		case "reject":
-			return laterq.Reject(errors.New(a.Error))
+			return laterq.Reject(errors.New(a.errorText()))
 		}
 		return nil
 	}
@@ -172,7 +182,8 @@ func connect(options clientOptions) *laterq.Client {
 		if retryFor == 0 {
 			retryFor = -1
 		}
-		clients[options] = must(laterq.New(options.URL, laterq.Options{Token: options.Token, RetryFor: retryFor}))
+		settings := laterq.Options{Token: options.Token, Timeout: options.Timeout.value(), RetryFor: retryFor}
+		clients[options] = must(laterq.New(options.URL, settings))
 	}
 	return clients[options]
 }

@@ -23,33 +23,44 @@ type command struct {
 type clientOptions struct {
 	URL, Token string
 	RetryFor   duration `json:"retry_for"`
+	Timeout    duration
 }
 
 // arguments has the fields of every request.
 type arguments struct {
-	Body                                           json.RawMessage
-	Message                                        struct{ Body any }
-	Headers                                        map[string]string
-	Key, Tag, State, ID, Cron, To                  string
-	Error, Receipt, Outcome                        string
-	Keys, IDs, Tags, Receipts                      []string
-	Max, Count, Concurrency, Worker                int
-	Force, All, Dead                               bool
-	Delay, Spread, Retention, Wait, Lease, Advance duration
-	Backoff                                        []duration
+	Body                                             json.RawMessage
+	Message                                          *arguments
+	Where                                            map[string]string
+	Headers                                          map[string]string
+	Key, Tag, State, ID, Cron, To                    string
+	Error                                            *string
+	Receipt, Outcome, Tenant, Reason, Overlap        string
+	Keys, IDs, Tags, Receipts                        []string
+	Max, Count, Concurrency, Worker, Priority, Limit int
+	Force, All, Dead                                 bool
+	Delay, Spread, Retention, Wait, Lease, Advance   duration
+	Shift, Timeout                                   duration
+	Backoff                                          []duration
 
-	BodyBase64   []byte          `json:"body_base64"`
-	BodyJSON     string          `json:"body_json"`
-	DelayLevel   int             `json:"delay_level"`
-	DueAt        string          `json:"due_at"`
-	TimeZone     string          `json:"time_zone"`
-	ExpiresAfter duration        `json:"expires_after"`
-	IfExists     laterq.IfExists `json:"if_exists"`
-	DedupID      string          `json:"dedup_id"`
-	CronDialect  string          `json:"cron_dialect"`
-	MaxAttempts  int             `json:"max_attempts"`
-	IfMatch      string          `json:"if_match"`
-	IfAbsent     bool            `json:"if_absent"`
+	BodyBase64        []byte          `json:"body_base64"`
+	BodyJSON          string          `json:"body_json"`
+	DelayLevel        int             `json:"delay_level"`
+	DueAt             string          `json:"due_at"`
+	TimeZone          string          `json:"time_zone"`
+	ExpiresAfter      duration        `json:"expires_after"`
+	IfExists          laterq.IfExists `json:"if_exists"`
+	DedupID           string          `json:"dedup_id"`
+	CronDialect       string          `json:"cron_dialect"`
+	MaxAttempts       int             `json:"max_attempts"`
+	IfMatch           string          `json:"if_match"`
+	IfAbsent          bool            `json:"if_absent"`
+	OrderKey          string          `json:"order_key"`
+	MaxWait           duration        `json:"max_wait"`
+	KeyPrefix         string          `json:"key_prefix"`
+	DryRun            bool            `json:"dry_run"`
+	DiedBy            time.Time       `json:"died_by"`
+	TenantConcurrency int             `json:"tenant_concurrency"`
+	TenantRate        float64         `json:"tenant_rate"`
 }
 
 // A duration is text such as "1500ms", or empty.
@@ -70,7 +81,8 @@ func (a arguments) wait() time.Duration { return cmp.Or(a.Wait, "20s").value() }
 func (a arguments) message() laterq.Message {
 	message := laterq.Message{
 		Due: a.due(), Key: a.Key, Tag: a.Tag, Headers: a.Headers, IfExists: a.IfExists, DedupID: a.DedupID,
-		Spread: a.Spread.value(), ExpiresAfter: a.ExpiresAfter.value(),
+		Spread: a.Spread.value(), ExpiresAfter: a.ExpiresAfter.value(), MaxWait: a.MaxWait.value(),
+		Tenant: a.Tenant, Priority: a.Priority, OrderKey: a.OrderKey,
 	}
 	switch {
 	case a.BodyBase64 != nil:
@@ -89,6 +101,8 @@ func (a arguments) due() laterq.Due {
 	switch {
 	case a.Delay != "":
 		return laterq.After(a.Delay.value())
+	case a.Shift != "":
+		return laterq.Shift(a.Shift.value())
 	case a.DelayLevel != 0:
 		return laterq.AtLevel(a.DelayLevel)
 	case a.TimeZone != "":
@@ -98,6 +112,26 @@ func (a arguments) due() laterq.Due {
 	}
 	return laterq.Due{}
 }
+
+func (a arguments) where() (where laterq.Where) {
+	for name, value := range a.Where {
+		switch name {
+		case "key_prefix":
+			where = where.KeyPrefix(value)
+		case "tag":
+			where = where.Tag(value)
+		case "tenant":
+			where = where.Tenant(value)
+		case "from":
+			where = where.From(must(time.Parse(time.RFC3339, value)))
+		case "until":
+			where = where.Until(must(time.Parse(time.RFC3339, value)))
+		}
+	}
+	return where
+}
+
+func (a arguments) errorText() string { return *cmp.Or(a.Error, new(string)) }
 
 func (a arguments) conditions() []laterq.Condition {
 	switch {
