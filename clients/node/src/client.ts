@@ -7,15 +7,18 @@ import type {
   CancelReport,
   ChangeReport,
   DeadLetter,
+  DeadSummary,
   Delivery,
   Group,
   Published,
   Readiness,
   RescheduleReport,
+  RotatedSecret,
   Schedule,
   Settled,
   StoredMessage,
   Tagged,
+  Tenant,
   Topic,
 } from "./replies.js";
 import type {
@@ -33,6 +36,7 @@ import type {
   ScheduleSettings,
   Selection,
   SendOptions,
+  Shift,
   Time,
   TopicSettings,
 } from "./requests.js";
@@ -43,6 +47,8 @@ import { type Handler, Worker, type WorkerOptions } from "./worker.js";
 
 const DAY_MS = 86_400_000;
 const LONGEST_WAIT_MS = 60_000;
+/** For a call that goes through a whole backlog. */
+const SCAN = { heldMs: DAY_MS };
 /** An id as the server writes it. A report would not repeat another spelling. */
 const PLAIN_ID = /^[a-z0-9._-]+$/;
 
@@ -123,7 +129,7 @@ export class Client {
   }
 
   /** Moves scheduled messages to another due time. */
-  async reschedule(topic: string, change: Selection & Due): Promise<RescheduleReport> {
+  async reschedule(topic: string, change: Selection & Due & Shift): Promise<RescheduleReport> {
     return this.#change(`${topicPath(topic)}/reschedule`, "rescheduled", change);
   }
 
@@ -132,7 +138,7 @@ export class Client {
     return this.#http.pages(`${topicPath(topic)}/messages`, "messages", filter);
   }
 
-  /** One message, and how far each group has come with it. */
+  /** One message, with its history and how far each group has come with it. */
   async message(topic: string, id: string): Promise<StoredMessage> {
     return this.#http.get(`${topicPath(topic)}/messages/${segment("id", id)}`, "state");
   }
@@ -190,20 +196,23 @@ export class Client {
     return this.#http.pages(`${groupPath(topic, group)}/dead`, "messages", filter);
   }
 
+  /** Counts the group's dead letters by their error. */
+  async deadSummary(topic: string, group: string, filter?: DeadFilter): Promise<DeadSummary> {
+    return this.#http.get(`${groupPath(topic, group)}/dead-summary`, "errors", filter, SCAN);
+  }
+
   /** Starts dead letters again at attempt 1, and counts them. */
   async redrive(
     topic: string,
     group: string,
     selection: DeadSelection & { spread?: Duration },
   ): Promise<number> {
-    return (await this.#http.post<Settled>(`${groupPath(topic, group)}/redrive`, "done", selection))
-      .done;
+    return this.#resolve(`${groupPath(topic, group)}/redrive`, selection);
   }
 
   /** Removes dead letters, and counts them. */
   async discard(topic: string, group: string, selection: DeadSelection): Promise<number> {
-    return (await this.#http.post<Settled>(`${groupPath(topic, group)}/discard`, "done", selection))
-      .done;
+    return this.#resolve(`${groupPath(topic, group)}/discard`, selection);
   }
 
   /** A group's settings and counts. */
@@ -249,6 +258,17 @@ export class Client {
   /** Moves a group to `"earliest"`, `"now"` or a time. Its leases and retries are dropped. */
   async seek(topic: string, group: string, to: Time): Promise<Group> {
     return this.#http.post(`${groupPath(topic, group)}/seek`, "name", { to });
+  }
+
+  /** The group's tenants, those with the most ready messages first: 100 of them by default. */
+  async tenants(topic: string, group: string, options?: { limit?: number }): Promise<Tenant[]> {
+    const path = `${groupPath(topic, group)}/tenants`;
+    return (await this.#http.get<{ tenants: Tenant[] }>(path, "tenants", options, SCAN)).tenants;
+  }
+
+  /** Gives the webhook a new secret. For the overlap (24 hours), the old one signs too. */
+  async rotateSecret(topic: string, group: string, overlap?: Duration): Promise<RotatedSecret> {
+    return this.#http.post(`${groupPath(topic, group)}/rotate-secret`, "secret", { overlap });
   }
 
   /** Lists the topics by name. */
@@ -348,13 +368,28 @@ export class Client {
   async #change<Report extends ChangeReport>(
     path: string,
     outcome: "cancelled" | "rescheduled",
-    request: Selection,
+    request: Selection & Shift,
   ): Promise<Report> {
     const { ids, ...options } = request;
-    // Keys can match more messages than a shared report lists, and then its counts cannot be split.
-    if (!isOneText(ids) || !PLAIN_ID.test(ids[0])) return this.#http.post(path, "tooLate", request);
+    for (const [name, value] of Object.entries(request.where ?? {})) {
+      // The server would take it as absent, and so change more messages.
+      if (value === undefined || value === null) {
+        throw new TypeError(`where: ${name} is ${value}; give a value, or leave it out`);
+      }
+    }
+    // A shared report is split by the messages that it lists. Keys can match more than that, and a
+    // dry run lists none. A shift cannot be repeated, so it shares no other call's fate.
+    const isAlone = request.dryRun || request.shift !== undefined;
+    if (isAlone || !isOneText(ids) || !PLAIN_ID.test(ids[0])) {
+      return this.#http.post(path, "tooLate", request, request.where && SCAN);
+    }
     const kind = changesById(this.#http, path, outcome, options);
     return (await this.#gatherer.call(kind, ids[0])) as Report;
+  }
+
+  async #resolve(path: string, selection: DeadSelection): Promise<number> {
+    const more = "all" in selection ? SCAN : {};
+    return (await this.#http.post<Settled>(path, "done", selection, more)).done;
   }
 
   async #settle(topic: string, group: string, action: string, request: object): Promise<Settled> {

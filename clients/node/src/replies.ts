@@ -19,6 +19,9 @@ export interface Content<Body = unknown> {
   bodyJson?: string;
   key: string | null;
   tag: string | null;
+  tenant?: string;
+  priority?: number;
+  orderKey?: string;
   headers: Record<string, string>;
   createdAt: Date;
   dueAt: Date;
@@ -38,6 +41,19 @@ export interface StoredMessage extends Content {
   state: string;
   /** Only a look-up by id has them. */
   groups?: GroupProgress[];
+  /** Oldest first. Only a look-up by id has it. */
+  history?: HistoryEntry[];
+}
+
+export interface HistoryEntry {
+  at: Date;
+  /** Such as `published`, `nacked` or `acked`. */
+  event: string;
+  /** The name of the token that did it. */
+  by?: string;
+  group?: string;
+  attempt?: number;
+  error?: string;
 }
 
 /** How far one group has come with a message. */
@@ -47,6 +63,8 @@ export interface GroupProgress {
   state: string;
   attempt: number | null;
   error: string | null;
+  /** Once it is done: `acked`, `discarded`, `filtered` or `skipped`. */
+  outcome: string | null;
 }
 
 export interface DeadLetter extends Content {
@@ -55,6 +73,15 @@ export interface DeadLetter extends Content {
   attempt: number;
   error: string | null;
   diedAt: Date;
+}
+
+export interface DeadSummary {
+  count: number;
+  /** As a filter, it takes no letter that died after the count. */
+  diedBy: Date;
+  /** Whether `errors` lists them all, and not only the 100 most frequent. */
+  complete: boolean;
+  errors: { error: string | null; reason: string; count: number }[];
 }
 
 /** What happened to one message. */
@@ -102,8 +129,17 @@ export interface Group {
   jitter: number;
   ordered: boolean;
   rate: number | null;
+  tenantConcurrency: number | null;
+  tenantRate: number | null;
+  timeout: string | null;
   /** It has the `secret` only when the server has just made that. */
-  webhook: { url: string; secret?: string; timeout: string; concurrency: number } | null;
+  webhook: {
+    url: string;
+    secret?: string;
+    timeout: string;
+    concurrency: number;
+    headers?: Record<string, string>;
+  } | null;
   paused: boolean;
   /** Why the server itself paused the group. */
   pauseReason: string | null;
@@ -116,6 +152,20 @@ export interface Group {
   lagMs: number;
 }
 
+/** One tenant's part in a group's counts. */
+export interface Tenant {
+  /** Null for the messages that have none. */
+  tenant: string | null;
+  ready: number;
+  leased: number;
+}
+
+export interface RotatedSecret {
+  /** It is shown only this once. */
+  secret: string;
+  oldSecretUntil: Date;
+}
+
 export interface Topic {
   name: string;
   retention: string;
@@ -123,6 +173,8 @@ export interface Topic {
   /** Not yet due. */
   scheduled: number;
   groups: Group[];
+  /** `leaving` or `arriving`, if `laterq move` has closed the topic. */
+  moving?: string;
 }
 
 /** What falls due in one step of a forecast. */
@@ -138,11 +190,12 @@ export interface Schedule {
   cronDialect: string | null;
   timeZone: string | null;
   every: string | null;
-  message: Partial<Pick<Content, "body" | "bodyJson" | "key" | "tag" | "headers">>;
+  message: Partial<Omit<Content, "id" | "topic" | "createdAt" | "dueAt" | "expiresAfter">>;
   startAt: Date | null;
   endAt: Date | null;
   count: number | null;
   missed: string;
+  overlap: string;
   /** Messages so far. */
   fired: number;
   upcoming: Date[];

@@ -22,6 +22,12 @@ export interface Labels {
   key?: string;
   /** A label that groups filter on. */
   tag?: string;
+  /** Whose work this is. A group serves tenants in turn. */
+  tenant?: string;
+  /** From 0 to 9. Among due messages, a higher one goes first. */
+  priority?: number;
+  /** What an ordered group orders by, instead of the key. */
+  orderKey?: string;
   headers?: Record<string, string>;
 }
 
@@ -32,6 +38,8 @@ export interface SendOptions extends Due, Labels {
   expiresAfter?: Duration;
   /** What happens when a scheduled message has the same key and tag. */
   ifExists?: "add" | "keep" | "replace";
+  /** However often the message is replaced, it is due at most this long after the first send. */
+  maxWait?: Duration;
   /** Makes a repeat store nothing. Without it, the client's own repeats are still safe. */
   dedupId?: string;
 }
@@ -41,19 +49,38 @@ export interface Message extends SendOptions {
   body?: unknown;
 }
 
-/** Messages by keys or by ids, narrowed by a tag. */
-export type Selection = ({ keys: string[]; ids?: never } | { ids: string[]; keys?: never }) & {
-  tag?: string;
+/** Messages by keys or by ids, narrowed by a tag, or all that meet some conditions. */
+export type Selection = (
+  | { keys: string[]; tag?: string; ids?: never; where?: never }
+  | { ids: string[]; tag?: string; keys?: never; where?: never }
+  | { where: Where; tag?: never; keys?: never; ids?: never }
+) & {
+  /** Changes nothing. The report has the counts, and lists no message. */
+  dryRun?: boolean;
 };
 
-export interface MessageFilter {
-  key?: string;
+/** Conditions that a message must all meet. */
+export interface Where {
+  keyPrefix?: string;
   tag?: string;
-  state?: "scheduled" | "due";
+  tenant?: string;
   /** Inclusive. */
   from?: Time;
   /** Exclusive. */
   until?: Time;
+}
+
+export interface Shift {
+  /**
+   * Moves each message from its own due time, and may be negative. A repeat moves them again, so do
+   * not retry one that may have been applied.
+   */
+  shift?: Duration;
+}
+
+export interface MessageFilter extends Where {
+  key?: string;
+  state?: "scheduled" | "due";
 }
 
 export interface ReceiveOptions {
@@ -79,6 +106,11 @@ export interface DeadFilter {
   key?: string;
   tag?: string;
   reason?: "attempts" | "rejected" | "expired";
+  tenant?: string;
+  /** The whole text. An empty one finds the letters without any. */
+  error?: string;
+  /** The latest time of death. */
+  diedBy?: Time;
 }
 
 /** Dead letters by ids, or all that pass a filter. */
@@ -98,11 +130,26 @@ export interface GroupSettings {
   /** The wait after each failure. Its last entry repeats. */
   backoff?: Duration[];
   jitter?: number;
-  /** Hands out one unfinished message for each key at a time. */
+  /** Hands out one unfinished message for each order key, or else key, at a time. */
   ordered?: boolean;
   /** Messages per second for the whole group. */
   rate?: number;
-  webhook?: { url: string; secret?: string; timeout?: Duration; concurrency?: number };
+  /** The most leases that one tenant may have. */
+  tenantConcurrency?: number;
+  /** Messages per second for each tenant. */
+  tenantRate?: number;
+  /** The longest that one attempt may last, however often it is extended. */
+  timeout?: Duration;
+  webhook?: WebhookSettings;
+}
+
+export interface WebhookSettings {
+  url: string;
+  secret?: string;
+  timeout?: Duration;
+  concurrency?: number;
+  /** Sent with every request. A reply shows their values as empty, which keeps them in a put. */
+  headers?: Record<string, string>;
 }
 
 /** Either `cron` or `every`. */
@@ -117,12 +164,16 @@ export interface ScheduleSettings {
   /** Ends the schedule after this many messages. */
   count?: number;
   missed?: "once" | "all" | "skip";
+  /** With `skip`, there is no tick while a group has not finished the one before. */
+  overlap?: "allow" | "skip";
 }
 
 /** Changes only the settings that it names. `null` restores a default. */
 export type Patch<Settings> = {
   [Name in keyof Settings]?:
-    | (Name extends "webhook" | "message" ? Patch<NonNullable<Settings[Name]>> : Settings[Name])
+    | (Name extends "webhook" | "message" | "headers"
+        ? Patch<NonNullable<Settings[Name]>>
+        : Settings[Name])
     | null;
 };
 

@@ -77,8 +77,8 @@ export class Transport {
     }
   }
 
-  get<T>(path: string, expect: string, query: object = {}): Promise<T> {
-    return this.call({ method: "GET", path: path + encodeQuery(query), expect });
+  get<T>(path: string, expect: string, query: object = {}, more?: Partial<Request>): Promise<T> {
+    return this.call({ method: "GET", path: path + encodeQuery(query), expect, ...more });
   }
 
   post<T>(

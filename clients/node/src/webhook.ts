@@ -14,6 +14,9 @@ export interface WebhookMessage<Body = unknown> {
   topic: string;
   key: string | null;
   tag: string | null;
+  tenant?: string;
+  priority?: number;
+  orderKey?: string;
   /** Their names are in lower case. */
   headers: Record<string, string>;
   attempt: number;
@@ -65,6 +68,9 @@ export function verifyWebhook<Body = unknown>(
     topic: field("topic"),
     key: field("key") || null,
     tag: field("tag") || null,
+    ...(field("tenant") && { tenant: field("tenant") }),
+    ...(field("priority") && { priority: Number(field("priority")) }),
+    ...(field("order-key") && { orderKey: field("order-key") }),
     headers: Object.fromEntries(own.map((name) => [percentDecode(name), field(`header-${name}`)])),
     attempt: Number(field("attempt")),
     dueAt: new Date(field("due-at")),

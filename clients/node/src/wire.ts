@@ -6,18 +6,18 @@ import { bodyField, parseBody } from "./json.js";
 type Fields = Record<string, unknown>;
 
 const DURATIONS = new Set(
-  "advance backoff dedupWindow delay every expiresAfter lease retention span spread step timeout wait".split(
-    " ",
-  ),
+  `advance backoff dedupWindow delay every expiresAfter lease maxWait overlap retention shift span
+  spread step timeout wait`.split(/\s+/),
 );
-const TIMES = /_at$|^(lease_until|upcoming|from|now)$/;
+const TIMES = /_at$|_until$|^(at|died_by|upcoming|from|now)$/;
+const NESTED = new Set(["message", "webhook", "where"]);
 
 /** Writes a request. A `body`, also that of a `message`, is the caller's and is not converted. */
 export function encode(request: object): string {
   const fields = Object.entries(request).flatMap(([name, value]) => {
     if (value === undefined) return [];
     if (name === "body") return bodyField(value);
-    const isNested = (name === "message" || name === "webhook") && value !== null;
+    const isNested = NESTED.has(name) && value !== null;
     const json = isNested ? encode(value) : JSON.stringify(toWire(name, value));
     return `${JSON.stringify(snakeCase(name))}:${json}`;
   });
@@ -26,7 +26,10 @@ export function encode(request: object): string {
 
 export function encodeQuery(query: object): string {
   const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== null);
-  const pairs = given.map(([name, value]): [string, string] => [name, `${toWire(name, value)}`]);
+  const pairs = given.map(([name, value]): [string, string] => [
+    snakeCase(name),
+    `${toWire(name, value)}`,
+  ]);
   return pairs.length > 0 ? `?${new URLSearchParams(pairs)}` : "";
 }
 

@@ -58,6 +58,7 @@ test("what cannot be sent is refused by name, and stores nothing", async (t) => 
     [/^delayLevel: /, () => client.send("t", "", { delayLevel: Number.NaN })],
     [/^body: /, () => client.send("t", { price: 1 / 0 })],
     [/^body: /, () => client.send("t", () => {})],
+    [/^where: tenant/, () => client.cancel("t", { where: { tag: "x", tenant: undefined } })],
     [/JSON/, async () => client.send("t", new RawJson('1}, {"body": 2'))],
     // @ts-expect-error
     [/dealy/, () => client.send("t", "", { dealy: "1s" })],

@@ -55,7 +55,9 @@ function perform(command: Json, line: string): unknown {
     nack: () => client.nack(topic, group, receipts, request),
     snooze: () => client.snooze(topic, group, receipts, request.delay),
     extend: () => client.extend(topic, group, receipts, request.lease),
-    dead_letters: () => collect(client.deadLetters(topic, group)),
+    dead_letters: () => collect(client.deadLetters(topic, group, request)),
+    dead_summary: () => client.deadSummary(topic, group, request),
+    tenants: () => client.tenants(topic, group, request),
     redrive: () => client.redrive(topic, group, request),
     discard: () => client.discard(topic, group, request),
     now: () => client.now(),
@@ -89,20 +91,24 @@ function handler(worker: number): Handler {
 
 function connect(options: Json): Client {
   const name = JSON.stringify(options);
-  const { url, token, retryFor } = native(options);
-  const client = clients.get(name) ?? new Client(url, { token, retryForMs: retryFor });
+  const { url, token, retryFor, timeout } = native(options);
+  const client =
+    clients.get(name) ?? new Client(url, { token, retryForMs: retryFor, timeoutMs: timeout });
   clients.set(name, client);
   return client;
 }
 
 /** The API's JSON as the arguments that a program would pass. */
 function native(request: Json): Json {
-  const ms = (value: Json) => (/^\d+ms$/.test(value) ? Number.parseInt(value, 10) : value);
+  const ms = (value: Json) => (/^-?\d+ms$/.test(value) ? Number.parseInt(value, 10) : value);
   const entries = Object.entries<Json>(request).map(([name, value]) => {
     if (name === "body") return [name, value];
     if (name === "body_base64") return ["body", Buffer.from(value, "base64")];
     if (name === "body_json") return ["body", new RawJson(value)];
     if (name === "due_at" && !request.time_zone) return ["dueAt", new Date(value)];
+    if (name === "died_by") return ["diedBy", new Date(value)];
+    if (name === "from" || name === "until") return [name, new Date(value)];
+    if (name === "message" || name === "where") return [name, native(value)];
     const camelCase = name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
     return [camelCase, Array.isArray(value) ? value.map(ms) : ms(value)];
   });

@@ -41,7 +41,7 @@ test("the page runs in a project outside the checkout", async (t) => {
   const [{ url, client }, checkout, project] = [await serverFor(t), folderFor(t), folderFor(t)];
   const page = readFileSync(join(PACKAGE, "../../docs/guides/node-client.md"), "utf8");
   const blocks = [...page.replaceAll("http://127.0.0.1:7460", url).matchAll(/```\w+\n(.*?)```/gs)];
-  const [install = "", first, required, worker, webhook, testing, ...untried] = blocks.map(
+  const [install = "", first, required, tenants, worker, webhook, testing, ...untried] = blocks.map(
     (it) => it[1],
   );
   assert.deepEqual(untried, []);
@@ -51,7 +51,7 @@ test("the page runs in a project outside the checkout", async (t) => {
   cpSync(PACKAGE, join(checkout, "clients/node"), { recursive: true, filter });
   const files = {
     "package.json": "{}",
-    "main.mts": `${first}${worker}`,
+    "main.mts": `${first}${tenants}${worker}`,
     "required.cjs": `${required}`,
     "webhook.mts": `${webhook}${CALL_THE_HOOK}`,
     "testing.mts": `${testing}`,
@@ -86,8 +86,8 @@ test("the page runs in a project outside the checkout", async (t) => {
   t.after(() => main.kill("SIGKILL"));
   const [exit, lines] = [once(main, "exit"), [] as string[]];
   for await (const line of createInterface(main.stdout)) {
-    if (lines.push(line) === 2) main.kill("SIGTERM");
+    if (lines.push(line) === 3) main.kill("SIGTERM");
   }
-  assert.deepEqual(lines, ["paid in time: true", "closing A-1002"]);
+  assert.deepEqual(lines, ["paid in time: true", "moved: 1", "closing A-1002"]);
   assert.deepEqual(await exit, [0, null]);
 });

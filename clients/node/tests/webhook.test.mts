@@ -10,18 +10,19 @@ test("only what the server has just signed is verified", async (t) => {
   const hook = createServer();
   const url = `http://127.0.0.1:${await listen(t, hook)}`;
   const { client } = await serverFor(t, "--webhook-hosts", "127.0.0.1");
-  const secret = (await client.putGroup("t", "g", { webhook: { url } })).webhook?.secret ?? "";
+  const webhook = { url, headers: { "x-api_key": "1" } };
+  const secret = (await client.putGroup("t", "g", { webhook })).webhook?.secret ?? "";
   const labels = { key: "订单 1", tag: "x", headers: { é: "a+b %" } };
 
-  async function deliver(body: unknown) {
+  async function deliver(body: unknown, more = {}) {
     const [arrived, { id, dueAt }] = await Promise.all([
       once(hook, "request"),
-      client.send("t", body, labels),
+      client.send("t", body, { ...labels, ...more }),
     ]);
     const [request, response] = arrived as [IncomingMessage, ServerResponse];
     const bytes = await buffer(request);
     response.end();
-    const wanted = { id, body, topic: "t", ...labels, attempt: 1, dueAt };
+    const wanted = { id, body, topic: "t", ...labels, ...more, attempt: 1, dueAt };
     const headers = request.headers as Record<string, string>;
     assert.deepEqual(verifyWebhook(secret, headers, bytes), wanted);
     assert.deepEqual(verifyWebhook(secret, new Headers(headers), bytes), wanted);
@@ -30,6 +31,12 @@ test("only what the server has just signed is verified", async (t) => {
   await deliver("订单");
   await deliver({ n: 2n ** 63n });
   const { headers, bytes } = await deliver(Buffer.from([255, 0]));
+  assert.equal(headers["x-api_key"], "1");
+
+  const rotated = await client.rotateSecret("t", "g", 3_600_000);
+  assert.ok(rotated.oldSecretUntil.getTime() > Date.now());
+  const twice = await deliver("", { tenant: "甲 方", priority: 9, orderKey: "a%b" });
+  assert.equal(verifyWebhook(rotated.secret, twice.headers, twice.bytes).priority, 9);
 
   const refused = (field: string) => ({ name: "WebhookError", message: new RegExp(`^${field}: `) });
   const verify = (changes: object) => verifyWebhook(secret, { ...headers, ...changes }, bytes);
