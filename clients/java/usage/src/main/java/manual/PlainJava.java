@@ -4,6 +4,7 @@ import io.laterq.client.Group;
 import io.laterq.client.IfExists;
 import io.laterq.client.LaterqClient;
 import io.laterq.client.Message;
+import io.laterq.client.MessageFilter;
 import io.laterq.client.Selection;
 import io.laterq.client.Sent;
 import io.laterq.client.Topic;
@@ -45,6 +46,13 @@ final class PlainJava {
       answers.add(coupons.sendAsync(Message.text(code).delay(Duration.ofDays(7))));
     }
     answers.forEach(CompletableFuture::join);
+  }
+
+  static long postponeAndCount(Topic reminders) {
+    reminders.send(Message.text("renew").tenant("acme").priority(5).delay(Duration.ofDays(7)));
+    Selection acme = Selection.where(MessageFilter.all().tenant("acme"));
+    reminders.shift(acme, Duration.ofHours(1));
+    return reminders.cancel(acme.dryRun()).changed();
   }
 
   static Worker closeOrders(LaterqClient laterq, Consumer<String> close) {

@@ -77,6 +77,18 @@ class ListenerSettingsTest {
     }
   }
 
+  static class Fair extends Recorder {
+    @LaterqListener(
+        topic = "t",
+        group = "g",
+        tenantConcurrency = "4",
+        tenantRate = "2.5",
+        timeout = "5m")
+    void on(String body) {
+      seen.add(body);
+    }
+  }
+
   static class Typed extends Recorder {
     @LaterqListener(topic = "t", group = "g", maxAttempts = "1")
     void on(Map<String, Object> body) {
@@ -100,6 +112,24 @@ class ListenerSettingsTest {
   @AfterEach
   void stop() {
     broker.close();
+  }
+
+  @Test
+  void aListenerSetsItsLimitsAndLeavesAnOperatorsLaterOnes() {
+    GroupSettings one = GroupSettings.defaults().tenantConcurrency(4);
+    String expected = group.put(one.tenantRate(2.5).timeout(Duration.ofMinutes(5))).etag();
+    group.put(GroupSettings.defaults());
+    application(Fair.class, "admin")
+        .run(
+            context -> {
+              assertThat(group.info().etag()).isEqualTo(expected);
+              finish(send("before", null));
+              String changed = group.put(one).etag();
+              // After a failed receive, the listener looks whether its group was lost.
+              broker.restart();
+              finish(send("after", null));
+              assertThat(group.info().etag()).isEqualTo(changed);
+            });
   }
 
   @Test

@@ -1,5 +1,6 @@
 package manual;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static manual.Observations.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
@@ -11,9 +12,13 @@ import brave.handler.SpanHandler;
 import brave.propagation.TraceContext;
 import io.laterq.client.DeadLetter;
 import io.laterq.client.Delivery;
+import io.laterq.client.IfExists;
 import io.laterq.client.LaterqClient;
 import io.laterq.client.Message;
+import io.laterq.client.MessageFilter;
+import io.laterq.client.MessageInfo;
 import io.laterq.spring.LaterqBodyConverter;
+import io.laterq.spring.LaterqListener;
 import io.laterq.spring.LaterqOutbox;
 import io.laterq.spring.LaterqTemplate;
 import io.laterq.test.TestBroker;
@@ -53,6 +58,11 @@ import org.springframework.transaction.support.TransactionTemplate;
 
 /** The outbox's setup and reporting, which are the same on every database. */
 class OutboxTest extends OutboxFixture {
+  static class Limited {
+    @LaterqListener(topic = TOPIC, group = "limited", tenantRate = "5")
+    void on(String body) {}
+  }
+
   @Override
   String jdbcUrl() {
     return "jdbc:h2:mem:" + name;
@@ -177,6 +187,55 @@ class OutboxTest extends OutboxFixture {
       assertThat(outbox.status().refused()).isOne();
       assertThat(operator.topic(TOPIC).info().scheduled()).isEqualTo(2);
     }
+  }
+
+  @Test
+  void aTopicThatHasMovedHoldsUpNoOtherAndGoesOnAtTheNewBroker() throws Exception {
+    try (TestBroker next = TestBroker.start();
+        LaterqClient operator = LaterqClient.create(next.url())) {
+      String binary =
+          System.getProperty(
+              "laterq.binary", System.getenv().getOrDefault("LATERQ_BINARY", "laterq"));
+      ProcessBuilder move =
+          new ProcessBuilder(binary, "move", TOPIC, "--url", broker.url(), "--to", next.url());
+      Process moving = move.redirectErrorStream(true).start();
+      String output = new String(moving.getInputStream().readAllBytes(), UTF_8);
+      assertThat(moving.waitFor()).withFailMessage(output).isZero();
+
+      List.of(TOPIC, "stays").forEach(to -> laterq.sendAfterCommit(to, timer("k")));
+      awaitRelay();
+      assertThat(outbox.status().refused()).isOne();
+      assertThat(client.topic("stays").info().scheduled()).isOne();
+      // It starts, though its listener cannot set the group's settings yet.
+      instance(context -> context.registerBean(Limited.class), "laterq.listener.auto-startup=true")
+          .close();
+
+      outbox.stop();
+      instance(context -> {}, "laterq.url=" + next.url());
+      db.sql("update laterq_outbox set retry_at = 1").update();
+      eventually(() -> operator.topic(TOPIC).info().scheduled() == 1);
+    }
+  }
+
+  @Test
+  void aMessageKeepsItsTenantPriorityOrderKeyAndMaxWait() {
+    Message message = timer("k").tenant("acme").priority(7).orderKey("account");
+    laterq.sendAfterCommit(TOPIC, message.ifExists(IfExists.REPLACE).maxWait(HOUR.dividedBy(2)));
+    awaitRelay();
+    MessageInfo stored = topic.messages(MessageFilter.all()).findFirst().orElseThrow();
+    assertThat(List.<Object>of(stored.tenant(), stored.priority(), stored.orderKey()))
+        .containsExactly("acme", 7, "account");
+    assertThat(stored.dueAt()).isBefore(stored.createdAt().plus(Duration.ofMinutes(31)));
+  }
+
+  @Test
+  void sendsOfOneOrderKeyKeepTheirOrderAcrossKeys() {
+    outbox.stop();
+    laterq.cancelAfterCommit(TOPIC, "a");
+    List<String> keys = List.of("a", "b", "c");
+    keys.forEach(key -> laterq.sendAfterCommit(TOPIC, Message.text(key).key(key).orderKey("o")));
+    outbox.start();
+    assertThat(forwarded()).isEqualTo(keys);
   }
 
   @Test

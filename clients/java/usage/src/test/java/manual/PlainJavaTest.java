@@ -46,6 +46,8 @@ class PlainJavaTest {
 
       PlainJava.sendMany(laterq.topic("coupons"), List.of("a", "b", "c"));
       assertThat(laterq.topic("coupons").info().scheduled()).isEqualTo(3);
+
+      assertThat(PlainJava.postponeAndCount(laterq.topic("reminders"))).isOne();
     }
   }
 }

@@ -21,7 +21,7 @@ public final class DeadLetter extends StoredMessage {
   DeadLetter(Fields message) {
     super(message);
     reason = message.word("reason", Reason.OTHER);
-    attempt = message.has("attempt") ? (int) message.number("attempt") : 0;
+    attempt = message.intOrZero("attempt");
     error = message.textOrNull("error");
     diedAt = message.time("died_at");
   }

@@ -63,6 +63,8 @@ final class Durations {
 
   /** As the API spells it; rounded up, so that nothing is early. */
   static String text(Duration value) {
-    return TimeUnit.MILLISECONDS.convert(value.plusNanos(999_999)) + "ms";
+    // The conversion cuts towards zero.
+    Duration rounded = value.isNegative() ? value : value.plusNanos(999_999);
+    return TimeUnit.MILLISECONDS.convert(rounded) + "ms";
   }
 }

@@ -36,6 +36,10 @@ record Fields(Map<?, ?> values) {
     return as(Number.class, values.get(name), name).longValue();
   }
 
+  int intOrZero(String name) {
+    return has(name) ? (int) number(name) : 0;
+  }
+
   boolean flag(String name) {
     return as(Boolean.class, values.get(name), name);
   }

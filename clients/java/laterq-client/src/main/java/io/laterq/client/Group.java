@@ -77,27 +77,49 @@ public final class Group {
 
   /** Later pages are read as the stream reaches them. */
   public Stream<DeadLetter> deadLetters() {
-    return transport.messages(path + "/dead", Request.EMPTY, DeadLetter::new);
+    return deadLetters(DeadFilter.all());
+  }
+
+  public Stream<DeadLetter> deadLetters(DeadFilter filter) {
+    return transport.messages(path + "/dead", filter.request, DeadLetter::new);
+  }
+
+  public DeadSummary deadSummary(DeadFilter filter) {
+    return DeadSummary.from(scan("/dead-summary", filter.request));
   }
 
   /** Starts these dead letters again at attempt 1, and gives their number. */
   public long redrive(Collection<String> ids) {
-    return count("/redrive", "ids", List.copyOf(ids));
+    return count("/redrive", ids);
   }
 
   /** Redrives all dead letters but the expired ones, and gives their number. */
   public long redriveAll() {
-    return count("/redrive", "all", true);
+    return redriveAll(DeadFilter.all());
+  }
+
+  /** Redrives those that pass the filter. It takes expired ones only if it names that reason. */
+  public long redriveAll(DeadFilter filter) {
+    return count("/redrive", filter);
   }
 
   /** Deletes these dead letters, and gives their number. */
   public long discard(Collection<String> ids) {
-    return count("/discard", "ids", List.copyOf(ids));
+    return count("/discard", ids);
   }
 
   /** Deletes all dead letters, and gives their number. */
   public long discardAll() {
-    return count("/discard", "all", true);
+    return discardAll(DeadFilter.all());
+  }
+
+  public long discardAll(DeadFilter filter) {
+    return count("/discard", filter);
+  }
+
+  /** Up to {@code limit} tenants, those with the most ready messages first. */
+  public List<Tenant> tenants(int limit) {
+    return scan("/tenants", Request.EMPTY.with("limit", limit)).objects("tenants", Tenant::from);
   }
 
   public GroupInfo info() {
@@ -187,6 +209,15 @@ public final class Group {
     return new NamedSettings(transport, path, settings.request);
   }
 
+  boolean mayHaveTimeout() {
+    try {
+      return transport.get(path).has("timeout");
+    } catch (LaterqException e) {
+      // The role consume alone cannot read the group.
+      return true;
+    }
+  }
+
   Settled extend(Collection<String> receipts, Duration lease, Duration timeout) {
     Request request = Request.EMPTY.with("receipts", receipts).with("lease", lease);
     return Settled.from(transport.post(path + "/extend", request, timeout));
@@ -206,8 +237,18 @@ public final class Group {
     return Settled.from(transport.post(path + action, request.with("receipts", receipts)));
   }
 
-  private long count(String action, String field, Object value) {
-    return transport.post(path + action, Request.EMPTY.with(field, value)).number("done");
+  private long count(String action, Collection<String> ids) {
+    Request request = Request.EMPTY.with("ids", List.copyOf(ids));
+    return transport.post(path + action, request).number("done");
+  }
+
+  private long count(String action, DeadFilter filter) {
+    Request request = filter.request.with("all", true);
+    return transport.post(path + action, request, Transport.LONGEST_SCAN).number("done");
+  }
+
+  private Fields scan(String view, Request query) {
+    return transport.get(path + view + query.query(), Transport.LONGEST_SCAN);
   }
 
   private GroupInfo change(String action, Request request) {

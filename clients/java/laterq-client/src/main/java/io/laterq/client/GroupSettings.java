@@ -52,7 +52,7 @@ public final class GroupSettings {
     return with("jitter", share);
   }
 
-  /** One unfinished message per key at a time, in due order. */
+  /** One unfinished message per order key, or else key, at a time, in due order. */
   public GroupSettings ordered(boolean ordered) {
     return with("ordered", ordered);
   }
@@ -65,6 +65,33 @@ public final class GroupSettings {
   /** No limit on messages per second. */
   public GroupSettings noRate() {
     return with("rate", Json.NULL);
+  }
+
+  /** The most leases that one tenant may have. */
+  public GroupSettings tenantConcurrency(int leases) {
+    return with("tenant_concurrency", leases);
+  }
+
+  public GroupSettings noTenantConcurrency() {
+    return with("tenant_concurrency", Json.NULL);
+  }
+
+  /** Messages per second for each tenant. */
+  public GroupSettings tenantRate(double perSecond) {
+    return with("tenant_rate", perSecond);
+  }
+
+  public GroupSettings noTenantRate() {
+    return with("tenant_rate", Json.NULL);
+  }
+
+  /** The longest that one attempt may last, however often its lease is extended. */
+  public GroupSettings timeout(Duration timeout) {
+    return with("timeout", timeout);
+  }
+
+  public GroupSettings noTimeout() {
+    return with("timeout", Json.NULL);
   }
 
   private GroupSettings with(String field, Object value) {

@@ -33,15 +33,17 @@ final class Leases {
   private final Group group;
   private final Duration lease;
   private final Duration retryFor;
+  private final RunningHandlers running;
   private final Set<String> held = ConcurrentHashMap.newKeySet();
   private final BlockingQueue<Ack> acks = new LinkedBlockingQueue<>();
   private final ExecutorService acker;
   private final ScheduledExecutorService extender;
 
-  Leases(Group group, Duration lease, Duration retryFor) {
+  Leases(Group group, Duration lease, Duration retryFor, RunningHandlers running) {
     this.group = group;
     this.lease = lease;
     this.retryFor = retryFor;
+    this.running = running;
     acker = Threads.pool(group + "-ack", 1);
     extender = Executors.newSingleThreadScheduledExecutor(Threads.daemons(group + "-extend"));
     long period = Durations.nanos(lease) / 3;
@@ -142,9 +144,11 @@ final class Leases {
     for (int from = 0; from < receipts.size(); from += MAX_RECEIPTS) {
       List<String> part = receipts.subList(from, Math.min(from + MAX_RECEIPTS, receipts.size()));
       try {
-        Retry.within(lease, LaterqException::mayPass, () -> group.extend(part, lease, timeout))
-            .stale()
-            .forEach(held::remove);
+        List<String> lost =
+            Retry.within(lease, LaterqException::mayPass, () -> group.extend(part, lease, timeout))
+                .stale();
+        lost.forEach(held::remove);
+        running.loseLeases(lost);
       } catch (RuntimeException e) {
         if (!extender.isShutdown()) {
           LOG.log(Level.WARNING, group + ": cannot extend leases: " + e.getMessage());

@@ -71,7 +71,11 @@ public final class Message {
         (Duration) set.get("spread"),
         (Duration) set.get("expires_after"),
         (IfExists) set.get("if_exists"),
-        (String) set.get("dedup_id"));
+        (String) set.get("dedup_id"),
+        (String) set.get("tenant"),
+        (Integer) set.get("priority"),
+        (String) set.get("order_key"),
+        (Duration) set.get("max_wait"));
   }
 
   /** The options of a message. One that has not been set is null. */
@@ -84,7 +88,11 @@ public final class Message {
       Duration spread,
       Duration expiresAfter,
       IfExists ifExists,
-      String dedupId) {}
+      String dedupId,
+      String tenant,
+      Integer priority,
+      String orderKey,
+      Duration maxWait) {}
 
   /** The business key, such as an order number, by which it is found, cancelled or moved. */
   public Message key(String key) {
@@ -94,6 +102,21 @@ public final class Message {
   /** A label that groups filter on. */
   public Message tag(String tag) {
     return with("tag", tag);
+  }
+
+  /** Whose work this is. A group serves tenants in turn. */
+  public Message tenant(String tenant) {
+    return with("tenant", tenant);
+  }
+
+  /** From 0, the default, to 9. Among due messages, a higher one goes first. */
+  public Message priority(int priority) {
+    return with("priority", priority);
+  }
+
+  /** What an ordered group orders by, instead of the key. */
+  public Message orderKey(String orderKey) {
+    return with("order_key", orderKey);
   }
 
   public Message header(String name, String value) {
@@ -134,6 +157,14 @@ public final class Message {
   }
 
   /**
+   * With {@link IfExists#REPLACE}: however often the message is replaced, it is due at most this
+   * long after the first send.
+   */
+  public Message maxWait(Duration longest) {
+    return with("max_wait", longest);
+  }
+
+  /**
    * Makes your own repeats of a send safe: within the topic's {@code dedup_window}, one with the
    * same key, tag and id stores nothing. The client's retries are safe without it.
    */
@@ -143,7 +174,7 @@ public final class Message {
 
   private static Object typed(Object name, Object value) {
     return switch ((String) name) {
-      case "delay", "spread", "expires_after" ->
+      case "delay", "spread", "expires_after", "max_wait" ->
           Duration.ofMillis(Long.parseLong(((String) value).replaceFirst("ms$", "")));
       case "due_at" -> Instant.parse((String) value);
       case "if_exists" -> IfExists.valueOf(((String) value).toUpperCase(Locale.ROOT));

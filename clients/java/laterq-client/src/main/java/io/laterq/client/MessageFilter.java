@@ -3,7 +3,7 @@ package io.laterq.client;
 import java.time.Instant;
 import java.util.Locale;
 
-/** Narrows a list of messages. Immutable. */
+/** Narrows a list of messages, or a {@link Selection#where selection}. Immutable. */
 public final class MessageFilter {
   final Request request;
 
@@ -18,6 +18,14 @@ public final class MessageFilter {
   /** With a key, the list also shows cancelled messages. */
   public MessageFilter key(String key) {
     return with("key", key);
+  }
+
+  public MessageFilter keyPrefix(String prefix) {
+    return with("key_prefix", prefix);
+  }
+
+  public MessageFilter tenant(String tenant) {
+    return with("tenant", tenant);
   }
 
   public MessageFilter tag(String tag) {

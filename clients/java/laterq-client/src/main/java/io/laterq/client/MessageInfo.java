@@ -25,16 +25,31 @@ public final class MessageInfo extends StoredMessage {
     OTHER
   }
 
-  /** One group's progress with the message. Where unknown, the attempt is 0 and the error null. */
-  public record Progress(String group, GroupState state, int attempt, String error) {}
+  /** How a group came to be done with a message. */
+  public enum Outcome {
+    ACKED,
+    DISCARDED,
+    /** By its tags. */
+    FILTERED,
+    /** By its start or a seek. */
+    SKIPPED,
+    /** An outcome from a later server. */
+    OTHER
+  }
+
+  /** One group's progress with the message. Where unknown, the attempt is 0 and the rest null. */
+  public record Progress(
+      String group, GroupState state, int attempt, String error, Outcome outcome) {}
 
   private final State state;
   private final List<Progress> groups;
+  private final List<Event> history;
 
   MessageInfo(Fields message) {
     super(message);
     state = message.word("state", State.OTHER);
     groups = message.has("groups") ? message.objects("groups", MessageInfo::progress) : List.of();
+    history = message.has("history") ? message.objects("history", Event::from) : List.of();
   }
 
   public State state() {
@@ -46,11 +61,17 @@ public final class MessageInfo extends StoredMessage {
     return groups;
   }
 
+  /** Oldest first. Filled by {@link Topic#message} only. */
+  public List<Event> history() {
+    return history;
+  }
+
   private static Progress progress(Fields group) {
     return new Progress(
         group.text("name"),
         group.word("state", GroupState.OTHER),
-        group.has("attempt") ? (int) group.number("attempt") : 0,
-        group.textOrNull("error"));
+        group.intOrZero("attempt"),
+        group.textOrNull("error"),
+        group.has("outcome") ? group.word("outcome", Outcome.OTHER) : null);
   }
 }

@@ -13,23 +13,22 @@ import java.util.stream.Stream;
 record NamedSettings(Transport transport, String path, Request named) {
   private static final int MOST_TRIES = 100;
   private static final Map<String, Object> DEFAULTS =
-      Map.of(
-          "tags",
-          Json.NULL,
-          "lease",
-          Duration.ofSeconds(30),
-          "max_attempts",
-          8,
-          "backoff",
-          Stream.of("1s", "5s", "30s", "2m", "10m", "30m", "1h").map(Durations::parse).toList(),
-          "jitter",
-          0.1,
-          "ordered",
-          false,
-          "rate",
-          Json.NULL,
-          "webhook",
-          Json.NULL);
+      Map.ofEntries(
+          Map.entry("tags", Json.NULL),
+          Map.entry("lease", Duration.ofSeconds(30)),
+          Map.entry("max_attempts", 8),
+          Map.entry(
+              "backoff",
+              Stream.of("1s", "5s", "30s", "2m", "10m", "30m", "1h")
+                  .map(Durations::parse)
+                  .toList()),
+          Map.entry("jitter", 0.1),
+          Map.entry("ordered", false),
+          Map.entry("rate", Json.NULL),
+          Map.entry("tenant_concurrency", Json.NULL),
+          Map.entry("tenant_rate", Json.NULL),
+          Map.entry("timeout", Json.NULL),
+          Map.entry("webhook", Json.NULL));
 
   /** Whether a group is as a receive creates it. */
   static boolean areDefaults(Fields stored) {

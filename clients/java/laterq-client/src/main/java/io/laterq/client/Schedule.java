@@ -15,6 +15,13 @@ public final class Schedule {
     SKIP
   }
 
+  /** What a tick does while a group has not finished the one before. */
+  public enum Overlap {
+    /** This is the default. */
+    ALLOW,
+    SKIP
+  }
+
   /** A scheduler whose way of reading a cron expression can be asked for. */
   public enum CronDialect {
     UNIX,
@@ -52,7 +59,7 @@ public final class Schedule {
     return with("time_zone", zone.equals(ZoneOffset.UTC) ? "UTC" : zone.getId());
   }
 
-  /** What each tick publishes: a body, and perhaps a key, a tag and headers. */
+  /** What each tick publishes: a message without times, {@code ifExists} or a dedup id. */
   public Schedule message(Message message) {
     return with("message", message.request);
   }
@@ -72,6 +79,10 @@ public final class Schedule {
 
   public Schedule missed(Missed missed) {
     return with("missed", missed);
+  }
+
+  public Schedule overlap(Overlap overlap) {
+    return with("overlap", overlap);
   }
 
   private Schedule with(String field, Object value) {

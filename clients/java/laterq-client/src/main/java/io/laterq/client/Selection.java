@@ -27,8 +27,21 @@ public final class Selection {
     return new Selection(Request.EMPTY.with("ids", List.copyOf(ids)));
   }
 
-  /** Only those of them with this tag. */
+  /**
+   * Every message that passes the filter, which must have a condition, and may have no key or
+   * state. The call goes through the whole backlog, so the client's timeout does not end it.
+   */
+  public static Selection where(MessageFilter filter) {
+    return new Selection(Request.EMPTY.with("where", filter.request));
+  }
+
+  /** Of those with the keys or ids, only those with this tag. */
   public Selection tag(String tag) {
     return new Selection(request.with("tag", tag));
+  }
+
+  /** The call changes nothing. It gives the counts, and lists no message. */
+  public Selection dryRun() {
+    return new Selection(request.with("dry_run", true));
   }
 }

@@ -20,6 +20,9 @@ public abstract class StoredMessage {
   private final String topic;
   private final String key;
   private final String tag;
+  private final String tenant;
+  private final int priority;
+  private final String orderKey;
   private final Map<String, String> headers;
   private final Instant createdAt;
   private final Instant dueAt;
@@ -32,6 +35,9 @@ public abstract class StoredMessage {
     topic = message.text("topic");
     key = message.textOrNull("key");
     tag = message.textOrNull("tag");
+    tenant = message.textOrNull("tenant");
+    priority = message.intOrZero("priority");
+    orderKey = message.textOrNull("order_key");
     headers = message.textMap("headers");
     createdAt = message.time("created_at");
     dueAt = message.time("due_at");
@@ -64,6 +70,21 @@ public abstract class StoredMessage {
   /** Null if it has none. */
   public String tag() {
     return tag;
+  }
+
+  /** Null if it has none. */
+  public String tenant() {
+    return tenant;
+  }
+
+  /** 0 if it has none. */
+  public int priority() {
+    return priority;
+  }
+
+  /** Null if it has none. */
+  public String orderKey() {
+    return orderKey;
   }
 
   public Map<String, String> headers() {

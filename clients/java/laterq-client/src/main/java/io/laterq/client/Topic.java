@@ -75,7 +75,7 @@ public final class Topic {
     return transport.messages(path + "/messages", filter.request, MessageInfo::new);
   }
 
-  /** One message, with each group's progress. */
+  /** One message, with its history and each group's progress. */
   public MessageInfo message(String id) {
     return new MessageInfo(transport.get(path + "/messages/" + Transport.segment("id", id)));
   }
@@ -98,6 +98,14 @@ public final class Topic {
   /** Moves those of the messages that are not yet due. */
   public Changes reschedule(Selection selection, Instant dueAt) {
     return reschedule(selection.request.with("due_at", dueAt));
+  }
+
+  /**
+   * Moves each of the messages that is not yet due from its own due time, by a duration that may be
+   * negative. A repeat moves them again, so do not retry a shift that may have been applied.
+   */
+  public Changes shift(Selection selection, Duration by) {
+    return reschedule(selection.request.with("shift", by));
   }
 
   public TopicInfo info() {
@@ -167,11 +175,17 @@ public final class Topic {
   }
 
   private Changes cancel(Request request) {
-    return Changes.from(transport.post(path + "/cancel", request), "cancelled");
+    return Changes.from(change("/cancel", request), "cancelled");
   }
 
   private Changes reschedule(Request request) {
-    return Changes.from(transport.post(path + "/reschedule", request), "rescheduled");
+    return Changes.from(change("/reschedule", request), "rescheduled");
+  }
+
+  private Fields change(String action, Request request) {
+    boolean scans = request.fields().containsKey("where");
+    return transport.post(
+        path + action, request, scans ? Transport.LONGEST_SCAN : transport.timeout);
   }
 
   private String schedulePath(String name) {

@@ -23,6 +23,9 @@ import javax.net.ssl.SSLContext;
 
 /** Single HTTP exchanges with the server. Nothing that may have arrived is repeated here. */
 final class Transport {
+  /** The limit for a call that goes through a whole backlog. */
+  static final Duration LONGEST_SCAN = Duration.ofDays(1);
+
   private static final Pattern NAME = Pattern.compile("(?!\\.+$)[A-Za-z0-9._-]{1,200}");
   private static final Duration CONNECT_TIMEOUT = Duration.ofSeconds(5);
   private static final Duration SHORTEST_SEND_TIMEOUT = Duration.ofSeconds(2);
@@ -64,7 +67,11 @@ final class Transport {
   }
 
   Fields get(String path) {
-    return withEtag(exchange("GET", path, null, Condition.NONE, timeout));
+    return get(path, timeout);
+  }
+
+  Fields get(String path, Duration limit) {
+    return withEtag(exchange("GET", path, null, Condition.NONE, limit));
   }
 
   Fields post(String path, Request request) {

@@ -16,6 +16,8 @@ import java.util.function.Supplier;
  * Runs a {@link Handler} for each message of a group. It receives only as many as it has free
  * threads, and extends their leases while they run. A refusal of its first request, such as of the
  * token, ends it, and it outlasts every later failure. A running worker keeps the JVM alive.
+ *
+ * <p>A handler that outlasts its group's timeout gets one more lease, and is then interrupted.
  */
 public final class Worker implements AutoCloseable {
   private static final Logger LOG = System.getLogger(Worker.class.getName());
@@ -29,6 +31,7 @@ public final class Worker implements AutoCloseable {
   private final Handler handler;
   private final Duration lease;
   private final Duration drainTimeout;
+  private final RunningHandlers running;
   private final Leases leases;
   private final ExecutorService handlers;
   private final Thread poller;
@@ -53,7 +56,8 @@ public final class Worker implements AutoCloseable {
     neverGivesUp = builder.neverGivesUp;
     keeper = builder.settings == null ? null : new GroupKeeper(group, builder.settings, lease);
     freeThreads = builder.concurrency;
-    leases = new Leases(group, lease, client.retryFor);
+    running = new RunningHandlers(group, lease);
+    leases = new Leases(group, lease, client.retryFor, running);
     handlers = Threads.pool(group.toString(), builder.concurrency);
     poller = new Thread(this::run, "laterq-" + group + "-poll");
     poller.setDaemon(false);
@@ -190,6 +194,7 @@ public final class Worker implements AutoCloseable {
 
   private void handle(Delivery delivery) {
     Throwable thrown = null;
+    running.begin(delivery);
     try {
       if (keeper == null || keeper.wants(delivery)) {
         handler.handle(delivery);
@@ -200,10 +205,16 @@ public final class Worker implements AutoCloseable {
       // Being cut short is not the message's fault.
       thrown = drainIsOver ? new SnoozeException(Duration.ZERO) : e;
     }
+    boolean timedOut = !running.end(delivery);
     // A flag that is left over would fail the request that settles.
     Thread.interrupted();
     try {
-      leases.settle(delivery, thrown);
+      if (timedOut && thrown != null) {
+        // The server has counted the attempt as failed already.
+        LOG.log(Level.WARNING, group + ": interrupted the handler of " + delivery, thrown);
+      } else {
+        leases.settle(delivery, thrown);
+      }
     } finally {
       addThreads(1);
     }

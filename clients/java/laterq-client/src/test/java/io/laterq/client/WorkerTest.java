@@ -46,6 +46,29 @@ class WorkerTest {
   }
 
   @Test
+  void aHandlerPastTheGroupsTimeoutIsInterruptedAndFreesItsThread() throws Exception {
+    group.put(GroupSettings.defaults().timeout(Duration.ofMillis(300)).maxAttempts(1));
+    String endless = topic.send(Message.text("endless")).id();
+    topic.send(Message.text("next"));
+    group
+        .worker()
+        .concurrency(1)
+        .lease(Duration.ofMillis(300))
+        .start(
+            delivery -> {
+              if (delivery.id().equals(endless)) {
+                new CountDownLatch(1).await();
+              }
+              started.countDown();
+            });
+    started.await();
+
+    assertThat(topic.message(endless).history())
+        .extracting(Event::kind)
+        .containsExactly(Event.Kind.PUBLISHED, Event.Kind.LEASE_ENDED, Event.Kind.DEAD);
+  }
+
+  @Test
   void anErrorWithBrokenTextAndAnInterruptStillNacks() throws Exception {
     handleOne(
         delivery -> {

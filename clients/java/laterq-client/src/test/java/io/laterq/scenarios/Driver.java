@@ -3,11 +3,14 @@ package io.laterq.scenarios;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.laterq.client.Changes;
 import io.laterq.client.Condition;
+import io.laterq.client.DeadFilter;
 import io.laterq.client.Delivery;
 import io.laterq.client.Group;
 import io.laterq.client.LaterqClient;
 import io.laterq.client.RejectException;
+import io.laterq.client.Selection;
 import io.laterq.client.Settled;
 import io.laterq.client.SnoozeException;
 import io.laterq.client.Topic;
@@ -84,6 +87,7 @@ public final class Driver {
       String op, LaterqClient client, Topic topic, Group group, String name, JsonNode request) {
     List<String> receipts = Requests.texts(request.path("receipts"));
     List<String> ids = Requests.texts(request.path("ids"));
+    DeadFilter dead = Requests.deadFilter(request);
     Optional<Condition> condition = Requests.condition(request);
     return switch (op) {
       case "send" -> topic.send(Requests.message(request));
@@ -94,11 +98,7 @@ public final class Driver {
           request.path("force").asBoolean()
               ? topic.forceCancel(Requests.selection(request))
               : topic.cancel(Requests.selection(request));
-      case "reschedule" ->
-          request.has("delay")
-              ? topic.reschedule(
-                  Requests.selection(request), Requests.duration(request.get("delay")))
-              : topic.reschedule(Requests.selection(request), Requests.dueAt(request));
+      case "reschedule" -> reschedule(topic, request);
       case "put_topic" ->
           condition
               .map(it -> topic.put(Requests.topicSettings(request), it))
@@ -125,13 +125,25 @@ public final class Driver {
       case "nack" -> nack(group, receipts, request);
       case "snooze" -> group.snooze(receipts, Requests.duration(request.get("delay")));
       case "extend" -> group.extend(receipts, Requests.duration(request.get("lease")));
-      case "dead_letters" -> group.deadLetters().toList();
-      case "redrive" -> request.has("all") ? group.redriveAll() : group.redrive(ids);
-      case "discard" -> request.has("all") ? group.discardAll() : group.discard(ids);
+      case "dead_letters" -> group.deadLetters(dead).toList();
+      case "dead_summary" -> group.deadSummary(dead);
+      case "tenants" -> group.tenants(request.get("limit").asInt());
+      case "redrive" -> request.has("all") ? group.redriveAll(dead) : group.redrive(ids);
+      case "discard" -> request.has("all") ? group.discardAll(dead) : group.discard(ids);
       case "now" -> client.now();
       case "advance_clock" -> client.advanceClock(Requests.duration(request.get("advance")));
       default -> throw new IllegalArgumentException("unknown op " + op);
     };
+  }
+
+  private static Changes reschedule(Topic topic, JsonNode request) {
+    Selection selection = Requests.selection(request);
+    if (request.has("shift")) {
+      return topic.shift(selection, Requests.duration(request.get("shift")));
+    }
+    return request.has("delay")
+        ? topic.reschedule(selection, Requests.duration(request.get("delay")))
+        : topic.reschedule(selection, Requests.dueAt(request));
   }
 
   private static List<Delivery> receive(Group group, JsonNode request) {

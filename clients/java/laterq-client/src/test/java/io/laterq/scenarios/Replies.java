@@ -12,9 +12,11 @@ import com.fasterxml.jackson.databind.util.RawValue;
 import io.laterq.client.Changes;
 import io.laterq.client.DeadLetter;
 import io.laterq.client.Delivery;
+import io.laterq.client.Event;
 import io.laterq.client.LaterqException;
 import io.laterq.client.MessageInfo;
 import io.laterq.client.StoredMessage;
+import io.laterq.client.Tenant;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
@@ -46,6 +48,12 @@ final class Replies {
           .put("cancelled", changes.changed())
           .put("rescheduled", changes.changed());
     }
+    if (result instanceof Tenant tenant) {
+      return MAPPER.<ObjectNode>valueToTree(tenant).put("tenant", tenant.name());
+    }
+    if (result instanceof Event event) {
+      return MAPPER.<ObjectNode>valueToTree(event).set("event", of(event.kind()));
+    }
     return MAPPER.valueToTree(result);
   }
 
@@ -73,6 +81,12 @@ final class Replies {
             message.key(),
             "tag",
             message.tag(),
+            "tenant",
+            message.tenant(),
+            "priority",
+            message.priority(),
+            "order_key",
+            message.orderKey(),
             "headers",
             message.headers());
     return switch (message.bodyKind()) {
@@ -104,6 +118,6 @@ final class Replies {
         info.groups().stream()
             .map(group -> MAPPER.<ObjectNode>valueToTree(group).put("name", group.group()))
             .toList();
-    return object("state", of(info.state()), "groups", groups);
+    return object("state", of(info.state()), "groups", groups, "history", of(info.history()));
   }
 }

@@ -2,6 +2,8 @@ package io.laterq.scenarios;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.laterq.client.Condition;
+import io.laterq.client.DeadFilter;
+import io.laterq.client.DeadLetter;
 import io.laterq.client.GroupSettings;
 import io.laterq.client.IfExists;
 import io.laterq.client.LaterqClient;
@@ -28,6 +30,7 @@ final class Requests {
 
   static LaterqClient client(JsonNode settings) {
     return LaterqClient.builder(settings.get("url").asText())
+        .timeout(duration(settings.path("timeout").asText("60000ms")))
         .token(settings.path("token").textValue())
         .retryFor(duration(settings.get("retry_for")))
         .build();
@@ -41,6 +44,10 @@ final class Requests {
           switch (field.getKey()) {
             case "key" -> message.key(value.asText());
             case "tag" -> message.tag(value.asText());
+            case "tenant" -> message.tenant(value.asText());
+            case "priority" -> message.priority(value.asInt());
+            case "order_key" -> message.orderKey(value.asText());
+            case "max_wait" -> message.maxWait(duration(value));
             case "delay" -> message.delay(duration(value));
             case "delay_level" -> message.delayLevel(value.asInt());
             case "due_at" -> message.dueAt(dueAt(request));
@@ -66,18 +73,47 @@ final class Requests {
 
   static MessageFilter filter(JsonNode request) {
     MessageFilter filter = MessageFilter.all();
-    filter = request.has("key") ? filter.key(request.get("key").asText()) : filter;
-    filter = request.has("tag") ? filter.tag(request.get("tag").asText()) : filter;
-    return request.has("state")
-        ? filter.state(MessageInfo.State.valueOf(upper(request.get("state"))))
-        : filter;
+    for (Map.Entry<String, JsonNode> field : request.properties()) {
+      String value = field.getValue().asText();
+      filter =
+          switch (field.getKey()) {
+            case "key" -> filter.key(value);
+            case "key_prefix" -> filter.keyPrefix(value);
+            case "tag" -> filter.tag(value);
+            case "tenant" -> filter.tenant(value);
+            case "state" -> filter.state(MessageInfo.State.valueOf(upper(field.getValue())));
+            case "from" -> filter.from(Instant.parse(value));
+            case "until" -> filter.until(Instant.parse(value));
+            default -> filter;
+          };
+    }
+    return filter;
+  }
+
+  static DeadFilter deadFilter(JsonNode request) {
+    DeadFilter filter = DeadFilter.all();
+    for (Map.Entry<String, JsonNode> field : request.properties()) {
+      JsonNode value = field.getValue();
+      filter =
+          switch (field.getKey()) {
+            case "tenant" -> filter.tenant(value.asText());
+            case "reason" -> filter.reason(DeadLetter.Reason.valueOf(upper(value)));
+            case "error" -> filter.error(value.asText());
+            case "died_by" -> filter.diedBy(Instant.parse(value.asText()));
+            default -> filter;
+          };
+    }
+    return filter;
   }
 
   static Selection selection(JsonNode request) {
-    Selection selection =
-        request.has("keys")
-            ? Selection.keys(texts(request.get("keys")))
-            : Selection.ids(texts(request.get("ids")));
+    Selection selection = Selection.ids(texts(request.path("ids")));
+    if (request.has("keys")) {
+      selection = Selection.keys(texts(request.get("keys")));
+    } else if (request.has("where")) {
+      selection = Selection.where(filter(request.get("where")));
+    }
+    selection = request.has("dry_run") ? selection.dryRun() : selection;
     return request.has("tag") ? selection.tag(request.get("tag").asText()) : selection;
   }
 
@@ -91,6 +127,7 @@ final class Requests {
                 schedule.cronDialect(Schedule.CronDialect.valueOf(upper(field.getValue())));
             case "time_zone" -> schedule.timeZone(zone(request));
             case "message" -> schedule.message(message(field.getValue()));
+            case "overlap" -> schedule.overlap(Schedule.Overlap.valueOf(upper(field.getValue())));
             case "count" -> schedule.count(field.getValue().asLong());
             default -> schedule;
           };
@@ -103,15 +140,23 @@ final class Requests {
   }
 
   static GroupSettings groupSettings(JsonNode request) {
-    GroupSettings settings =
-        GroupSettings.defaults().maxAttempts(request.get("max_attempts").asInt());
-    if (request.has("tags")) {
-      settings = settings.tags(texts(request.get("tags")).toArray(String[]::new));
+    GroupSettings settings = GroupSettings.defaults();
+    for (Map.Entry<String, JsonNode> field : request.properties()) {
+      JsonNode value = field.getValue();
+      settings =
+          switch (field.getKey()) {
+            case "max_attempts" -> settings.maxAttempts(value.asInt());
+            case "tags" -> settings.tags(texts(value).toArray(String[]::new));
+            case "backoff" ->
+                settings.backoff(
+                    value.valueStream().map(Requests::duration).toArray(Duration[]::new));
+            case "tenant_concurrency" -> settings.tenantConcurrency(value.asInt());
+            case "tenant_rate" -> settings.tenantRate(value.asDouble());
+            case "timeout" -> settings.timeout(duration(value));
+            default -> settings;
+          };
     }
-    return request.has("backoff")
-        ? settings.backoff(
-            request.get("backoff").valueStream().map(Requests::duration).toArray(Duration[]::new))
-        : settings;
+    return settings;
   }
 
   static Optional<Condition> condition(JsonNode request) {
@@ -121,11 +166,15 @@ final class Requests {
   }
 
   static Duration duration(JsonNode millis) {
-    return Duration.ofMillis(Long.parseLong(millis.asText().replace("ms", "")));
+    return duration(millis.asText());
   }
 
   static List<String> texts(JsonNode array) {
     return array.valueStream().map(JsonNode::asText).toList();
+  }
+
+  private static Duration duration(String millis) {
+    return Duration.ofMillis(Long.parseLong(millis.replace("ms", "")));
   }
 
   private static Message body(JsonNode request) {

@@ -29,11 +29,12 @@ final class Forwarder {
   private static final long NOTICEABLE_MILLIS = 1000;
 
   private final LaterqClient client;
+  private final OutboxTable table;
   private final RelayLease lease;
 
   /**
-   * By key hash, the latest time from which the broker may have counted the key's last delay. Its
-   * next one counts from no earlier, or a slow request could swap two timers of the same length.
+   * By order key, or else key, the latest time from which the broker may have counted its last
+   * delay. The next counts from no earlier, or a slow request could swap two timers of one length.
    */
   private final Map<Long, Long> countedFrom = new LinkedHashMap<>();
 
@@ -67,8 +68,9 @@ final class Forwarder {
     }
   }
 
-  Forwarder(LaterqClient client, RelayLease lease) {
+  Forwarder(LaterqClient client, OutboxTable table, RelayLease lease) {
     this.client = client;
+    this.table = table;
     this.lease = lease;
   }
 
@@ -155,8 +157,10 @@ final class Forwarder {
     }
     if (due == row.dueAt()) {
       long delay = OutboxTable.millis(options.delay());
-      long start = Math.max(due - delay, countedFrom.getOrDefault(row.keyHash(), 0L));
-      due = starts.merge(row.keyHash(), start, Math::max) + delay;
+      long order =
+          options.orderKey() == null ? row.keyHash() : table.hash(row.topic(), options.orderKey());
+      long start = Math.max(due - delay, countedFrom.getOrDefault(order, 0L));
+      due = starts.merge(order, start, Math::max) + delay;
     }
     // At least some delay, by which a listener knows a timer.
     return message.delay(Duration.ofMillis(Math.max(due - now, 1)));
@@ -206,8 +210,9 @@ final class Forwarder {
   private static boolean blamesTopic(LaterqException failure) {
     // Unlike any other 429, this one does not pass, and concerns only a new topic.
     boolean isOneTooMany = failure.status() == 429 && failure.getMessage().contains("max_topics");
+    // A topic that is moving answers 409.
     return failure.code() != null
-        && (failure.status() == 403 || failure.status() == 404 || isOneTooMany);
+        && (Set.of(403, 404, 409).contains(failure.status()) || isOneTooMany);
   }
 
   private static Iterable<List<Step>> byTopic(List<Step> steps) {

@@ -37,9 +37,18 @@ public @interface LaterqListener {
   /** The waits after failed attempts, such as {@code "1s, 10s, 1m"}; the last repeats. */
   String backoff() default "";
 
-  /** {@code "true"} for one unfinished message per key at a time, in due order. */
+  /** {@code "true"} for one unfinished message per order key, or else key, at a time. */
   String ordered() default "";
 
   /** Messages per second for the whole group. */
   String rate() default "";
+
+  /** The most messages of one tenant that all instances together handle at once. */
+  String tenantConcurrency() default "";
+
+  /** Messages per second for each tenant. */
+  String tenantRate() default "";
+
+  /** The longest that one attempt may last, such as {@code "5m"}. Past it, it has failed. */
+  String timeout() default "";
 }

@@ -122,7 +122,8 @@ public final class LaterqListeners implements SmartInitializingSingleton, SmartL
       try {
         endpoint.group().ensure(endpoint.settings());
       } catch (LaterqException e) {
-        if (e.code() != null && e.status() < 500 && !e.isRetryable()) {
+        // A topic that is moving answers 409 until it has arrived.
+        if (e.code() != null && e.status() < 500 && e.status() != 409 && !e.isRetryable()) {
           throw new IllegalStateException(
               "laterq refuses the settings of " + endpoint.group() + ": " + e.getMessage(), e);
         }

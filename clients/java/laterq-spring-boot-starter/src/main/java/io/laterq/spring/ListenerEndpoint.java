@@ -115,6 +115,18 @@ record ListenerEndpoint(Group group, int concurrency, GroupSettings settings, Ha
               .map(settings::ordered)
               .orElse(settings);
       settings = value("rate", listener.rate(), Double.class).map(settings::rate).orElse(settings);
+      settings =
+          value("tenantConcurrency", listener.tenantConcurrency(), Integer.class)
+              .map(settings::tenantConcurrency)
+              .orElse(settings);
+      settings =
+          value("tenantRate", listener.tenantRate(), Double.class)
+              .map(settings::tenantRate)
+              .orElse(settings);
+      settings =
+          value("timeout", listener.timeout(), Duration.class)
+              .map(settings::timeout)
+              .orElse(settings);
       return settings == none ? null : settings;
     }
 

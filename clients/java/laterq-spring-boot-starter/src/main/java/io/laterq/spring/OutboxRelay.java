@@ -109,7 +109,7 @@ final class OutboxRelay {
   }
 
   private void forwardWhileBusy() throws InterruptedException {
-    Forwarder forwarder = new Forwarder(client, lease);
+    Forwarder forwarder = new Forwarder(client, table, lease);
     long busyNanos = System.nanoTime();
     while (!abandoned && lease.isHeld() && System.nanoTime() - busyNanos < LINGER.toNanos()) {
       commits.drainPermits();

@@ -4,13 +4,16 @@ import static io.laterq.spring.OutboxRow.CANCELLED;
 import static java.util.stream.Collectors.groupingBy;
 import static java.util.stream.Collectors.toList;
 
+import io.laterq.client.Message;
 import io.laterq.spring.Call.Operation;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import org.apache.commons.logging.Log;
 import org.apache.commons.logging.LogFactory;
 
@@ -75,8 +78,36 @@ final class RelayRound {
     if (!sends.isEmpty()) {
       sends.sort(Comparator.comparingLong(step -> step.last().id()));
       messages = table.messages(sql, sends.stream().map(step -> step.last().id()).toList());
+      keepOrderKeysInOrder(oldest);
     }
     return true;
+  }
+
+  /** An order key spans keys, so its sends may not pass one that is left for the next round. */
+  private void keepOrderKeysInOrder(List<OutboxRow> oldest) {
+    Set<Long> dealtWith = new HashSet<>(outcomes.finished);
+    blockedUntil.values().forEach(dealtWith::addAll);
+    sends.forEach(step -> dealtWith.add(step.last().id()));
+    long firstLeft =
+        oldest.stream()
+            .filter(row -> row.operation().sends() && !dealtWith.contains(row.id()))
+            .mapToLong(OutboxRow::id)
+            .min()
+            .orElse(Long.MAX_VALUE);
+    sends.stream()
+        .map(step -> step.last().id())
+        .filter(id -> id > firstLeft && hasOrderKey(messages.get(id)))
+        .findFirst()
+        .ifPresent(first -> sends.removeIf(step -> step.last().id() >= first));
+  }
+
+  private static boolean hasOrderKey(byte[] message) {
+    try {
+      return message != null && Message.fromJson(message).options().orderKey() != null;
+    } catch (IllegalArgumentException unreadable) {
+      // The forwarder reports it.
+      return false;
+    }
   }
 
   private void chooseForKey(List<OutboxRow> rows, List<OutboxRow> affecting) {
