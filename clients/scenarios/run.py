@@ -6,7 +6,18 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
-from cases import batching, calls, gathering, nodes, odd_bodies, retries, settings, worker
+from cases import (
+    batching,
+    calls,
+    gathering,
+    nodes,
+    odd_bodies,
+    retries,
+    selections,
+    settings,
+    tenants,
+    worker,
+)
 from driver import Driver
 from scene import Scenario, Scene
 from server import Server
@@ -20,7 +31,7 @@ def main() -> int:
     parser.add_argument("--extended", action="store_true", help="also run those of Go and Node")
     parser.add_argument("driver", nargs="+", help="the command that starts the driver")
     arguments = parser.parse_args()
-    modules = [worker, retries, batching, odd_bodies, calls, settings]
+    modules = [worker, retries, batching, odd_bodies, calls, settings, selections, tenants]
     if arguments.extended:
         modules += [nodes, gathering]
     scenarios = [

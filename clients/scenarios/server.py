@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 #: Seconds after which a wait counts as a failure.
 PATIENCE = 60.0
+BINARY = os.environ.get("LATERQ_BINARY", str(Path(__file__).parents[2] / "target/debug/laterq"))
 
 
 class Server:
@@ -31,8 +32,7 @@ class Server:
 
     def start(self) -> None:
         """Starts on the same data as before, and on any free port."""
-        built = Path(__file__).parents[2] / "target/debug/laterq"
-        command = [os.environ.get("LATERQ_BINARY", str(built)), "serve", "--test-clock"]
+        command = [BINARY, "serve", "--test-clock"]
         command += ["--listen", "127.0.0.1:0", "--data", f"{self._folder.name}/data", *self._flags]
         environment = {"LATERQ_TOKEN": self._token} if self._token else {}
         log = Path(self._folder.name, "log")
@@ -52,6 +52,12 @@ class Server:
     def close(self) -> None:
         self.kill()
         self._folder.cleanup()
+
+    def move(self, *arguments: str) -> None:
+        """Runs `laterq move` with this as the old server."""
+        command = [BINARY, "move", "--url", self.url, *arguments]
+        ended = subprocess.run(command, capture_output=True, timeout=PATIENCE, env={})
+        assert ended.returncode == 0, ended.stderr
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         """A call under /v1 that goes past the client under test. Bytes are sent as they are."""

@@ -1,10 +1,11 @@
 """The worker, with a handler that ends when and how the scenario says."""
 
+from contextlib import closing
 from datetime import datetime, timedelta
 
 from proxy import foreign, lose_reply, refuse
 from scene import GROUP, Scene, has, same
-from server import eventually
+from server import Server, eventually
 
 THE_GROUP = f"/groups/{GROUP}"
 
@@ -165,6 +166,37 @@ def test_a_running_worker_waits_for_a_deleted_group(scene: Scene) -> None:
     [message_id] = scene.publish("again")
     scene.finish(worker.next_delivery())
     scene.reaches(message_id, "done")
+
+
+def test_a_worker_waits_for_a_moved_topic_and_a_send_fails(scene: Scene) -> None:
+    scene.own_server()
+    scene.publish("job")
+    assert not scene.do("topic").get("moving")
+    with closing(Server()) as new:
+        scene.server.move(scene.topic, "--to", new.url)
+        has(scene.do("topic"), moving="leaving")
+        has(scene.start("send", body="").error(), status=409, code="conflict")
+        same(len(scene.proxy.seen("messages")), 1)
+        worker = scene.work()
+        has(eventually(lambda: scene.failure(worker)), status=409, code="conflict")
+        new.call("DELETE", f"topics/{scene.topic}")
+        scene.server.move(scene.topic, "--to", new.url, "--call-off", "--force")
+    scene.finish(worker.next_delivery())
+
+
+def test_a_handler_past_the_groups_timeout_costs_only_its_attempt(scene: Scene) -> None:
+    scene.direct("PUT", THE_GROUP, {"timeout": "1s", "max_attempts": 1})
+    [slow] = scene.publish("slow")
+    worker = scene.work(lease="1500ms")
+    delivery = worker.next_delivery()
+    scene.reaches(slow, "dead")
+    eventually(lambda: scene.proxy.seen("extend"))
+    scene.direct("PUT", THE_GROUP, {})
+    scene.finish(delivery, "fail", error="too late")
+    [later] = scene.publish("later")
+    scene.finish(worker.next_delivery())
+    scene.reaches(later, "done")
+    has(scene.direct("GET", THE_GROUP), dead=1)
 
 
 def test_a_worker_waits_out_a_retry_after(scene: Scene) -> None:

@@ -56,6 +56,9 @@ fn connect(options: &Value) -> Client {
     if let Some(token) = options["token"].as_str() {
         builder = builder.token(token);
     }
+    if options["timeout"].is_string() {
+        builder = builder.timeout(duration(&options["timeout"]));
+    }
     builder.build().unwrap()
 }
 
@@ -67,6 +70,7 @@ async fn perform(client: Client, command: &Value, signals: Signals) -> Result<Va
     let receipts = || read::<Vec<String>>(&request["receipts"]);
     let selection = || Selection::from(read::<api::Cancel>(request));
     let dead = || DeadSelection::from(read::<api::Discard>(request));
+    let dead_filter = || DeadFilter::from(read::<api::DeadQuery>(request));
     let topic_settings = || read::<api::TopicSettings>(request).into();
     let group_settings = || read::<api::GroupSettings>(request).into();
     let schedule = || read::<api::ScheduleSettings>(request).into();
@@ -99,8 +103,8 @@ async fn perform(client: Client, command: &Value, signals: Signals) -> Result<Va
         "cancel" => json!(topic.cancel(selection()).await?),
         "reschedule" => {
             let due: api::Reschedule = read(request);
-            let api::Reschedule { keys, ids, tag, .. } = due.clone();
-            let selection = api::Cancel { keys, ids, tag, ..Default::default() };
+            let api::Reschedule { keys, ids, r#where, tag, dry_run, .. } = due.clone();
+            let selection = api::Cancel { keys, ids, r#where, tag, dry_run, ..Default::default() };
             json!(topic.reschedule(selection.into(), due.into()).await?)
         }
         "put_topic" => json!(topic.put(topic_settings()).await?),
@@ -127,7 +131,9 @@ async fn perform(client: Client, command: &Value, signals: Signals) -> Result<Va
         "nack" => json!(group.nack(receipts(), read::<api::Nack>(request).into()).await?),
         "snooze" => json!(group.snooze(receipts(), duration(&request["delay"])).await?),
         "extend" => json!(group.extend(receipts(), duration(&request["lease"])).await?),
-        "dead_letters" => all_shown!(group.dead_letters(DeadFilter::new()).all().await?),
+        "tenants" => json!(group.tenants(read(&request["limit"])).await?),
+        "dead_letters" => all_shown!(group.dead_letters(dead_filter()).all().await?),
+        "dead_summary" => json!(group.dead_summary(dead_filter()).await?),
         "redrive" => json!(group.redrive(dead()).await?),
         "discard" => json!(group.discard(dead()).await?),
         "now" => json!(client.now().await?),
