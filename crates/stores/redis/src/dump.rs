@@ -31,9 +31,17 @@ enum Place {
     Groups(String),
     DeletedGroups(String),
     Checkpoints(String),
-    Messages(Option<String>),
+    Messages(Stretch, Option<String>),
     Cancelled(Spot),
     Answers(Spot),
+}
+
+/// What a message was when the topic began to leave. The shards' clocks may differ, so by position
+/// alone a scheduled message could come before one that a group has finished, and be skipped.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Stretch {
+    Due,
+    Scheduled,
 }
 
 /// In a shard's set with times. The member is in hexadecimal.
@@ -99,7 +107,7 @@ impl Dump<'_> {
             Place::Groups(after) => self.groups(&after).await,
             Place::DeletedGroups(after) => self.deleted_groups(&after).await,
             Place::Checkpoints(after) => self.checkpoints(&after).await,
-            Place::Messages(cursor) => self.messages(cursor).await,
+            Place::Messages(stretch, cursor) => self.messages(stretch, cursor).await,
             Place::Cancelled(spot) => self.cancelled(spot).await,
             Place::Answers(spot) => self.answers(spot).await,
         }
@@ -149,16 +157,22 @@ impl Dump<'_> {
                 return Ok((items, Some(Place::Checkpoints(name))));
             }
         }
-        Ok((items, Some(Place::Messages(None))))
+        Ok((items, Some(Place::Messages(Stretch::Due, None))))
     }
 
-    async fn messages(&self, cursor: Option<String>) -> Result<Part> {
-        let (stands, target) = (self.stands().await?, self.target);
+    async fn messages(&self, stretch: Stretch, cursor: Option<String>) -> Result<Part> {
+        let (call, stands, afterwards) = match stretch {
+            Stretch::Due => {
+                ("due", self.stands().await?, Place::Messages(Stretch::Scheduled, None))
+            }
+            Stretch::Scheduled => ("scheduled", BTreeMap::new(), Place::Cancelled(Spot::default())),
+        };
         // A group's cursor differs from shard to shard, but a dump has one. So it takes the furthest,
         // and gives the messages before it what their own shard would have.
         let progress = |standing: Standing, record: &Record| {
             let Standing { trace: GroupTrace { name, .. }, progress, last_ending } = standing;
-            let (group, stand) = (self.definition.groups.get(&name)?, stands.get(&name)?);
+            let group = self.definition.groups.get(&name)?;
+            let is_passed = stands.get(&name).is_some_and(|it| record.position[..] < it.reach[..]);
             let unreached = || match group.settings.takes_tag(record.tag.as_deref()) {
                 true => Progress::Open {
                     repeat_at: None,
@@ -168,10 +182,7 @@ impl Dump<'_> {
                 },
                 false => Progress::Done(last_ending.or(Some(Outcome::Filtered))),
             };
-            Some((
-                name,
-                progress.or_else(|| (record.position[..] < stand.reach[..]).then(unreached))?,
-            ))
+            Some((name, progress.or_else(|| is_passed.then(unreached))?))
         };
         let describe = |record: Record, (is_due, rows): (bool, Vec<Row>)| {
             let Standings { groups, events } = Standings::read(&record, rows)?;
@@ -184,14 +195,13 @@ impl Dump<'_> {
             let message = record.into_message(None)?;
             Ok(Some((DumpedMessage { message, state, chain_began_at, events, progress }, 0)))
         };
-        let (start, filter) = (Vec::new(), "{}".into());
-        let scan = Scan { script: &DUMP, call: Some("messages"), target, key: None, start, filter };
+        let (target, start, filter) = (self.target, Vec::new(), "{}".into());
+        let scan = Scan { script: &DUMP, call: Some(call), target, key: None, start, filter };
         let found =
             self.backend.scan(scan, &PageRequest { cursor, ..*self.page }, describe).await?;
         let Page { items, next } =
             self.backend.with_bodies(target.topic, found, |it| &mut it.message).await?;
-        let next =
-            next.map_or(Place::Cancelled(Spot::default()), |next| Place::Messages(Some(next)));
+        let next = next.map_or(afterwards, |next| Place::Messages(stretch, Some(next)));
         Ok((items.into_iter().map(|it| Dumped::Message(it.into())).collect(), Some(next)))
     }
 

@@ -5,13 +5,10 @@
 -- other shards may have such messages too, and for each message its entry, the state and the
 -- position that it had, and its record without the payload.
 
-local delivery = require('delivery')
-local groups = require('group')
-local history = require('history')
+local events = require('events')
 local key_index = require('key_index')
 local names = require('names')
 local notes = require('notes')
-local open = require('open')
 local position = require('position')
 local record = require('record')
 local serve = require('serve')
@@ -43,6 +40,7 @@ local function select_crowd(key, from, limit)
 end
 
 local function remove_by_force(message, all_groups)
+  local delivery, history, open = require('delivery'), require('history'), require('open')
   for _, group in ipairs(all_groups) do
     local held = open.load(group, message.serial)
     if held then delivery.forget(group, message.serial, held) end
@@ -56,9 +54,11 @@ end
 return serve(function(action, amount, mark, by, scope, has_tag, tag)
   if shard.meta.moving then return nil, 'moving' end
   local all_groups, moves = {}, action == 'move' or action == 'shift'
+  local kind = moves and rust.EventKind.Rescheduled or rust.EventKind.Cancelled
+  local event = events.pack(kind, shard.now, by)
   amount, mark = tonumber(amount), tonumber(mark)
   if action == 'force' then
-    local live, deleted = groups.load_all()
+    local live, deleted = require('group').load_all()
     for _, group in ipairs(deleted) do table.insert(live, group) end
     all_groups = live
   elseif moves then
@@ -76,9 +76,9 @@ return serve(function(action, amount, mark, by, scope, has_tag, tag)
     if moves then
       -- See `NewDue::instead_of`.
       local shifted = math.max(due_at + amount, math.min(rust.EARLIEST_DUE_AT, due_at))
-      timeline.move(message, action == 'shift' and shifted or amount, mark, by)
+      timeline.move(message, action == 'shift' and shifted or amount, mark, event)
     else
-      timeline.cancel(message, by)
+      timeline.cancel(message, event)
     end
     return rust.MessageState.Scheduled
   end

@@ -25,13 +25,12 @@ local function oldest_sorted(group)
 end
 
 local function count(group)
-  local now, queues, first = shard.now, shard.queues, ready.ahead(group, 1)[1]
+  local now, queues, ahead = shard.now, shard.queues, ready.count_ahead(group)
   local repeats = queues:size(open.queue(group, open.REPEAT))
   local ready_again = repeats > 0 and queues:size(open.queue(group, open.REPEAT, now)) or 0
-  local ahead = first and shard.timeline:size(group.cursor, shard.frontier()) or 0
   local oldest = math.min(
     now,
-    first and ready_since(first) or now,
+    ahead > 0 and ready_since(ready.ahead(group, 1)[1]) or now,
     group.sorted > 0 and oldest_sorted(group) or now,
     ready_again > 0 and open.first_time(group, open.REPEAT) or now
   )

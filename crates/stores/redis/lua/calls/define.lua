@@ -8,7 +8,6 @@ local groups = require('group')
 local history = require('history')
 local position = require('position')
 local shard = require('shard')
-local timeline = require('timeline')
 
 -- A deleted topic remembers its version this long, to turn away an older one that is under way.
 -- Upkeep ends that: a key with an expiry could be evicted.
@@ -84,6 +83,7 @@ local function define(topic)
     shard.need_upkeep(shard.now)
     shard.wake(shard.now)
   end
+  meta.left_at = topic.moving == 'leaving' and (meta.left_at or meta.watermark) or nil
   meta.has_foreign = meta.has_foreign or topic.moving == 'arriving' or nil
   meta.moving, meta.is_sharded = topic.moving, topic.is_sharded
   meta.version, meta.scattering = version, topic.scattering or meta.scattering
@@ -104,7 +104,7 @@ if not is_live then
   }
 end
 shard.adopt(meta)
-local is_done = not definition or timeline.catch_up() and define(cjson.decode(definition))
+local is_done = not definition or shard.raise_watermark() and define(cjson.decode(definition))
 if not definition then
   meta.erase_at = shard.now + TOMBSTONE_MS
   shard.need_upkeep(meta.erase_at)

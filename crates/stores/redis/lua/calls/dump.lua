@@ -36,7 +36,7 @@ function calls.checkpoints(after, limit)
 end
 
 -- A list whose details are whether the message is due, and each group's progress.
-function calls.messages(from, reach, limit, room)
+local function list_messages(from, to, reach, limit, room)
   local live = groups.load_all()
   for _, group in ipairs(live) do
     if not catch_up.group(group) then return nil, 'again' end
@@ -57,8 +57,18 @@ function calls.messages(from, reach, limit, room)
     end
     return { is_due, rows }, bytes
   end
-  local positions = shard.timeline:range(from, position.PAST_LAST, reach)
+  local positions = shard.timeline:range(from, to, reach)
   return page.list(positions, page.bounds(reach, limit, room), describe, prefetch)
+end
+
+-- The messages that were due when the topic began to leave.
+function calls.due(from, ...)
+  return list_messages(from, position.frontier_at(shard.meta.left_at), ...)
+end
+
+function calls.scheduled(from, ...)
+  local start = position.frontier_at(shard.meta.left_at)
+  return list_messages(position.later(from, start), position.PAST_LAST, ...)
 end
 
 -- Walks a set with times from after a place in it. `describe(member, time)` gives an item and its

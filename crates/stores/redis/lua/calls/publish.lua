@@ -16,7 +16,8 @@ local function read_entries()
   while ARGV[index] do
     local entry = record.parse(ARGV[index + 1], 1)
     local hint, tick, offset = struct.unpack('>I7I7', ARGV[index])
-    entry.hint, entry.tick = hint, tick
+    entry.hint = hint
+    if tick > 0 then entry.tick = tick end
     drafts.read_conditions(entry, ARGV[index], offset)
     index = index + 2
     if record.has_body_apart(entry) then entry.body, index = ARGV[index], index + 1 end
@@ -28,7 +29,7 @@ end
 return serve(function(chain)
   local meta, entries, answers = shard.meta, read_entries(), {}
   -- A tick was saved before the move began.
-  if meta.moving and not (entries[1] and entries[1].tick > 0) then return nil, 'moving' end
+  if meta.moving and not (entries[1] and entries[1].tick) then return nil, 'moving' end
   if not shard.takes_strays() then return { '', false, true } end
   drafts.prefetch(entries)
   timeline.watch()
@@ -36,16 +37,16 @@ return serve(function(chain)
   for index, entry in ipairs(entries) do
     if index > 1 and shard.must_stop() then break end
     local outcome, answer
-    if entry.tick == 0 and drafts.needs_other_shards(entry) then
+    if meta.scattering and not entry.tick and drafts.needs_other_shards(entry) then
       return { table.concat(answers), entry.chain or false, true }
-    elseif entry.tick > 0 and entry.tick <= meta.tick then
+    elseif entry.tick and entry.tick <= meta.tick then
       -- Another node has brought this tick from the outbox.
       outcome = rust.PublishOutcome.Duplicate
-      answer = { serial = dedup.NO_SERIAL, due_at = 0, id = '' }
+      answer = { serial = dedup.NO_SERIAL, due_at = 0 }
     else
       outcome, answer = drafts.publish(entry)
       if not outcome then return { table.concat(answers), entry.chain or false, false } end
-      if entry.tick > 0 then meta.tick = entry.tick end
+      meta.tick = entry.tick or meta.tick
     end
     answers[index] = dedup.pack_answer(outcome, answer)
   end

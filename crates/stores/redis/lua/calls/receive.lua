@@ -3,9 +3,7 @@
 -- With `is_paced` the topic has several shards, and the caller has seen to the rate.
 
 local Batch = require('batch')
-local bucket = require('bucket')
 local cursor = require('cursor')
-local delivery = require('delivery')
 local groups = require('group')
 local open = require('open')
 local position = require('position')
@@ -35,14 +33,14 @@ local function take_up(batch, message)
   local group, serial = batch.group, message.serial
   local is_expired = Batch.is_expired(message)
   local key = groups.rules(group).ordered and record.ordering_key(message)
-  local goes_out = not is_expired and not (key and delivery.is_key_held(group, key))
+  local goes_out = not is_expired and not (key and require('delivery').is_key_held(group, key))
   if goes_out and not batch:fits(message) then return end
   if goes_out and not key then
     table.insert(batch.plain, serial)
     return batch:add(message)
   end
   local held = open.new(message)
-  if not delivery.ask_for_key(group, serial, held, key) then return end
+  if not require('delivery').ask_for_key(group, serial, held, key) then return end
   if is_expired then return batch:expire(serial, held) end
   batch:lease(message, held)
 end
@@ -65,7 +63,7 @@ end
 local function advance(batch, positions)
   local group, serials = batch.group, position.serials(positions)
   local texts, rules = shard.messages:fetch(serials), groups.rules(group)
-  local is_replay = cursor.is_replay(group)
+  local is_replay = groups.is_replaying(group)
   if is_replay then open.prefetch(group, serials) end
   local reads_each = is_replay or rules.tags or rules.ordered
   for index = 1 + (reads_each and 0 or take_plain(batch, serials, texts)), #serials do
@@ -109,7 +107,7 @@ return serve_group(function(group, max, lease_ms, room, lease, is_paced)
   max = math.min(max, rust.MAX_LEASES_PER_GROUP - group.leased)
   if max <= 0 then return Batch.nothing(shard.for_nodes(shard.now + rust.FULL_GROUP_PAUSE_MS)) end
   if rate then
-    local allowance, next_at = bucket.allowance(group, rate)
+    local allowance, next_at = require('bucket').allowance(group, rate)
     if allowance == 0 then return Batch.nothing(shard.for_nodes(next_at)) end
     max = math.min(max, allowance)
   end
@@ -121,6 +119,6 @@ return serve_group(function(group, max, lease_ms, room, lease, is_paced)
     take_from_timeline(batch)
   end
   if #batch.records == 0 then return Batch.nothing(ready.next_at(group), batch.unfit_bytes) end
-  if rate then bucket.spend(group, #batch.records) end
+  if rate then require('bucket').spend(group, #batch.records) end
   return batch:reply()
 end)

@@ -59,6 +59,7 @@ return serve_group(function(group, how, duration_ms, has_error, error, kept_byte
   else
     for index = 1, #serials do indexes[index] = index end
     shard.messages:prefetch(serials)
+    if how ~= rust.SettleKind.Extend then history.prefetch(group, serials) end
   end
   if #indexes == 0 then return { count, stale } end
 

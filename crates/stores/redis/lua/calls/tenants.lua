@@ -2,8 +2,10 @@
 --
 -- Gives up to `limit` rows, and the stage and the place from which to go on, if any.
 
+local groups = require('group')
 local open = require('open')
 local position = require('position')
+local ready = require('ready')
 local record = require('record')
 local serve_group = require('serve_group')
 local shard = require('shard')
@@ -11,17 +13,22 @@ local tenants = require('tenants')
 
 local STEP = 2000
 
--- Counts the members as ready, until one would need a row too many. Gives where to go on, too.
-local function tally(members, is_whole, limit, lane_of)
+local function tenant_in(lane)
+  return lane and lane:sub(2) or ''
+end
+
+-- Counts each member that `tenant_of` gives a name for as ready, until one would need a row too
+-- many. Gives where to go on, too.
+local function tally(members, is_whole, limit, tenant_of)
   local rows, by_name = {}, {}
   for index, member in ipairs(members) do
-    local name = (lane_of(index) or ''):sub(2)
-    if not by_name[name] then
+    local name = tenant_of(index)
+    if name and not by_name[name] then
       if #rows == limit then return rows, member end
       by_name[name] = { name, 0, 0 }
       rows[#rows + 1] = by_name[name]
     end
-    by_name[name][2] = by_name[name][2] + 1
+    if name then by_name[name][2] = by_name[name][2] + 1 end
   end
   return rows, not is_whole and position.after(members[#members])
 end
@@ -34,8 +41,8 @@ local function counted(group, from, limit)
   tenants.prefetch(group, names)
   for _, name in ipairs(names) do
     local tenant = tenants.get(group, name)
-    local ready, leased = tenant.sorted + tenants.behind(tenant), tenants.leased(tenant)
-    if ready + leased > 0 then rows[#rows + 1] = { name, ready, leased } end
+    local waiting, leased = tenant.sorted + tenants.behind(tenant), tenants.leased(tenant)
+    if waiting + leased > 0 then rows[#rows + 1] = { name, waiting, leased } end
   end
   return rows, has_more and position.after(names[limit])
 end
@@ -51,22 +58,23 @@ local function repeats(group, from, limit)
   local serials = position.serials(entries)
   open.prefetch(group, serials)
   return tally(entries, #entries < STEP, limit, function(index)
-    return open.peek(group, serials[index]).lane
+    return tenant_in(open.peek(group, serials[index]).lane)
   end)
 end
 
 local function unsorted(group, from, limit)
-  from = position.later(from, group.cursor)
   if not shard.meta.has_lanes then
-    local count = shard.timeline:size(from, shard.frontier())
+    local count = ready.count_ahead(group)
     return count > 0 and { { '', count, 0 } } or {}
   end
   local step = shard.step(STEP)
-  local positions = shard.timeline:range(from, shard.frontier(), step)
-  local serials = record.prefetch(positions)
+  local positions = shard.timeline:range(position.later(from, group.cursor), shard.frontier(), step)
+  local serials, is_replay = record.prefetch(positions), groups.is_replaying(group)
+  if is_replay then open.prefetch(group, serials) end
   return tally(positions, #positions < step, limit, function(index)
+    if is_replay and open.peek(group, serials[index]) then return nil end
     local message = record.load(serials[index])
-    return message and record.lane(message)
+    return tenant_in(message and record.lane(message))
   end)
 end
 

@@ -1,6 +1,5 @@
 -- The messages that one call leases. It stops at the first that would exceed `room` bytes.
 
-local delivery = require('delivery')
 local groups = require('group')
 local open = require('open')
 local record = require('record')
@@ -57,6 +56,7 @@ end
 
 -- Returns whether that made another message ready.
 function Batch:expire(serial, held)
+  local delivery = require('delivery')
   return delivery.make_dead(self.group, serial, held, rust.DeadReason.Expired, shard.now)
 end
 
@@ -70,7 +70,7 @@ end
 function Batch:take_open(serial)
   local message, held = record.load(serial), open.load(self.group, serial)
   if not message then
-    delivery.forget(self.group, serial, held)
+    require('delivery').forget(self.group, serial, held)
     return nil, true
   end
   if not held.never_expires and Batch.is_expired(message) then

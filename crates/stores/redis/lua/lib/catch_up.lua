@@ -1,8 +1,6 @@
 -- What happens to a group without a call, done in bounded steps by the next call that needs it.
 
-local delivery = require('delivery')
 local groups = require('group')
-local history = require('history')
 local open = require('open')
 local position = require('position')
 local shard = require('shard')
@@ -26,7 +24,7 @@ end
 -- Every wait that began while the clock was ahead starts again.
 local function rewind(group)
   local _, to = open.queue(group, open.SORTED_REPEAT)
-  local now, timers = shard.now, {}
+  local delivery, now, timers = require('delivery'), shard.now, {}
   local function restart(serial, held)
     if held.since <= now then return end
     local at = now + math.max(held.at - held.since, 0)
@@ -61,6 +59,7 @@ end
 
 -- Drops what a seek or a deletion leaves open. Returns false if that takes another call.
 function catch_up.clear(group, with_dead)
+  local delivery, history = require('delivery'), require('history')
   local function drop(serial, held)
     delivery.forget(group, serial, held)
     if not with_dead then history.seal(group, serial, history.seal_of(rust.Outcome.Skipped)) end
@@ -95,6 +94,7 @@ function catch_up.group(group)
   if group.leased == 0 then return true end
   local from, to = open.queue(group, open.LEASED, now)
   return drain(group, from, to, function(serial, held)
+    local delivery, history = require('delivery'), require('history')
     history.note(group, serial, rust.EventKind.LeaseEnded, held.at, nil, held.attempt)
     open.set_error(group, serial, held, rust.LEASE_ENDED)
     delivery.fail(group, serial, held, nil, held.at)

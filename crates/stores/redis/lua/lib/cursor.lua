@@ -1,17 +1,11 @@
 -- What becomes of the messages that a group's cursor comes to.
 
 local groups = require('group')
-local history = require('history')
 local open = require('open')
 local position = require('position')
 local shard = require('shard')
 
 local cursor = {}
-
--- Only a replay can come to a message that the group knows already.
-function cursor.is_replay(group)
-  return position.precedes(group.cursor, group.furthest)
-end
 
 local function takes_tag(group, tag)
   local tags = groups.rules(group).tags
@@ -30,7 +24,7 @@ function cursor.wants(group, message, is_replay)
   if held then
     open.remove(group, serial, held)
   elseif is_replay then
-    history.unseal(group, serial)
+    require('history').unseal(group, serial)
   end
   if held or not takes_tag(group, message.tag) then
     shard.note_finished(serial)

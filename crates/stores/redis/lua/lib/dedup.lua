@@ -19,13 +19,14 @@ function dedup.forget(field)
   shard.dedup_times:set(field, false)
 end
 
--- An answer's `id` is empty unless the message is known by another id than its serial here.
+-- An answer has an `id` if the message is known by another than its serial here.
 function dedup.answer_of(message)
-  return { serial = message.serial, due_at = message.due_at, id = notes.foreign_id(message) or '' }
+  return { serial = message.serial, due_at = message.due_at, id = notes.foreign_id(message) }
 end
 
 function dedup.pack_answer(outcome, answer)
-  return struct.pack('>Bc7i8Bc0', outcome, answer.serial, answer.due_at, #answer.id, answer.id)
+  local id = answer.id or ''
+  return struct.pack('>Bc7i8Bc0', outcome, answer.serial, answer.due_at, #id, id)
 end
 
 -- Gives the answer, or else a pointer that is newer than the `hop` that led here.
@@ -44,7 +45,7 @@ end
 
 function dedup.remember(field, created_at, answer)
   local head = struct.pack(ANSWER, created_at, answer.serial, answer.due_at)
-  dedup.store(field, created_at, head .. answer.id)
+  dedup.store(field, created_at, answer.id and head .. answer.id or head)
 end
 
 function dedup.point(field, created_at, pointer)

@@ -35,9 +35,8 @@ function drafts.prefetch(entries)
   shard.dedup:prefetch(dedup_fields)
 end
 
--- Whether another shard may have a say in what becomes of the draft, and has not had it.
+-- On a topic with strays: whether another shard has yet to have its say about the draft.
 function drafts.needs_other_shards(draft)
-  if not shard.meta.scattering then return false end
   if draft.dedup ~= '' then
     local first, pointer = dedup.recall(draft.dedup, draft.hop or 0)
     if first or pointer then return not first end
@@ -61,12 +60,12 @@ local function add(draft)
   local due_at = math.min(draft.due_at, chain + (draft.max_wait_ms or math.huge))
   if chain ~= draft.created_at or due_at ~= draft.due_at then
     draft.due_at = due_at
-    notes.write(draft, { chain = chain, mark = 0, id = '', events = '' })
+    notes.write(draft, chain, 0, '', '')
     record.rewrite(draft)
   end
   timeline.add(draft, shard.next_serial(draft.hint), draft.body)
   local outcome = draft.chain and rust.PublishOutcome.Replaced or rust.PublishOutcome.Created
-  return outcome, { serial = draft.serial, due_at = due_at, id = '' }
+  return outcome, draft
 end
 
 local function decide(draft)

@@ -102,6 +102,11 @@ function group.is_before_cursor(self, at)
   return position.precedes(at, self.cursor)
 end
 
+-- Only a replay can come to a message that the group knows already.
+function group.is_replaying(self)
+  return position.precedes(self.cursor, self.furthest)
+end
+
 function group.wake_by(self, at)
   self.wake_at = math.min(self.wake_at or at, at)
 end

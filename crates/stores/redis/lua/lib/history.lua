@@ -20,6 +20,10 @@ local function events_field(group, serial)
   return 'h' .. group.prefix .. serial
 end
 
+local function stored_events(group, serial)
+  return group.has_events and state:get(events_field(group, serial)) or ''
+end
+
 local function read_seal(group, serial)
   local stored = state:get(group.open_prefix .. serial)
   if stored and stored:byte() == 0 then return stored:byte(2), stored:sub(3) end
@@ -32,7 +36,7 @@ function history.store(group, serial, stored)
 end
 
 local function append(group, serial, event)
-  history.store(group, serial, events.append(state:get(events_field(group, serial)) or '', event))
+  history.store(group, serial, events.append(stored_events(group, serial), event))
 end
 
 -- Takes what `events.pack` does.
@@ -69,7 +73,7 @@ function history.prefetch(group, serials)
 end
 
 function history.events(group, serial)
-  local stored = group.has_events and state:get(events_field(group, serial)) or ''
+  local stored = stored_events(group, serial)
   local _, last = read_seal(group, serial)
   return last and last ~= '' and events.append(stored, last) or stored
 end

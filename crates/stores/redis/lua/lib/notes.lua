@@ -1,6 +1,7 @@
 -- What a record tells beyond what was published: see `record.rs`. Most records have no notes.
 
 local NOTES = '>i8I6Bc0'
+local WITH_EVENTS = NOTES .. 'c0'
 
 local notes = {}
 
@@ -12,8 +13,15 @@ function notes.read(message)
 end
 
 -- They are stored once the record is rewritten.
-function notes.write(message, self)
-  message.notes = struct.pack(NOTES, self.chain, self.mark, #self.id, self.id) .. self.events
+function notes.write(message, chain, mark, id, events)
+  message.notes = struct.pack(WITH_EVENTS, chain, mark, #id, id, events)
+end
+
+-- Also replaces the mark.
+function notes.add_event(message, event, mark)
+  if not message.notes then return notes.write(message, message.created_at, mark, '', event) end
+  local old = notes.read(message)
+  notes.write(message, old.chain, mark, old.id, require('events').append(old.events, event))
 end
 
 -- The id that another store gave the message, if any did.

@@ -30,10 +30,16 @@ end
 -- Gives nothing for a seal: see `history.lua`.
 local function decode(stored)
   if stored:byte() == 0 then return nil end
-  local self = {}
-  self.stage, self.at, self.since, self.attempt, self.next_attempt, self.receipt, self.timer,
-    self.position, self.key, self.holds_key, self.never_expires, self.reason, self.error,
-    self.has_error_apart, self.began, self.lane, self.size = cmsgpack.unpack(stored)
+  local stage, at, since, attempt, next_attempt, receipt, timer, place, key, holds_key,
+    never_expires, reason, error, has_error_apart, began, lane, size = cmsgpack.unpack(stored)
+  -- Lua makes a table of up to 16 fields in one step, and a 17th would have it start over.
+  local self = {
+    stage = stage, at = at, since = since, attempt = attempt, next_attempt = next_attempt,
+    receipt = receipt, timer = timer, position = place, key = key, holds_key = holds_key,
+    never_expires = never_expires, reason = reason, error = error, began = began, lane = lane,
+    size = size,
+  }
+  if has_error_apart then self.has_error_apart = true end
   return self
 end
 
@@ -124,9 +130,10 @@ function open.load(group, serial)
   local self = stored and decode(stored)
   if not self then return nil end
   if self.stage == open.LEASED and not self.began then self.began = self.since end
-  if not self.position then
+  -- A plain lease has neither a position nor a size, and format 1 kept no size.
+  if not self.size then
     local message = record.load(serial)
-    self.position = message and message.position or position.at(0) .. serial
+    self.position = self.position or message and message.position or position.at(0) .. serial
     self.size = message and message.size
   end
   shard.spend(1 + #stored / 4096)
@@ -142,8 +149,9 @@ function open.set_error(group, serial, self, text)
   local is_long = #text > INLINE_ERROR_BYTES
   if is_long or self.has_error_apart then
     state:set(error_field(group, serial), is_long and text)
+    self.has_error_apart = is_long or nil
   end
-  self.error, self.has_error_apart = not is_long and text or nil, is_long or nil
+  self.error = not is_long and text or nil
 end
 
 function open.prefetch(group, serials)

@@ -12,6 +12,18 @@ function ready.ahead(group, limit)
   return shard.timeline:range(group.cursor, shard.frontier(), limit)
 end
 
+-- How many due messages the cursor has yet to take up. A replay passes dead and discarded letters.
+function ready.count_ahead(group)
+  local count = shard.timeline:size(group.cursor, shard.frontier())
+  if groups.is_replaying(group) then
+    for _, stage in ipairs({ open.DEAD, open.DONE }) do
+      local start, to = open.queue(group, stage)
+      count = count - shard.queues:size(start .. group.cursor, to)
+    end
+  end
+  return math.max(count, 0)
+end
+
 -- It may be early. `false` means only after a wake.
 function ready.next_at(group)
   local first = shard.timeline:range(group.cursor, position.PAST_LAST, 1)[1]

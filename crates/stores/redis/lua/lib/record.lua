@@ -21,16 +21,18 @@ end
 function record.parse(text, start)
   local due_at, created_at, expires_ms, size, body_bytes, flags, key, tag, payload_start =
     struct.unpack(UP_TO_TAG, text, start)
-  local notes = has(flags, rust.HAS_NOTES)
-  if notes then notes, payload_start = struct.unpack('>I2c0', text, payload_start) end
-  return {
+  -- A draft adds three fields to these, and a 17th would have Lua make the table again.
+  local message = {
     text = text, start = start, payload_start = payload_start, position = false, serial = false,
     due_at = due_at, created_at = created_at, size = size, body_bytes = body_bytes, flags = flags,
     expires_ms = has(flags, rust.EXPIRES) and expires_ms,
     key = has(flags, rust.HAS_KEY) and key,
     tag = has(flags, rust.HAS_TAG) and tag,
-    notes = notes, is_cancelled = false,
   }
+  if has(flags, rust.HAS_NOTES) then
+    message.notes, message.payload_start = struct.unpack('>I2c0', text, payload_start)
+  end
+  return message
 end
 
 -- Brings the text up to the message's due time, sizes and notes, and cuts bytes off its end.

@@ -1,7 +1,6 @@
 -- Runs a call on a shard. Its reply is a status, then the answer: see `try_call` in `shard.rs`.
 
 local shard = require('shard')
-local timeline = require('timeline')
 
 -- `answer` gives its reply, or nothing and a status.
 return function(answer)
@@ -11,7 +10,9 @@ return function(answer)
   end
   shard.adopt(meta)
   local reply, status = nil, 'again'
-  if timeline.catch_up() then reply, status = answer(unpack(ARGV, shard.FIRST_ARGUMENT, 14)) end
+  if shard.raise_watermark() then
+    reply, status = answer(unpack(ARGV, shard.FIRST_ARGUMENT, 14))
+  end
   shard.commit()
   return { status or 'ok', reply or false }
 end

@@ -124,6 +124,23 @@ function shard.frontier()
   return position.frontier_at(shard.meta.watermark)
 end
 
+-- Lets the messages fall due whose time has come. Returns false if that takes another call.
+function shard.raise_watermark()
+  local meta, now = shard.meta, shard.now
+  -- A dump would miss a message that moved behind its cursor.
+  if meta.has_aside and meta.moving ~= 'leaving' then
+    if not require('timeline').admit_overtaken() then return false end
+    meta.has_aside = now < meta.watermark
+  end
+  if now > meta.watermark then
+    -- What has been shown as due must stay due, even if the clock is put back.
+    shard.must_save = shard.must_save
+      or shard.timeline:size(shard.frontier(), position.frontier_at(now)) > 0
+    meta.watermark = now
+  end
+  return true
+end
+
 function shard.is_due(at)
   local time, watermark = position.time(at), shard.meta.watermark
   return time < watermark or time == watermark and not position.is_overtaken(at)

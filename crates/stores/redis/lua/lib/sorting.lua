@@ -27,7 +27,7 @@ end
 
 -- Gives how many messages the cursor has passed.
 local function sort_timeline(group, limit)
-  local positions, is_replay = ready.ahead(group, limit), cursor.is_replay(group)
+  local positions, is_replay = ready.ahead(group, limit), groups.is_replaying(group)
   local serials, is_ordered = position.serials(positions), groups.rules(group).ordered
   local texts, taken, names, holders = shard.messages:fetch(serials), {}, {}, {}
   if is_replay then open.prefetch(group, serials) end

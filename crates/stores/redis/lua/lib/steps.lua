@@ -1,6 +1,7 @@
 -- Applying one shard's part of a checkpoint's steps: see `steps.rs` for its bytes.
 
 local drafts = require('drafts')
+local events = require('events')
 local key_index = require('key_index')
 local names = require('names')
 local position = require('position')
@@ -57,7 +58,7 @@ local function cancel(entry, progress)
     local message = record.load(position.serial(member))
     if message and not message.is_cancelled and not shard.is_due(message.position)
       and (not entry.tag or entry.tag == message.tag) then
-      timeline.cancel(message)
+      timeline.cancel(message, events.pack(rust.EventKind.Cancelled, shard.now))
       progress.cancelled = progress.cancelled + 1
     end
   end

@@ -1,4 +1,4 @@
--- Adding, moving and removing a shard's messages, and letting them fall due.
+-- Adding, moving and removing a shard's messages.
 
 local key_index = require('key_index')
 local notes = require('notes')
@@ -48,31 +48,21 @@ local function position_for(message)
   return shard.frontier() .. position.at(due_at) .. message.serial
 end
 
--- Brings the timeline up to the present. Returns false if that takes another call.
-function timeline.catch_up()
-  local meta, now = shard.meta, shard.now
-  if meta.has_aside then
-    local frontier, step = shard.frontier(), shard.step(STEP)
-    local due = positions:range(frontier, frontier .. position.at(now + 1), step)
-    for index, serial in ipairs(record.prefetch(due)) do
-      local message = record.load(serial)
-      if message then
-        unlist(message)
-        store(message, end_of_due(message))
-      else
-        positions:set(due[index], false)
-      end
+-- Brings the overtaken messages whose time has come to the end of the due ones. Returns false if
+-- that takes another call.
+function timeline.admit_overtaken()
+  local frontier, step = shard.frontier(), shard.step(STEP)
+  local due = positions:range(frontier, frontier .. position.at(shard.now + 1), step)
+  for index, serial in ipairs(record.prefetch(due)) do
+    local message = record.load(serial)
+    if message then
+      unlist(message)
+      store(message, end_of_due(message))
+    else
+      positions:set(due[index], false)
     end
-    if #due == step then return false end
-    meta.has_aside = now < meta.watermark
   end
-  if now > meta.watermark then
-    -- What has been shown as due must stay due, even if the clock is put back.
-    shard.must_save = shard.must_save
-      or positions:size(shard.frontier(), position.frontier_at(now)) > 0
-    meta.watermark = now
-  end
-  return true
+  return #due < step
 end
 
 -- Call this before adding or moving messages, to wake the polls that would sleep too long.
@@ -119,27 +109,22 @@ function timeline.restore(message, serial, body, state, at)
   timeline.add(message, serial, body, position.at(at) .. serial)
 end
 
-local function note(message, kind, by, mark)
-  local events, own = require('events'), notes.read(message)
-  own.events, own.mark = events.append(own.events, events.pack(kind, shard.now, by)), mark
-  notes.write(message, own)
-end
-
-function timeline.move(message, due_at, mark, by)
+-- This and the next take the event that tells of it.
+function timeline.move(message, due_at, mark, event)
   unlist(message)
   message.due_at = due_at
-  note(message, rust.EventKind.Rescheduled, by, mark)
+  notes.add_event(message, event, mark)
   record.rewrite(message)
   shard.note_width(#message.text)
   store(message, position_for(message))
 end
 
-function timeline.cancel(message, by)
+function timeline.cancel(message, event)
   unlist(message)
   local inline_bytes = drop_body(message) and 0 or message.body_bytes
   message.size, message.body_bytes = message.size - message.body_bytes, 0
   message.is_cancelled = true
-  note(message, rust.EventKind.Cancelled, by, 0)
+  notes.add_event(message, event, 0)
   record.rewrite(message, inline_bytes)
   store(message, position.at(message.due_at) .. message.serial)
   shard.note_finished(message.serial)

@@ -128,7 +128,7 @@ async fn very_many_leases_start_again_end_and_are_dropped() {
     };
     publish_numbered(&store, MANY, 0).await;
     receive_all(&store).await;
-    store.move_clock(ClockMove::Set(store.now().millis() - DAY_MS)).await.unwrap();
+    put_clock_back(&store, DAY_MS).await;
     assert_eq!(counts().await, [0, many, 0]);
     // The timeline is past their time, so these are overtaken.
     publish_numbered(&store, MANY, HOUR_MS).await;

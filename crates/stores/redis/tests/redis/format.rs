@@ -75,3 +75,34 @@ async fn format_1_opens() {
     assert!(progress.into_iter().all(|(_, it)| *it != Progress::Done(Some(Outcome::Filtered))));
     assert_eq!(store.health().await.unwrap().loss, None);
 }
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_large_retry_of_format_1_does_not_block_its_lane() {
+    /// Format 1 had only the first 13 values of an open message, and its size is not among them.
+    const DOWNGRADE: &str = "
+        local found = 0
+        for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+          if field:sub(1, 1) == 'o' then
+            local values = { cmsgpack.unpack(redis.call('HGET', KEYS[1], field)) }
+            redis.call('HSET', KEYS[1], field, cmsgpack.pack(unpack(values, 1, 13)))
+            found = found + 1
+          end
+        end
+        return found";
+    let data = Data::with_shards("REDIS_URL", 2);
+    let store = data.open(false).await;
+    store.publish(TOPIC, vec![draft(&store, &"x".repeat(1 << 20), None, 0)], true).await.unwrap();
+    settle_all(&store, &receive_all(&store).await, &Settlement::Snooze { delay_ms: 0 }).await;
+    let mut found = 0;
+    for key in data.keys().await.iter().filter(|key| key.ends_with(":state")) {
+        let mut downgrade = redis::cmd("EVAL");
+        found +=
+            data.link().query::<u8>(key, downgrade.arg(DOWNGRADE).arg(1).arg(key)).await.unwrap();
+    }
+    assert_eq!(found, 1);
+
+    let limited = GroupSettings { tenant_concurrency: Some(1), ..GroupSettings::default() };
+    store.put_group(TOPIC, GROUP, limited).await.unwrap();
+    assert_eq!(store.receive(TOPIC, GROUP, Receive::up_to(1)).await.unwrap().deliveries.len(), 1);
+}

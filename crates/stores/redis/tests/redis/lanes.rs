@@ -174,3 +174,25 @@ async fn the_space_of_lanes_limits_and_histories_comes_back() {
     // On each shard the group; the shard's own figures and that group's rules.
     assert_eq!(data.sizes().await, ["groups 1", "state 2", "groups 1", "state 2"]);
 }
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn the_tenants_of_a_replay_leave_out_what_it_will_not_deliver() {
+    let data = Data::on("REDIS_URL");
+    let store = data.open(false).await;
+    for tenant in [None, Some("0".to_owned())] {
+        let mut message = draft(&store, "", None, 0);
+        message.content.tenant = tenant.clone();
+        let published = store.publish(TOPIC, vec![message; 3], true).await.unwrap();
+        let reject = Settlement::Nack { error: None, delay_ms: None, dead: true };
+        settle_all(&store, &receive_all(&store).await[..2], &reject).await;
+        store.steer_group(TOPIC, GROUP, Steer::Seek(Start::Earliest)).await.unwrap();
+        let first = DeadSelection::Ids(vec![published[0].id.clone()]);
+        assert_eq!(store.resolve_dead(TOPIC, GROUP, &first, DeadAction::Discard).await, Ok(1));
+
+        assert_eq!(store.group(TOPIC, GROUP).await.unwrap().counts.ready, 1);
+        let tenants = store.tenants(TOPIC, GROUP, &PageRequest::first(9)).await.unwrap().items;
+        assert_eq!(tenants, [TenantCounts { tenant, ready: 1, leased: 0 }]);
+        store.delete_topic(TOPIC).await.unwrap();
+    }
+}

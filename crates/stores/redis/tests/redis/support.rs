@@ -152,6 +152,10 @@ pub async fn advance(store: &RedisStore, by_ms: i64) {
     store.move_clock(ClockMove::Advance { by_ms }).await.unwrap();
 }
 
+pub async fn put_clock_back(store: &RedisStore, by_ms: i64) {
+    store.move_clock(ClockMove::Set(store.now().millis() - by_ms)).await.unwrap();
+}
+
 pub async fn finish_upkeep(store: &RedisStore) {
     while store.upkeep().await.unwrap().is_some_and(|at| at <= store.now().millis()) {}
 }

@@ -43,15 +43,10 @@ async fn a_topic_keeps_its_ids_and_its_order_through_other_numbers_of_shards() {
     let stops =
         [Data::on("REDIS_CLUSTER_URL"), Data::on("REDIS_URL"), Data::with_shards("REDIS_URL", 4)];
     let (mut ids, mut before) = (Vec::new(), None::<RedisStore>);
-    let moving = |transfer| TopicSettings { transfer: Some(transfer), ..TopicSettings::default() };
     for data in &stops {
         let store = data.open(false).await;
         if let Some(source) = before {
-            source.put_topic(TOPIC, moving(Transfer::Leaving(1))).await.unwrap();
-            store.put_topic(TOPIC, moving(Transfer::Arriving(1))).await.unwrap();
-            let items = all_pages(7, async |page| source.dump(TOPIC, page).await).await.unwrap();
-            store.restore(TOPIC, items).await.unwrap();
-            store.put_topic(TOPIC, moving(Transfer::Arrived(1))).await.unwrap();
+            move_topic(&source, &store).await;
         }
         store
             .put_group(TOPIC, GROUP, GroupSettings { ordered: true, ..Default::default() })
@@ -78,6 +73,59 @@ async fn a_topic_keeps_its_ids_and_its_order_through_other_numbers_of_shards() {
         }
         before = Some(store);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_shard_whose_clock_was_ahead_takes_nothing_from_the_others() {
+    let data = [Data::with_shards("REDIS_URL", 2), Data::on("REDIS_URL")];
+    let (from, to) = (data[0].open(true).await, data[1].open(true).await);
+    from.put_group(TOPIC, GROUP, GroupSettings::default()).await.unwrap();
+    // Only the shard of this message comes to know of the later time.
+    advance(&from, DAY_MS).await;
+    publish_numbered(&from, 1, 0).await;
+    settle_all(&from, &receive_all(&from).await, &Settlement::Ack).await;
+    put_clock_back(&from, DAY_MS).await;
+    publish_numbered(&from, 20, HOUR_MS).await;
+
+    move_topic(&from, &to).await;
+    assert_eq!(receive_all(&to).await, []);
+    advance(&to, 2 * HOUR_MS).await;
+    assert_eq!(receive_all(&to).await.len(), 20);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_dump_misses_no_overtaken_message_that_falls_due_meanwhile() {
+    let data = Data::on("REDIS_URL");
+    let store = data.open(true).await;
+    store.put_topic(TOPIC, TopicSettings::default()).await.unwrap();
+    put_clock_back(&store, DAY_MS).await;
+    publish_numbered(&store, 6, HOUR_MS).await;
+    set_transfer(&store, Some(Transfer::Leaving(1))).await;
+    let items = all_pages(2, async |page| {
+        let page = store.dump(TOPIC, page).await;
+        advance(&store, 2 * HOUR_MS).await;
+        page
+    });
+    assert_eq!(items.await.unwrap().len(), 6);
+
+    // They are delivered if the move is called off, also once the clock has passed the watermark.
+    advance(&store, DAY_MS).await;
+    set_transfer(&store, None).await;
+    assert_eq!(texts(&receive_all(&store).await).concat(), "012345");
+}
+
+async fn set_transfer(store: &RedisStore, transfer: Option<Transfer>) {
+    store.put_topic(TOPIC, TopicSettings { transfer, ..TopicSettings::default() }).await.unwrap();
+}
+
+async fn move_topic(from: &RedisStore, to: &RedisStore) {
+    set_transfer(from, Some(Transfer::Leaving(1))).await;
+    set_transfer(to, Some(Transfer::Arriving(1))).await;
+    let items = all_pages(7, async |page| from.dump(TOPIC, page).await).await.unwrap();
+    to.restore(TOPIC, items).await.unwrap();
+    set_transfer(to, Some(Transfer::Arrived(1))).await;
 }
 
 async fn scheduled(data: &Data) -> Vec<(Content, Millis, Option<i64>)> {
