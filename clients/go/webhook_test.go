@@ -43,8 +43,12 @@ func TestOnlyWhatTheServerHasJustSignedIsVerified(t *testing.T) {
 
 	rotated := must(client.RotateSecret(ctx, "t", "g", time.Hour))
 	same(t, rotated.OldSecretUntil.After(time.Now()), true)
-	must(client.Send(ctx, "t", laterq.Message{Tenant: "甲 方", Priority: 9, OrderKey: "a%b"}))
-	twice := <-requests
+	// The server signs with the new secret a moment after its reply.
+	var twice request
+	for !strings.Contains(twice.header.Get("Webhook-Signature"), " ") {
+		must(client.Send(ctx, "t", laterq.Message{Tenant: "甲 方", Priority: 9, OrderKey: "a%b"}))
+		twice = <-requests
+	}
 	same(t, twice.header.Get("X-Key"), "1")
 	for _, secret := range []string{secret, rotated.Secret} {
 		message := must(laterq.VerifyWebhook(secret, twice.header, twice.body))

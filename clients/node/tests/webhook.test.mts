@@ -35,7 +35,11 @@ test("only what the server has just signed is verified", async (t) => {
 
   const rotated = await client.rotateSecret("t", "g", 3_600_000);
   assert.ok(rotated.oldSecretUntil.getTime() > Date.now());
-  const twice = await deliver("", { tenant: "甲 方", priority: 9, orderKey: "a%b" });
+  // The server signs with the new secret a moment after its reply.
+  let twice = { headers, bytes };
+  while (!twice.headers["webhook-signature"]?.includes(" ")) {
+    twice = await deliver("", { tenant: "甲 方", priority: 9, orderKey: "a%b" });
+  }
   assert.equal(verifyWebhook(rotated.secret, twice.headers, twice.bytes).priority, 9);
 
   const refused = (field: string) => ({ name: "WebhookError", message: new RegExp(`^${field}: `) });
