@@ -51,6 +51,7 @@ class AsyncWorker:
     handler safe to repeat. A worker runs once.
 
     A handler that outlasts its group's `timeout` gets one more lease to end, and is then cancelled.
+    For that, the token needs the role `read` too.
     """
 
     def __init__(
@@ -263,21 +264,21 @@ class AsyncWorker:
             await self._lose([self._handling.pop(it) for it in stale if it in self._handling])
 
     async def _lose(self, handlers: list[asyncio.Task[None]]) -> None:
-        """A restart or a move of the topic ends extensions too, so handlers get time to finish."""
+        """A restart or a seek ends leases too, so only a known timeout cancels a handler."""
         if not (handlers := [handler for handler in handlers if not handler.done()]):
             return
         log.warning("%d leases of %s can no longer be extended", len(handlers), self._name)
         _, overdue = await asyncio.wait(handlers, timeout=self._lease.total_seconds())
-        if overdue and self._can_cancel_handlers and await self._may_have_timeout():
+        if overdue and self._can_cancel_handlers and await self._has_known_timeout():
             for handler in overdue:
                 handler.cancel()
 
-    async def _may_have_timeout(self) -> bool:
+    async def _has_known_timeout(self) -> bool:
         try:
             return (await self._client.group(*self._group)).timeout is not None
         except Error:
             # The role `consume` alone cannot read the group.
-            return True
+            return False
 
 
 def check_runs_when_called(handler: object) -> None:

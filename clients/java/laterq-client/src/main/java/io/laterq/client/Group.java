@@ -209,12 +209,12 @@ public final class Group {
     return new NamedSettings(transport, path, settings.request);
   }
 
-  boolean mayHaveTimeout() {
+  boolean hasKnownTimeout() {
     try {
       return transport.get(path).has("timeout");
     } catch (LaterqException e) {
       // The role consume alone cannot read the group.
-      return true;
+      return false;
     }
   }
 

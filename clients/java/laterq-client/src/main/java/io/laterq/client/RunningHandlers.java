@@ -34,13 +34,13 @@ final class RunningHandlers {
     return byReceipt.remove(delivery.receipt()) != null;
   }
 
-  /** A restart or a move of the topic ends extensions too, so the handlers get time to finish. */
+  /** A restart or a seek ends leases too, so only a timeout that is known interrupts a handler. */
   void loseLeases(List<String> receipts) {
     if (anyRuns(receipts)) {
       LOG.log(Level.WARNING, group + ": leases of running handlers can no longer be extended");
       afterOneLease.execute(
           () -> {
-            if (anyRuns(receipts) && group.mayHaveTimeout()) {
+            if (anyRuns(receipts) && group.hasKnownTimeout()) {
               receipts.forEach(this::interrupt);
             }
           });

@@ -17,7 +17,8 @@ import java.util.function.Supplier;
  * threads, and extends their leases while they run. A refusal of its first request, such as of the
  * token, ends it, and it outlasts every later failure. A running worker keeps the JVM alive.
  *
- * <p>A handler that outlasts its group's timeout gets one more lease, and is then interrupted.
+ * <p>A handler that outlasts its group's timeout gets one more lease, and is then interrupted. For
+ * that, the token needs the role read too.
  */
 public final class Worker implements AutoCloseable {
   private static final Logger LOG = System.getLogger(Worker.class.getName());
