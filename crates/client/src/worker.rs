@@ -25,7 +25,8 @@ const LAST_POLL: Duration = Duration::from_millis(500);
 /// endings. Delivery is at least once, so make the handler safe to repeat.
 ///
 /// A handler that outlasts its group's `timeout` has failed. It gets one more lease to end, and is
-/// then aborted, so that it does not keep its place for ever.
+/// then aborted, so that it does not keep its place for ever. For that, the token needs the role
+/// `read` too.
 #[derive(Debug)]
 #[must_use = "nothing is received before `run` or `run_until`"]
 pub struct Worker {
@@ -233,7 +234,7 @@ impl Shift {
         }
     }
 
-    /// A restart or a move of the topic ends extensions too, so the handlers get time to finish.
+    /// A restart or a seek ends leases too, so only a timeout that is known aborts a handler.
     fn lose(&mut self, receipts: Vec<String>) {
         while self.aborting.try_join_next().is_some() {}
         let receipts: HashSet<_> = receipts.into_iter().collect();
@@ -246,8 +247,7 @@ impl Shift {
         let (group, lease) = (self.group.clone(), self.lease);
         self.aborting.spawn(async move {
             sleep(lease).await;
-            // The role `consume` alone cannot read that the group has no timeout.
-            if !group.info().await.is_ok_and(|info| info.timeout.is_none()) {
+            if group.info().await.is_ok_and(|info| info.timeout.is_some()) {
                 tasks.iter().for_each(AbortHandle::abort);
             }
         });

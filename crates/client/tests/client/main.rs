@@ -10,7 +10,7 @@ mod settings;
 mod working;
 
 use laterq_client::{Client, Content, Delivery, Group, Receive, Topic};
-use laterq_server::{Config, Server};
+use laterq_server::{Config, Server, Token};
 
 struct Broker {
     client: Client,
@@ -22,11 +22,16 @@ struct Broker {
 
 impl Broker {
     async fn start() -> Self {
+        Self::with_tokens(Vec::new()).await
+    }
+
+    async fn with_tokens(tokens: Vec<Token>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let config = Config {
             listen: "127.0.0.1:0".parse().unwrap(),
             data: folder.path().into(),
             test_clock: true,
+            tokens,
             webhook_hosts: vec!["127.0.0.1".to_owned()],
             ..Config::default()
         };

@@ -1,6 +1,11 @@
 //! What is particular to the Rust worker. The shared scenarios cover the rest.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
 use laterq_client::*;
+use laterq_server::{Role, Token};
 use tokio::sync::Notify;
 
 use crate::Broker;
@@ -55,6 +60,32 @@ async fn a_handler_that_outlasts_the_groups_timeout_gives_up_its_place() {
     worker.run_until(reached_next.notified(), handler).await.unwrap();
     let letters = group.dead_letters(DeadFilter::new().key("hangs")).all().await.unwrap();
     assert_eq!(letters.len(), 1);
+}
+
+#[tokio::test]
+async fn a_handler_that_loses_its_lease_runs_on_if_no_timeout_is_known() {
+    let roles = [("admin", Role::Admin), ("consume", Role::Consume)];
+    let tokens = roles.map(|(token, role)| Token::new(token, &[role], &["*"]).unwrap());
+    let broker = Broker::with_tokens(tokens.into()).await;
+    let [admin, consumer] = roles.map(|(token, _)| {
+        Client::builder(broker.server.url()).token(token).build().unwrap().topic("orders")
+    });
+    admin.send_batch(&[Message::text("")]).await.unwrap();
+
+    let (started, has_ended) = (Notify::new(), Arc::new(AtomicBool::new(false)));
+    let handler = |_| {
+        started.notify_one();
+        let (group, has_ended) = (admin.group("closer"), has_ended.clone());
+        async move {
+            group.seek(Position::Now).await.unwrap();
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            has_ended.store(true, Ordering::Relaxed);
+            Ok(())
+        }
+    };
+    let worker = consumer.group("closer").worker().concurrency(1).lease("90ms");
+    worker.run_until(started.notified(), handler).await.unwrap();
+    assert!(has_ended.load(Ordering::Relaxed));
 }
 
 #[tokio::test]
