@@ -46,6 +46,7 @@ pub struct GroupSettings {
     /// The longest that one attempt may be extended to. Past it, the attempt has failed.
     #[serde(default, deserialize_with = "read::text", skip_serializing_if = "Option::is_none")]
     pub timeout: Option<String>,
+    #[serde(default, deserialize_with = "read::unquoted")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub webhook: Option<WebhookSettings>,
 }

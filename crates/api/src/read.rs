@@ -43,6 +43,19 @@ pub(crate) fn millis<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Optio
     Ok(number.and_then(|number| number.as_i64().or_else(|| Some(number.as_f64()?.ceil() as i64))))
 }
 
+/// A value that holds secrets. Serde would quote one that has the wrong type or place.
+pub(crate) fn unquoted<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    T::deserialize(deserializer).map_err(|error| {
+        let cause = error.to_string();
+        match cause.rsplit_once(", expected ").filter(|_| cause.starts_with("invalid ")) {
+            Some((_, expected)) => D::Error::custom(format_args!("expected {expected}")),
+            None => error,
+        }
+    })
+}
+
 /// A string that is parsed without being copied.
 pub(crate) fn parsed<'de, D: Deserializer<'de>, T>(
     deserializer: D,

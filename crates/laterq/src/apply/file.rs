@@ -107,12 +107,7 @@ fn request<T: DeserializeOwned>(table: Table) -> Result<T, String> {
         |error| {
             let (path, cause) = (error.path().to_string(), error.inner().to_string());
             let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-            match cause.rsplit_once(", expected ").filter(|_| cause.starts_with("invalid ")) {
-                Some((_, expected)) if path.starts_with("webhook") => {
-                    format!("{path}: expected {expected}")
-                }
-                _ => format!("{path}: {cause}"),
-            }
+            format!("{path}: {cause}")
         },
     )
 }

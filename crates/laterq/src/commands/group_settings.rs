@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use laterq_api::{Group, GroupSettings, WebhookSettings};
 
-use crate::arguments::{duration, header};
+use crate::arguments::duration;
 use crate::exit::Exit;
 use crate::output::note;
 
@@ -82,9 +82,10 @@ struct WebhookArgs {
     /// Webhook requests at a time
     #[arg(long, value_name = "N")]
     webhook_concurrency: Option<u32>,
-    /// A header for every webhook request; repeat for more
-    #[arg(long, value_name = "NAME=VALUE", value_parser = header)]
-    webhook_header: Vec<(String, String)>,
+    /// A header for every webhook request, also written 'NAME: VALUE'; repeat for more
+    // No value parser reads it, since clap quotes what that refuses.
+    #[arg(long, value_name = "NAME=VALUE")]
+    webhook_header: Vec<String>,
     /// Remove the webhook's other headers
     #[arg(long)]
     no_webhook_headers: bool,
@@ -95,6 +96,10 @@ impl SettingsArgs {
     pub fn check(&self, group: Option<&Group>) -> Result<()> {
         if self.start.is_some() && group.is_some() {
             note("The group exists, so --start has no effect; `laterq group seek` moves it.");
+        }
+        if self.webhook.webhook_header.iter().any(|text| header(text).is_none()) {
+            let cause = "--webhook-header: write it as NAME=VALUE or 'NAME: VALUE'";
+            return Err(Exit::BadInput.because(cause));
         }
         let lacks_url =
             self.webhook.webhook.is_none() && group.is_none_or(|it| it.webhook.is_none());
@@ -131,10 +136,9 @@ impl WebhookArgs {
         }
         let current = current.unwrap_or_default();
         let mut headers = current.headers.filter(|_| !self.no_webhook_headers).unwrap_or_default();
-        let is_named =
-            |name: &str| self.webhook_header.iter().any(|(it, _)| it.eq_ignore_ascii_case(name));
-        headers.retain(|(name, _)| !is_named(name));
-        headers.extend(self.webhook_header);
+        let named: Vec<_> = self.webhook_header.iter().filter_map(|text| header(text)).collect();
+        headers.retain(|(name, _)| !named.iter().any(|(it, _)| it.eq_ignore_ascii_case(name)));
+        headers.extend(named);
         Some(WebhookSettings {
             url: self.webhook.unwrap_or(current.url),
             secret: self.webhook_secret,
@@ -143,6 +147,11 @@ impl WebhookArgs {
             headers: Some(headers),
         })
     }
+}
+
+fn header(text: &str) -> Option<(String, String)> {
+    let (name, value) = text.split_once([':', '='])?;
+    Some((name.to_owned(), value.trim_start().to_owned()))
 }
 
 /// JSON writes `NaN` and `inf` as null, which would reset the setting.

@@ -1,7 +1,7 @@
 //! The daemon as a process of its own, with secrets in its variables and its file.
 
-use reqwest::Client;
-use serde_json::json;
+use reqwest::{Client, Method};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::daemon::Daemon;
@@ -40,6 +40,11 @@ async fn call_with_secrets(client: &Client, url: &str) {
         let settings = json!({"webhook": {"url": format!("{url}/hook"), "secret": secret, "headers": headers}});
         client.put(format!("{url}{GROUP}")).body(settings.to_string())
     };
+    let misplaced = |method, webhook: Value| {
+        client
+            .request(method, format!("{url}{GROUP}"))
+            .body(json!({"webhook": webhook}).to_string())
+    };
     for (token, request, status) in [
         ("s3cret-wrong", publish(), 401),
         ("s3cret-shop", publish(), 403),
@@ -47,6 +52,10 @@ async fn call_with_secrets(client: &Client, url: &str) {
         ("s3cret-root", client.get(format!("{url}/v1/clock?token=s3cret-root")), 400),
         ("s3cret-root", put_webhook("s3cret!"), 400),
         ("s3cret-root", put_webhook(WEBHOOK_SECRET), 200),
+        ("s3cret-root", misplaced(Method::PUT, json!({"headers": "Bearer s3cret"})), 400),
+        ("s3cret-root", misplaced(Method::PATCH, json!({"headers": "Bearer s3cret"})), 400),
+        ("s3cret-root", misplaced(Method::PATCH, json!({"concurrency": "s3cret"})), 400),
+        ("s3cret-root", misplaced(Method::PUT, json!("https://a:s3cret@b")), 400),
         ("s3cret-root", client.get(format!("{url}/v1/topics")), 200),
     ] {
         let reply = Reply::to(request.bearer_auth(token)).await;
