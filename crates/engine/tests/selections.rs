@@ -35,7 +35,8 @@ async fn what_it_has_moved_and_then_falls_due_is_not_too_late() {
         rig.clock.advance(DAY_MS);
     };
     let (report, ()) = tokio::join!(topic.change(of("a"), &Action::Shift { by_ms: HOUR_MS }), jump);
-    let ChangeReport { changed, too_late, .. } = report.unwrap();
+    let ChangeReport { changed, too_late, messages } = report.unwrap();
+    assert_eq!(messages.len() as u64, changed);
     assert!(changed > 0 && too_late > 0, "the clock jumps midway");
     assert_eq!(changed + too_late, COUNT as u64);
 }

@@ -87,7 +87,7 @@ impl Topic<'_> {
             for Listed { message, state } in step.items.drain(..) {
                 match state {
                     _ if !is_older(&message, began_at, now) => {}
-                    MessageState::Due if !asks_about_due => report.record(too_late(message)),
+                    MessageState::Due if !asks_about_due => report.too_late += 1,
                     _ => ids.push(message.id),
                 }
             }
@@ -99,7 +99,7 @@ impl Topic<'_> {
             if ids.len() >= MAX_PAGE / 2 || pages % PAGES_PER_CHANGE == 0 || walk.has_ended() {
                 for ids in std::mem::take(&mut ids).chunks(MAX_PAGE) {
                     let selection = Selection { by: SelectBy::Ids(ids.to_vec()), tag: None };
-                    add(report, patiently(|| self.change_named(&selection, action)).await?);
+                    add(report, patiently(|| self.change_named(&selection, action)).await?, action);
                 }
             }
         }
@@ -113,15 +113,13 @@ pub(super) fn is_older(message: &Message, began_at: Millis, now: Millis) -> bool
     message.created_at <= began_at || message.created_at > now
 }
 
-fn too_late(Message { id, content, due_at, .. }: Message) -> Change {
-    Change { id, key: content.key, tag: content.tag, due_at, outcome: ChangeOutcome::TooLate }
-}
-
-fn add(report: &mut ChangeReport, step: ChangeReport) {
+/// Finished messages come first in the timeline, and would crowd the changed ones out of the list.
+fn add(report: &mut ChangeReport, step: ChangeReport, action: ChangeAction) {
     report.changed += step.changed;
     report.too_late += step.too_late;
     let room = REPORTED_MESSAGES.saturating_sub(report.messages.len());
-    report.messages.extend(step.messages.into_iter().take(room));
+    let is_listed = |it: &Change| is_forced(action) || it.outcome != ChangeOutcome::TooLate;
+    report.messages.extend(step.messages.into_iter().filter(is_listed).take(room));
 }
 
 fn describe(filter: &MessageFilter) -> String {

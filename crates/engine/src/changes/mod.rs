@@ -54,8 +54,11 @@ impl Topic<'_> {
         // Boxed, so that a plain cancel does not carry the state of the others.
         let report = match target {
             Target::Where(filter) => Box::pin(self.change_matching(filter, asked, action)).await,
-            Target::Named(selection) if is_forced(action) => {
-                Box::pin(self.force_cancel(&selection, action)).await
+            // One who loses the reply to a shift must be able to tell whether to repeat it.
+            Target::Named(selection)
+                if is_forced(action) || matches!(asked, Action::Shift { .. }) =>
+            {
+                Box::pin(self.change_audited(&selection, action)).await
             }
             Target::Named(selection) => self.change_named(&selection, action).await,
         };
@@ -90,15 +93,16 @@ impl Topic<'_> {
         Ok((target, ChangeAction::Reschedule { to, mark: None }))
     }
 
-    async fn force_cancel(
+    async fn change_audited(
         &self,
         selection: &Selection,
         action: ChangeAction,
     ) -> Result<ChangeReport> {
-        let named = match &selection.by {
-            SelectBy::Keys(keys) => format!("{} keys", keys.len()),
-            SelectBy::Ids(ids) => format!("{} ids", ids.len()),
+        let entries = match &selection.by {
+            SelectBy::Keys(keys) => ("keys", Some(keys.join(", "))),
+            SelectBy::Ids(ids) => ("ids", Some(ids.join(", "))),
         };
+        let named = crate::audit::conditions([entries, ("tag", selection.tag.clone())]);
         let (audit, change) =
             (self.audit(audit_name(action)), self.change_named(selection, action));
         audit.selecting(&named).counting(change, |report| affected(report, action)).await

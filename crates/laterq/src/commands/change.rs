@@ -72,6 +72,7 @@ struct SelectionArgs {
 impl CancelArgs {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         let (topic, dry_run) = (client.topic(&self.topic), self.selection.dry_run);
+        let expects_due = self.force || !self.selection.is_named();
         let report = if self.force {
             topic.force_cancel(self.selection.into()).await?
         } else {
@@ -81,7 +82,7 @@ impl CancelArgs {
         let (changed, too_late) = (report.cancelled, report.too_late);
         let summary = Summary { changed, too_late, listed: &report.messages, dry_run };
         out.report(&report, |_| summary.print("cancelled", late))?;
-        summary.verdict(self.force)
+        summary.verdict(expects_due)
     }
 }
 
@@ -90,7 +91,7 @@ impl RescheduleArgs {
         let (DueArgs { delay, at, delay_level, time_zone }, shift) = (self.due, self.shift);
         let dry_run = self.selection.dry_run;
         let is_safe_to_repeat = shift.is_none() || dry_run;
-        let is_named = self.selection.keys.is_some() || self.selection.ids.is_some();
+        let is_named = self.selection.is_named();
         let due =
             Reschedule { delay, due_at: at, delay_level, time_zone, shift, ..Default::default() };
         let topic = client.topic(&self.topic);
@@ -107,15 +108,22 @@ impl RescheduleArgs {
         let (changed, too_late) = (report.rescheduled, report.too_late);
         let summary = Summary { changed, too_late, listed: &report.messages, dry_run };
         out.report(&report, |_| summary.print("rescheduled", "too late"))?;
-        summary.verdict(false)
+        summary.verdict(!is_named)
+    }
+}
+
+impl SelectionArgs {
+    fn is_named(&self) -> bool {
+        self.keys.is_some() || self.ids.is_some()
     }
 }
 
 impl From<SelectionArgs> for Selection {
     fn from(args: SelectionArgs) -> Self {
+        let is_named = args.is_named();
         let SelectionArgs { keys, ids, tag, key_prefix, tenant, from, until, .. } = args;
         let dry_run = args.dry_run.then_some(true);
-        if keys.is_some() || ids.is_some() {
+        if is_named {
             return Cancel { keys, ids, tag, dry_run, ..Default::default() }.into();
         }
         let conditions = Where { key_prefix, tag, tenant, from, until };
@@ -151,11 +159,12 @@ impl Summary<'_> {
         output::line(&format!("{changed} {would_be}{done}, {too_late} {late}"))
     }
 
-    fn verdict(&self, removes_due: bool) -> Result<()> {
+    /// Conditions also match all that was delivered and is retained, which is no failure.
+    fn verdict(&self, expects_due: bool) -> Result<()> {
         if self.is_empty() {
             return Err(Exit::NotFound.because("no message matched"));
         }
-        if self.too_late > 0 && !removes_due {
+        if self.too_late > 0 && !expects_due {
             let late = counted(self.too_late, "message");
             return Err(Exit::TooLate.because(format!("too late for {late}, already due")));
         }

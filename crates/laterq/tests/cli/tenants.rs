@@ -69,6 +69,20 @@ fn all_that_matches_is_counted_shifted_and_cancelled() {
 }
 
 #[test]
+fn what_is_due_is_only_counted_by_conditions_and_is_no_failure() {
+    let broker = Broker::start();
+    broker.ok("send t --key due --tenant a");
+    broker.ok("send t --key later --tenant a --in 1h");
+    for words in ["reschedule t --tenant a --shift 1h", "cancel t --tenant a"] {
+        broker.ok(&format!("{words} --dry-run"));
+        let report = broker.json(words);
+        assert_eq!(report["too_late"], 1);
+        assert_eq!(column(&report["messages"], "key"), json!(["later"]));
+    }
+    broker.run("cancel t --key due").fails(4, "too late");
+}
+
+#[test]
 fn a_shift_of_unknown_outcome_does_not_ask_for_a_repeat() {
     let broker = Broker::start();
     let run = |words| {
@@ -112,6 +126,13 @@ fn the_new_settings_are_set_kept_and_removed() {
     let first = broker.json(&hook)["webhook"]["secret"].take();
     let headers = |words| broker.json(words)["webhook"]["headers"].take();
     assert_eq!(headers("group set t g --webhook-header X-B=hidden"), json!({"X-A": "", "X-B": ""}));
+    let with_header = |text| broker.run_with("group set t g --json --webhook-header", &[text]);
+    assert!(with_header("Authorization: Basic hidden==").ok().contains(r#""Authorization""#));
+    for bad in ["Bearer hidden", "Bearer hidden=="] {
+        let refused = with_header(bad);
+        assert!(!refused.stderr.contains("hidden"), "{}", refused.stderr);
+        refused.fails(2, "header");
+    }
     assert_eq!(headers("group set t g --no-webhook-headers"), json!(null));
     let rotated = broker.json("group rotate-secret t g --overlap 2d");
     assert!(rotated["secret"].is_string() && rotated["secret"] != first, "{rotated}");

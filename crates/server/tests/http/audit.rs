@@ -28,7 +28,8 @@ async fn each_administrative_call_writes_one_line_and_no_other_call_does() {
         Reply::to(request.bearer_auth("s3cret").body(body.to_string())).await
     };
     let tenant = "a\nINFO audit \"";
-    let (timer, of_tenant) = (json!({"tenant": tenant, "delay": "1h"}), json!({"tenant": tenant}));
+    let (timer, of_tenant) =
+        (json!({"key": "timer", "tenant": tenant, "delay": "1h"}), json!({"tenant": tenant}));
     call("POST", MESSAGES, json!([timer, timer, {"key": "k"}])).await.ok();
 
     let (none, mut expected) = (json!({}), Vec::new());
@@ -39,6 +40,9 @@ async fn each_administrative_call_writes_one_line_and_no_other_call_does() {
         ("POST", "/cancel", &json!({"keys": ["k"]}), None),
         ("POST", "/cancel", &json!({"keys": ["k"], "force": true}), Some(("force_cancel", 1))),
         ("POST", "/reschedule", &json!({"where": of_tenant, "shift": "1h"}), Some(("shift", 2))),
+        ("POST", "/reschedule", &json!({"keys": ["timer"], "shift": "1h"}), Some(("shift", 2))),
+        ("POST", "/reschedule", &json!({"ids": ["none"], "shift": "1h"}), Some(("shift", 0))),
+        ("POST", "/reschedule", &json!({"keys": ["timer"], "delay": "1h"}), None),
         ("POST", "/cancel", &json!({"where": of_tenant, "dry_run": true}), None),
         ("POST", "/cancel", &json!({"where": of_tenant}), Some(("cancel", 2))),
         ("PUT", "/groups/g", &webhook, Some(("edit_group", 1))),
@@ -74,4 +78,5 @@ async fn each_administrative_call_writes_one_line_and_no_other_call_does() {
     assert_eq!(Vec::from_iter(lines.iter().map(brief)), expected);
     assert!(lines.iter().all(|line| line["by"] == "ops-anna"));
     assert_eq!(lines[2]["selection"], of_tenant.to_string());
+    assert_eq!(lines[3]["selection"], r#"{"keys":"timer"}"#);
 }
