@@ -73,15 +73,13 @@ pub struct Copied {
     pub complete: bool,
 }
 
-/// The limits of a server that a stored message can exceed.
+/// The limits of a server that a move has to keep to.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 pub struct TransferLimits {
     pub request_bytes: usize,
-    pub body_bytes: usize,
-    pub key_bytes: usize,
-    pub tag_bytes: usize,
-    pub headers: usize,
-    pub header_bytes: usize,
+    pub topics: usize,
+    pub groups_per_topic: usize,
+    pub schedules: usize,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -139,32 +137,9 @@ impl<'a> Frame<'a> {
     }
 }
 
-impl From<&model::Limits> for TransferLimits {
-    fn from(limits: &model::Limits) -> Self {
-        let model::Limits {
-            request_bytes,
-            body_bytes,
-            key_bytes,
-            tag_bytes,
-            headers,
-            header_bytes,
-            ..
-        } = *limits;
-        Self { request_bytes, body_bytes, key_bytes, tag_bytes, headers, header_bytes }
-    }
-}
-
-impl From<TransferLimits> for model::Limits {
-    fn from(limits: TransferLimits) -> Self {
-        let TransferLimits {
-            request_bytes,
-            body_bytes,
-            key_bytes,
-            tag_bytes,
-            headers,
-            header_bytes,
-        } = limits;
-        let rest = Self::default();
-        Self { request_bytes, body_bytes, key_bytes, tag_bytes, headers, header_bytes, ..rest }
+impl TransferLimits {
+    pub fn new(limits: &model::Limits, quotas: model::Quotas) -> Self {
+        let model::Quotas { topics, groups_per_topic, schedules } = quotas;
+        Self { request_bytes: limits.request_bytes, topics, groups_per_topic, schedules }
     }
 }

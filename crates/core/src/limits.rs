@@ -52,6 +52,21 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// The most that each can be set to, and so what any server may hold from earlier settings.
+    pub const HIGHEST: Self = Self {
+        body_bytes: 64 << 20,
+        request_bytes: 256 << 20,
+        array_entries: MOST_ENTRIES,
+        key_bytes: 16 << 10,
+        tag_bytes: 16 << 10,
+        headers: MOST_HEADERS,
+        header_bytes: 1 << 20,
+        delay_ms: CENTURY_MS,
+        delay_levels_ms: Vec::new(),
+    };
+}
+
 /// How many things a store creates. What exists beyond a lowered quota stays, and keeps working.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Quotas {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use laterq_core::{Durability, Error, Limits, NewMessage, Now, PageRequest, Result, Store};
+use laterq_core::{Durability, Error, Limits, NewMessage, Now, PageRequest, Quotas, Result, Store};
 use tokio::sync::{Mutex, Notify, Semaphore, broadcast};
 use tokio::task::JoinSet;
 
@@ -26,6 +26,8 @@ const SETTINGS_CHANGES_KEPT: usize = 1024;
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub limits: Limits,
+    /// The store enforces these. The engine only tells them to a move.
+    pub quotas: Quotas,
     pub capacity: Capacity,
     /// Whether publishing and receiving create the topics and groups that they name.
     pub auto_create: bool,
@@ -39,6 +41,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             limits: Limits::default(),
+            quotas: Quotas::default(),
             capacity: Capacity::default(),
             auto_create: true,
             webhook_hosts: Vec::new().into(),
@@ -66,6 +69,10 @@ impl Engine {
 
     pub fn limits(&self) -> &Limits {
         &self.0.settings.limits
+    }
+
+    pub fn quotas(&self) -> Quotas {
+        self.0.settings.quotas
     }
 
     pub fn auto_create(&self) -> bool {

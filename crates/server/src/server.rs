@@ -47,7 +47,9 @@ impl Server {
 
         let store = crate::store::open(&config, store_bytes).await?;
         let (limits, webhook_hosts) = (config.limits.clone(), live.webhook_hosts.clone());
-        let settings = Settings { limits, capacity, auto_create, webhook_hosts, min_durability };
+        let quotas = config.quotas;
+        let settings =
+            Settings { limits, quotas, capacity, auto_create, webhook_hosts, min_durability };
         let engine = Engine::start(store, settings)?;
         let alerts =
             config.alerts.clone().map(|it| Alerts::start(engine.clone(), it)).transpose()?;

@@ -1,19 +1,13 @@
 //! Taking in a schedule from another store.
 
 use bytes::Bytes;
-use laterq_core::{Error, Result, StoredSchedule, check_name};
+use laterq_core::{Error, Limits, Result, StoredSchedule, check_name};
 
 use super::encoding::{decode, to_stored};
-use crate::engine::Engine;
 use crate::validate;
 
 /// Checks a `state`, and gives the new schedule that goes on with the tick that it was waiting for.
-pub(crate) fn moved(
-    topic: &str,
-    name: String,
-    state: Bytes,
-    engine: &Engine,
-) -> Result<StoredSchedule> {
+pub(crate) fn moved(topic: &str, name: String, state: Bytes) -> Result<StoredSchedule> {
     check_name("schedule", &name)?;
     let given = StoredSchedule {
         topic: topic.into(),
@@ -25,7 +19,7 @@ pub(crate) fn moved(
     };
     let refuse = |cause: &str| format!("schedule `{}`: {cause}", given.name);
     let state = decode(&given).map_err(|_| Error::invalid(refuse("cannot be read")))?;
-    validate::content(&state.definition.message, engine.limits())
+    validate::content(&state.definition.message, &Limits::HIGHEST)
         .map_err(|error| Error { detail: refuse(&error.detail), ..error })?;
     Ok(to_stored(given.topic, given.name, 0, &state))
 }

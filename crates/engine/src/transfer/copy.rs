@@ -128,7 +128,7 @@ impl Topic<'_> {
                     dumped.push(item);
                 }
                 Moved::Schedule { name, state } => {
-                    saves.push(schedules::moved(&self.name, name, state, engine)?);
+                    saves.push(schedules::moved(&self.name, name, state)?);
                 }
             }
         }

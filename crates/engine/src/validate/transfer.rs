@@ -1,4 +1,6 @@
 //! The items of a restore. They are input like any other, whatever server they claim to be from.
+//!
+//! What is stored outlives a lowered limit, so they are held only to the highest limits.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -23,7 +25,7 @@ const MAX_ATTEMPT: u32 = i32::MAX as u32;
 const MAX_CHECKPOINT_NAME_BYTES: usize = 1024;
 
 pub(crate) fn dumped(item: &Dumped, engine: &Engine) -> Result<()> {
-    let limits = engine.limits();
+    let limits = &Limits::HIGHEST;
     let (noun, name, checked) = match item {
         Dumped::Group(it) => ("group", &it.name, group(it, engine)),
         Dumped::DeletedGroup(name) => ("group", name, check_name("name", name)),
@@ -42,7 +44,7 @@ fn group(
 ) -> Result<()> {
     check_name("name", name)?;
     // A start or a secret that an earlier release accepted stays good.
-    group_settings(settings.clone(), Some(settings), engine.limits())?;
+    group_settings(settings.clone(), Some(settings), &Limits::HIGHEST)?;
     if let Start::At(at) = settings.start {
         time("start", at)?;
     }
@@ -125,7 +127,7 @@ fn event(Event { at, kind, by, group, attempt, error }: &Event) -> Result<()> {
 fn first_answer(answer: &FirstAnswer, limits: &Limits) -> Result<()> {
     label("key", answer.key.as_deref(), limits.key_bytes)?;
     label("tag", answer.tag.as_deref(), limits.tag_bytes)?;
-    label("dedup_id", Some(&answer.dedup_id), limits.key_bytes.max(64))?;
+    label("dedup_id", Some(&answer.dedup_id), limits.key_bytes)?;
     time("created_at", answer.created_at)?;
     time("due_at", answer.due_at)?;
     id(&answer.id)

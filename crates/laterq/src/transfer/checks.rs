@@ -1,19 +1,16 @@
 //! Finding out that the new server can take a topic, before the old one stops serving it.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
-use laterq_api::{GroupSettings, Publish, Readiness, TransferLimits};
-use laterq_client::MessageFilter;
-use laterq_core::{Durability, Limits, MAX_PAGE, MINUTE_MS, Now};
+use laterq_api::{Group, GroupSettings, Readiness, TransferLimits};
+use laterq_core::{Durability, MAX_PAGE, MINUTE_MS};
 
 use super::pair::{Pair, Server, Stage, Standing};
 use crate::exit::Exit;
+use crate::output::note;
 use crate::output::text::rough_span;
-use crate::output::{self, note};
-
-/// What a message's id, times and progress add to it in a request.
-const SLACK_BYTES: usize = 1024;
 
 pub struct Servers {
     /// Why the new server should get no further topic.
@@ -41,12 +38,28 @@ impl Servers {
         Ok(Self { objection: new.refusal.or(weakness), has_compared_clocks: false.into() })
     }
 
-    /// A move that has taken its topic has passed this already.
-    pub async fn check(&self, pair: &Pair<'_>) -> Result<()> {
-        let Standing { stage, old, new, .. } = pair.standing().await?;
-        if matches!(stage, Stage::Taken(_) | Stage::Finished { .. }) {
-            return Ok(());
+    pub async fn check(&self, old: &Server, new: &Server, names: &BTreeSet<String>) -> Result<()> {
+        let (mut unfinished, mut limits) = (BTreeSet::new(), None);
+        for name in names {
+            let pair = Pair::new(old, new, name);
+            let standing = pair.standing().await?;
+            match standing.stage {
+                Stage::Finished { .. } => continue,
+                // It has passed the checks already, but its copy may have yet to fill the quotas.
+                Stage::Taken(_) => {}
+                Stage::Open | Stage::Remains { .. } => {
+                    limits = Some(standing.new.limits);
+                    self.check_topic(&pair, standing).await?;
+                }
+            }
+            unfinished.insert(name.clone());
         }
+        let Some(limits) = limits else { return Ok(()) };
+        quotas(old, new, &unfinished, limits).await
+    }
+
+    async fn check_topic(&self, pair: &Pair<'_>, standing: Standing) -> Result<()> {
+        let Standing { stage, old, new, .. } = standing;
         if let Some(objection) = &self.objection {
             return Err(Exit::BadInput.because(format!("the new server: {objection}")));
         }
@@ -56,20 +69,19 @@ impl Servers {
             let apart = rough_span(apart_ms.abs());
             note(&format!("The new server's clock is {apart} {side} the old one's."));
         }
+        let groups = pair.info().await?.groups;
+        within("max_groups_per_topic", groups.len(), new.limits.groups_per_topic).map_err(
+            |cause| pair.refusal(&format!("has too many groups for the new server: {cause}")),
+        )?;
         if !matches!(stage, Stage::Remains { .. }) && new.arrival.is_none() {
-            groups(pair).await?;
+            settings(pair, groups).await?;
         }
-        match takes_all(&new.limits, &old.limits) {
-            true => Ok(()),
-            false => {
-                messages(pair, &new.limits.into(), Now::from_millis(new.now.as_millis())).await
-            }
-        }
+        Ok(())
     }
 }
 
-async fn groups(pair: &Pair<'_>) -> Result<()> {
-    for group in pair.info().await?.groups {
+async fn settings(pair: &Pair<'_>, groups: Vec<Group>) -> Result<()> {
+    for group in groups {
         let name = group.name.clone();
         // A start is not used again, and the values of headers are not shown.
         let mut settings = GroupSettings { start: None, ..group.into() };
@@ -87,43 +99,41 @@ async fn groups(pair: &Pair<'_>) -> Result<()> {
     Ok(())
 }
 
-fn takes_all(new: &TransferLimits, old: &TransferLimits) -> bool {
-    let each = |it: &TransferLimits| {
-        [it.body_bytes, it.key_bytes, it.tag_bytes, it.headers, it.header_bytes]
-    };
-    each(new).into_iter().zip(each(old)).all(|(new, old)| new >= old)
-        && new.request_bytes >= each(old).into_iter().sum::<usize>() + SLACK_BYTES
-}
-
-/// Reads the whole topic, so it is only for a new server with lower limits.
-async fn messages(pair: &Pair<'_>, limits: &Limits, now: Now) -> Result<()> {
-    let _spinner = output::spinner("Checking against the new server's lower limits");
-    let check = |noun: &str, name: &str, message: Publish| {
-        fits(message, limits, now).map_err(|cause| {
-            pair.refusal(&format!("has a {noun} `{name}` beyond the new server's limits: {cause}"))
-        })
-    };
-    let mut pages = pair.old_topic().messages(MessageFilter::new()).page_size(MAX_PAGE);
-    while let Some(page) = pair.old.answer(pages.next_page().await)? {
-        for message in page {
-            let id = message.id.clone();
-            check("message", &id, message.into())?;
-        }
+/// The quotas that all topics share. It counts what the new server's token may see.
+async fn quotas(
+    old: &Server,
+    new: &Server,
+    names: &BTreeSet<String>,
+    limits: TransferLimits,
+) -> Result<()> {
+    let refusal = |cause| Exit::BadInput.because(format!("the new server: {cause}"));
+    let present = new.topic_names().await?;
+    let others = &present - names;
+    if !names.is_subset(&present) {
+        within("max_topics", others.len() + names.len(), limits.topics).map_err(refusal)?;
     }
-    let mut pages = pair.old_topic().schedules().page_size(MAX_PAGE);
-    while let Some(page) = pair.old.answer(pages.next_page().await)? {
-        page.into_iter().try_for_each(|it| check("schedule", &it.name, it.message.into()))?;
+    let coming = count_schedules(old, names).await?;
+    if coming > 0 {
+        let all = coming + count_schedules(new, &others).await?;
+        within("max_schedules", all, limits.schedules).map_err(refusal)?;
     }
     Ok(())
 }
 
-fn fits(message: Publish, limits: &Limits, now: Now) -> Result<(), String> {
-    let checked = laterq_routes::draft(message).and_then(|draft| draft.check(limits, now));
-    // The server's own fix is for a producer.
-    let cause = |detail: String| detail.split(';').next().unwrap_or_default().to_owned();
-    let checked = checked.map_err(|error| cause(error.detail) + "; raise that limit")?;
-    match checked.content.size() + SLACK_BYTES <= limits.request_bytes {
+async fn count_schedules(server: &Server, topics: &BTreeSet<String>) -> Result<usize> {
+    let mut count = 0;
+    for topic in topics {
+        let mut pages = server.client.topic(topic).schedules().page_size(MAX_PAGE);
+        while let Some(page) = server.answer(pages.next_page().await)? {
+            count += page.len();
+        }
+    }
+    Ok(count)
+}
+
+fn within(setting: &str, needed: usize, most: usize) -> Result<(), String> {
+    match needed <= most {
         true => Ok(()),
-        false => Err("it does not fit a request; raise max_request_size".to_owned()),
+        false => Err(format!("its {setting} is {most}; raise that to at least {needed}")),
     }
 }

@@ -81,18 +81,13 @@ pub async fn all(pair: &Pair<'_>, arrival: Arrival, request_bytes: usize) -> Res
     Ok(copied)
 }
 
-/// Takes as many whole frames as fit into `room`.
+/// Takes as many whole frames as fit into `room`, or else one.
 fn take_part<'a>(frames: &mut &'a [u8], room: usize) -> Result<&'a [u8]> {
     let all = *frames;
     while !frames.is_empty() {
         let mut rest = *frames;
         Frame::take(&mut rest).context("the old server's dump is cut short")?;
-        let size = all.len() - rest.len();
-        if size > room {
-            anyhow::ensure!(
-                frames.len() < all.len(),
-                "an item of {size} bytes does not fit a request; raise the new server's max_request_size"
-            );
+        if all.len() - rest.len() > room && frames.len() < all.len() {
             break;
         }
         *frames = rest;

@@ -13,7 +13,7 @@ use std::ffi::OsString;
 use anyhow::Result;
 use clap::Args;
 use laterq_api::TransferStep;
-use laterq_core::{MAX_PAGE, parse_duration};
+use laterq_core::parse_duration;
 use serde::Serialize;
 
 use crate::arguments::duration_ms;
@@ -112,9 +112,7 @@ impl MoveArgs {
             if names.is_empty() {
                 return Ok(());
             }
-            for name in &names {
-                servers.check(&Pair::new(old, new, name)).await?;
-            }
+            servers.check(old, new, &names).await?;
             for name in names {
                 let pair = Pair::new(old, new, &name);
                 let (outcome, messages) = self.move_topic(&pair).await?;
@@ -176,14 +174,10 @@ impl MoveArgs {
     }
 
     async fn names(&self, old: &Server) -> Result<BTreeSet<String>> {
-        let mut names: BTreeSet<_> = self.topics.iter().cloned().collect();
-        if names.is_empty() {
-            let mut pages = old.client.topics().page_size(MAX_PAGE);
-            while let Some(page) = old.answer(pages.next_page().await)? {
-                names.extend(page.into_iter().map(|topic| topic.name));
-            }
+        match self.topics.is_empty() {
+            true => old.topic_names().await,
+            false => Ok(self.topics.iter().cloned().collect()),
         }
-        Ok(names)
     }
 }
 

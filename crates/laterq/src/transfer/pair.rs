@@ -1,10 +1,12 @@
 //! One topic on the two servers, and where its move stands.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use laterq_api::{Arrival, ErrorCode, Origin, TransferState, TransferStep};
 use laterq_client::{Client, Topic, TopicInfo};
+use laterq_core::MAX_PAGE;
 
 use crate::exit::{self, Exit};
 
@@ -51,6 +53,14 @@ impl Server {
     pub fn target(client: Client) -> Self {
         let flags = "LATERQ_TO_TOKEN and --to-ca-cert";
         Self { client, name: "the new server", flags, has_met_a_conflict: false.into() }
+    }
+
+    pub async fn topic_names(&self) -> Result<BTreeSet<String>> {
+        let (mut names, mut pages) = (BTreeSet::new(), self.client.topics().page_size(MAX_PAGE));
+        while let Some(page) = self.answer(pages.next_page().await)? {
+            names.extend(page.into_iter().map(|topic| topic.name));
+        }
+        Ok(names)
     }
 
     /// Has a failure say which server it came from.

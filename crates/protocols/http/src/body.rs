@@ -18,9 +18,9 @@ pub(crate) async fn read(
     mut incoming: Incoming,
     headers: &HeaderMap,
     engine: &Engine,
+    limit: usize,
     priority: Priority,
 ) -> Result<(Bytes, Option<Charge>)> {
-    let limit = engine.limits().request_bytes;
     let declared = incoming.size_hint().exact().map(|size| size.try_into().unwrap_or(usize::MAX));
     if declared.is_some_and(|declared| declared > limit) {
         discard(incoming, headers);

@@ -110,7 +110,8 @@ async fn carry_out(
         _ => Priority::Urgent,
     };
     pace.enter(Phase::Body);
-    let (body, _charge) = body::read(incoming, &headers, call.engine, priority).await?;
+    let limit = route.request_bytes(call.engine.limits());
+    let (body, _charge) = body::read(incoming, &headers, call.engine, limit, priority).await?;
     drop(headers);
     pace.enter(Phase::Work);
     let call = call.with_body(&body);

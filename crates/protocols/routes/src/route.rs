@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 
-use laterq_core::Result;
+use laterq_core::{Limits, Result};
 use laterq_engine::{Role, Scope};
 use utoipa::openapi::path::{Parameter, ParameterIn};
 use utoipa::openapi::{Components, Content, Ref};
@@ -33,6 +33,7 @@ pub struct Route {
     pub(crate) details: Option<&'static str>,
     pub(crate) query: Option<fn() -> Vec<Parameter>>,
     pub(crate) body: Option<AddSchema>,
+    is_of_any_size: bool,
     /// The status of a success, and what it means.
     pub(crate) success: (u16, &'static str),
     pub(crate) reply: Option<(&'static str, AddSchema)>,
@@ -72,8 +73,31 @@ impl Route {
         handle: Handler,
     ) -> Self {
         let (summary, details, query, body, reply) = ("", None, None, None, None);
-        let success = (204, "Deleted");
-        Self { method, path, need, handle, id, summary, details, query, body, success, reply }
+        let (success, is_of_any_size) = ((204, "Deleted"), false);
+        Self {
+            method,
+            path,
+            need,
+            handle,
+            id,
+            summary,
+            details,
+            query,
+            body,
+            is_of_any_size,
+            success,
+            reply,
+        }
+    }
+
+    /// The largest body that it takes.
+    pub fn request_bytes(&self, limits: &Limits) -> usize {
+        if self.is_of_any_size { Limits::HIGHEST.request_bytes } else { limits.request_bytes }
+    }
+
+    /// For a body that carries what was stored under other limits.
+    pub(crate) const fn of_any_size(self) -> Self {
+        Self { is_of_any_size: true, ..self }
     }
 
     pub(crate) const fn summary(self, summary: &'static str) -> Self {

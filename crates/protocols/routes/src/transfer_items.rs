@@ -27,13 +27,13 @@ pub(crate) fn write(out: &mut Vec<u8>, item: Moved) {
     Frame::write(out, &item, &[&bytes]);
 }
 
-pub(crate) fn read(Frame { json, bytes }: Frame<'_>, limits: &Limits) -> Result<Moved> {
+pub(crate) fn read(Frame { json, bytes }: Frame<'_>) -> Result<Moved> {
     // Serde's own words could quote a secret.
     let item = serde_json::from_slice(json).map_err(|_| damaged())?;
     let state = || Bytes::copy_from_slice(bytes);
     Ok(Moved::Dumped(match item {
         Item::Schedule(name) => return Ok(Moved::Schedule { name, state: state() }),
-        Item::Message(head) => Dumped::Message(Box::new(read_message(head, bytes, limits)?)),
+        Item::Message(head) => Dumped::Message(Box::new(read_message(head, bytes)?)),
         Item::Checkpoint(name) => {
             Dumped::Checkpoint(name, Checkpoint { revision: 1, state: state() })
         }
@@ -104,12 +104,13 @@ fn write_message(out: &mut Vec<u8>, dumped: DumpedMessage) {
     Frame::write(out, &Item::Message(head), &[&extras, &envelope, &content.body.bytes]);
 }
 
-fn read_message(head: MessageHead, mut bytes: &[u8], limits: &Limits) -> Result<DumpedMessage> {
+fn read_message(head: MessageHead, mut bytes: &[u8]) -> Result<DumpedMessage> {
     let MessageHead { id, key, tag, expires_after_ms, state, events, progress, .. } = head;
     let [created_at, due_at, chain_began_at] = head.times;
     let [extras, envelope] = head.lengths.map(|length| bytes.split_off(..length));
     let (extras, envelope) = extras.zip(envelope).ok_or_else(damaged)?;
     // Before they are read, since tiny headers take many times their bytes in memory.
+    let limits = Limits::HIGHEST;
     let headers_bytes = limits.header_bytes + limits.headers * HEADER_SLACK_BYTES;
     if extras.len() > headers_bytes + limits.key_bytes + limits.tag_bytes + EXTRAS_SLACK_BYTES {
         let detail = format!("message {}: headers: exceed the limits", laterq_core::excerpt(&id));

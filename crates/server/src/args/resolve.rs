@@ -4,10 +4,8 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use bytesize::{ByteSize, GIB, KIB, MIB};
-use laterq_core::{
-    CENTURY_MS, DAY_MS, MOST_ENTRIES, MOST_HEADERS, excerpt, format_duration, parse_duration,
-};
+use bytesize::{ByteSize, GIB, MIB};
+use laterq_core::{DAY_MS, excerpt, format_duration, parse_duration};
 
 use super::{Layer, tokens};
 use crate::logging::Logging;
@@ -81,22 +79,29 @@ impl Layer {
     }
 
     fn limits(&self) -> Result<Limits> {
-        let mut limits = Limits::default();
-        set_numbers([
-            ("max_body_size", bytes(self.max_body_size), 64 * MIB, &mut limits.body_bytes),
-            ("max_request_size", bytes(self.max_request_size), GIB / 4, &mut limits.request_bytes),
-            ("max_entries", self.max_entries, MOST_ENTRIES as u64, &mut limits.array_entries),
-            ("max_key_size", bytes(self.max_key_size), 16 * KIB, &mut limits.key_bytes),
-            ("max_tag_size", bytes(self.max_tag_size), 16 * KIB, &mut limits.tag_bytes),
-            ("max_headers", self.max_headers, MOST_HEADERS as u64, &mut limits.headers),
-            ("max_headers_size", bytes(self.max_headers_size), MIB, &mut limits.header_bytes),
-        ])?;
+        let (mut limits, most) = (Limits::default(), Limits::HIGHEST);
+        let (request_size, headers_size) = (self.max_request_size, self.max_headers_size);
+        let numbers = [
+            ("max_body_size", bytes(self.max_body_size), most.body_bytes, &mut limits.body_bytes),
+            (
+                "max_request_size",
+                bytes(request_size),
+                most.request_bytes,
+                &mut limits.request_bytes,
+            ),
+            ("max_entries", self.max_entries, most.array_entries, &mut limits.array_entries),
+            ("max_key_size", bytes(self.max_key_size), most.key_bytes, &mut limits.key_bytes),
+            ("max_tag_size", bytes(self.max_tag_size), most.tag_bytes, &mut limits.tag_bytes),
+            ("max_headers", self.max_headers, most.headers, &mut limits.headers),
+            ("max_headers_size", bytes(headers_size), most.header_bytes, &mut limits.header_bytes),
+        ];
+        set_numbers(numbers.map(|(key, given, most, limit)| (key, given, most as u64, limit)))?;
         ensure!(
             self.max_body_size.is_none() || limits.body_bytes <= limits.request_bytes,
             "max_body_size: such a body would not fit a request; raise max_request_size too"
         );
         if let Some(text) = &self.max_delay {
-            limits.delay_ms = duration("max_delay", text, CENTURY_MS)?;
+            limits.delay_ms = duration("max_delay", text, most.delay_ms)?;
         }
         if let Some(levels) = &self.delay_levels {
             ensure!(!levels.is_empty(), "delay_levels: is empty; list durations, or leave it out");

@@ -62,26 +62,41 @@ fn the_same_store_a_missing_topic_and_a_lower_durability_are_refused() {
 }
 
 #[test]
-fn lower_limits_refuse_only_what_exceeds_them() {
-    let old = Broker::start_with(&["--webhook-hosts", "127.0.0.1"]);
+fn what_is_stored_moves_whatever_the_limits() {
+    let old = Broker::start();
     let limits = ["--max-request-size", "8KiB", "--max-body-size", "8KiB", "--max-key-size", "8"];
     let new = Broker::start_with(&limits);
-    fill(&old, "first", 20, 5000);
-    let [large, huge] = [8000, 9000].map(|bytes| "x".repeat(bytes));
+    fill(&old, "t", 20, 5000);
+    let huge = "x".repeat(9000);
+    old.ok(&format!("send t {huge} --key 123456789 --in 1h"));
+    old.ok(&format!("schedule set t s {huge} --every 1d"));
+    run_move(&old, &new, "").ok();
+    assert!(listed(&new, "t") == listed(&old, "t"));
+    assert_eq!(new.json("schedule show t s")["message"]["body"], huge);
+}
+
+#[test]
+fn quotas_and_webhook_hosts_are_checked_for_all_topics_first() {
+    let old = Broker::start_with(&["--webhook-hosts", "127.0.0.1"]);
+    let quotas = ["--max-topics", "3", "--max-groups-per-topic", "1", "--max-schedules", "2"];
+    let new = Broker::start_with(&quotas);
+    new.ok("schedule set own s --every 1d");
+    old.ok("schedule set first s --every 1d");
     for (words, cause) in [
-        (format!("send t {huge}"), "body: is 9000 bytes"),
-        (format!("send t {large}"), "raise max_request_size"),
-        ("send t --key 123456789 --in 1h".to_owned(), "key: is 9 bytes"),
-        (format!("schedule set t s {huge} --every 1d"), "schedule `s` beyond"),
+        ("group set t h".to_owned(), "max_groups_per_topic is 1; raise that to at least 2"),
+        ("schedule set t s --every 1d".to_owned(), "max_schedules is 2; raise that to at least 3"),
         (format!("group set t g --webhook {}", old.url), "webhook_hosts"),
+        ("topic set u".to_owned(), "max_topics is 3; raise that to at least 4"),
     ] {
+        old.ok("group set t g");
         old.ok(&words);
-        run_move(&old, &new, "").fails(2, cause);
+        for flag in ["--dry-run", ""] {
+            run_move(&old, &new, flag).fails(2, cause);
+        }
         assert_untouched(&old, &new);
         old.ok("topic delete t");
     }
     run_move(&old, &new, "").ok();
-    assert!(listed(&new, "first") == listed(&old, "first"));
 }
 
 #[test]

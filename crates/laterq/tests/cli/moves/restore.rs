@@ -2,7 +2,7 @@
 
 use laterq_api::{Copied, Frame, Origin, Restore, TransferStep};
 use laterq_client::Client;
-use laterq_core::{Body, BodyKind, Content};
+use laterq_core::{Body, BodyKind, Content, Limits};
 use serde_json::{Value, json};
 
 use super::listed;
@@ -27,7 +27,7 @@ fn message(content: Content, fields: Value) -> Vec<u8> {
 
 #[tokio::test]
 async fn one_bad_item_refuses_them_all() {
-    let broker = Broker::start_with(&["--max-body-size", "1KiB"]);
+    let broker = Broker::start();
     let transfer = Client::new(&broker.url).unwrap().topic("t").transfer();
     let origin = Origin { id: 1, round: 0 };
     let arrive = TransferStep::Arrive { origin, retention_ms: 1, dedup_window_ms: 1 };
@@ -52,10 +52,9 @@ async fn one_bad_item_refuses_them_all() {
             with(Content { headers: vec![Default::default(); 20_000], ..Default::default() }),
             "headers",
         ),
-        (with(body(BodyKind::Text, "x".repeat(1025))), "body: is 1025 bytes"),
         (with(body(BodyKind::Json, "1}, {".into())), "body: is not the JSON"),
         (plain(json!({"id": "a/b"})), "id: "),
-        (plain(json!({"key": "k".repeat(513)})), "key: "),
+        (plain(json!({"key": "k".repeat(Limits::HIGHEST.key_bytes + 1)})), "key: "),
         (plain(json!({"times": [0, i64::MAX, 0]})), "due_at: "),
         (plain(json!({"progress": [["g", {"done": null}]]})), "progress: "),
         (plain(json!({"events": [{"at": 0, "kind": "acked"}]})), "history: "),

@@ -28,6 +28,7 @@ pub(super) const ROUTES: &[Route] = &[
     route!(POST "/v1/topics/{topic}/transfer/restore", ADMIN, restore)
         .summary("Store a page of a dump in an arriving topic")
         .details(FOR_THE_COMMAND)
+        .of_any_size()
         .reply_as(reply::JSON, "Stored"),
 ];
 
@@ -75,9 +76,9 @@ async fn restore(call: &Call<'_>) -> Result<Response> {
         json_bytes += Frame::take(&mut rest).ok_or_else(transfer_items::damaged)?.json.len();
         count += 1_usize;
     }
-    let (limits, mut rest) = (call.engine.limits(), frames);
+    let mut rest = frames;
     let items = (0..count).map(move |_| {
-        transfer_items::read(Frame::take(&mut rest).ok_or_else(transfer_items::damaged)?, limits)
+        transfer_items::read(Frame::take(&mut rest).ok_or_else(transfer_items::damaged)?)
     });
     let copied = copied.map(|api::Copied { cursor, items, messages, complete }| Copied {
         cursor,
@@ -110,7 +111,7 @@ fn describe(state: TransferState, engine: &Engine) -> api::TransferState {
         handed_over: record.is_handed_over,
         arrival,
         in_use: is_in_use,
-        limits: engine.limits().into(),
+        limits: api::TransferLimits::new(engine.limits(), engine.quotas()),
         now: api::Time::from_millis(engine.now().millis()),
     }
 }
