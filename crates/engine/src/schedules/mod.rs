@@ -15,6 +15,7 @@ mod sent;
 mod state;
 #[cfg(test)]
 mod tests;
+mod tick_search;
 mod ticks;
 mod transfer;
 mod zone_rules;

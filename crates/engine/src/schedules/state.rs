@@ -30,16 +30,19 @@ pub(crate) struct Progress {
     pub last: Option<LastTick>,
 }
 
-/// The times of the latest message. Stored as JSON too.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// The latest message. Stored as JSON too.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LastTick {
     pub due_at: Millis,
     pub created_at: Millis,
+    /// Once it has been searched for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
 }
 
 impl Progress {
     pub fn times(&self) -> impl Iterator<Item = Millis> {
-        let last = self.last.into_iter().flat_map(|it| [it.due_at, it.created_at]);
+        let last = self.last.iter().flat_map(|it| [it.due_at, it.created_at]);
         [self.origin, self.seen_at]
             .into_iter()
             .chain(self.pending)
@@ -83,6 +86,10 @@ impl State {
         self.progress.pending.filter(|&tick| self.remaining() > 0 && tick <= self.end_at())
     }
 
+    pub fn is_due(&self, now: Millis) -> bool {
+        self.next_at().is_some_and(|tick| tick <= now)
+    }
+
     pub fn remaining(&self) -> u64 {
         self.definition.count.map_or(u64::MAX, |count| count.saturating_sub(self.progress.fired))
     }
@@ -104,7 +111,7 @@ impl State {
     pub fn fire(&mut self, now: Millis, limit: usize, publisher: &str) -> Vec<NewMessage> {
         let ticks = self.advance(now, limit);
         if let Some(&due_at) = ticks.last() {
-            self.progress.last = Some(LastTick { due_at, created_at: now });
+            self.progress.last = Some(LastTick { due_at, created_at: now, id: None });
         }
         let message = |due_at| NewMessage {
             content: Content {

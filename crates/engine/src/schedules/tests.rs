@@ -173,6 +173,37 @@ async fn a_tick_is_skipped_until_each_group_that_takes_the_last_has_finished_it(
 }
 
 #[tokio::test]
+async fn a_tick_behind_a_crowd_is_searched_for_once_and_outside_the_round() {
+    let clock = Arc::new(ManualClock::new(START));
+    let store: Arc<dyn Store> =
+        Arc::new(ModelStore::open(&ModelData::default(), clock.clone(), false));
+    let engine = Engine::new(store.clone(), Settings::default()).unwrap();
+    let node = Node { store, engine, woken: Arc::default() };
+    let crowd = vec![NewMessage { due_at: START + MINUTE_MS, ..Default::default() }; MAX_PAGE];
+    node.store.publish("t", crowd, true).await.unwrap();
+    node.store.put_group("t", "g", GroupSettings::default()).await.unwrap();
+    node.put("t", "s", Definition { overlap: Overlap::Skip, ..minutely(Missed::All) })
+        .await
+        .unwrap();
+    node.put("other", "s", minutely(Missed::All)).await.unwrap();
+
+    for (minute, searches) in [(1, 0), (2, 1), (3, 0)] {
+        clock.advance(MINUTE_MS);
+        let round = node.engine.fire_batch().await.unwrap();
+        assert_eq!(round.searches.len(), searches);
+        assert_eq!(node.get("other", "s").await.unwrap().fired, minute);
+        node.engine.clone().finish_searches(round.searches).await;
+        node.engine.fire_due_schedules().await.unwrap();
+        let Schedule { fired, upcoming, .. } = node.get("t", "s").await.unwrap();
+        assert_eq!((fired, upcoming[0]), (1, START + (minute as i64 + 1) * MINUTE_MS));
+    }
+    node.store.steer_group("t", "g", Steer::Seek(Start::Now)).await.unwrap();
+    clock.advance(MINUTE_MS);
+    node.engine.fire_due_schedules().await.unwrap();
+    assert_eq!(node.get("t", "s").await.unwrap().fired, 2);
+}
+
+#[tokio::test]
 async fn the_schedules_of_a_moving_topic_hold_up_no_other_and_lose_no_tick() {
     let clock = Arc::new(ManualClock::new(START));
     let node = Node::start(&ModelData::default(), &clock);
