@@ -259,6 +259,7 @@ BEGIN
     g.joined_at := coalesce(p_start, timeline.watermark);
     g.seq := CASE WHEN p_start IS NULL THEN timeline.frontier ELSE 0 END;
     g.passed := NULL;
+    ledger := laterq.unsweep_sorted(ledger, g);
     IF (g.joined_at, g.seq) <= (ledger.swept_at, ledger.swept_seq) THEN
         g.joined_at := ledger.swept_at;
         g.seq := ledger.swept_seq;
@@ -272,6 +273,24 @@ BEGIN
     INTO g.leased_at_most, g.repeats, g.ripe, g.behind, g.leases_from, g.repeats_from,
         g.sorted_from;
     PERFORM laterq.save_cursor(g);
+END $$;
+
+-- The retention passes messages that wait in a lane. A seek drops them from there, so those after
+-- the cursor's new position must be on its way again.
+CREATE OR REPLACE FUNCTION laterq.unsweep_sorted(ledger laterq.ledgers, g laterq.cursors)
+RETURNS laterq.ledgers LANGUAGE plpgsql AS $$
+DECLARE
+    sorted bigint[] := laterq.first_sorted(g);
+    back_to bigint[] := greatest(ARRAY[g.joined_at, g.seq], ARRAY[sorted[1], sorted[2] - 1]);
+BEGIN
+    IF sorted IS NOT NULL AND back_to < ARRAY[ledger.swept_at, ledger.swept_seq] THEN
+        SELECT ledger.swept - count(*), back_to[1], back_to[2]
+        INTO ledger.swept, ledger.swept_at, ledger.swept_seq
+        FROM laterq.timeline_between(
+            ledger.topic_id, back_to[1], back_to[2], ledger.swept_at, ledger.swept_seq);
+        PERFORM laterq.save_ledger(ledger);
+    END IF;
+    RETURN ledger;
 END $$;
 
 -- Commits, then tells the nodes that the settings of "TOPIC" or "TOPIC GROUP" changed, if not NULL.

@@ -167,7 +167,7 @@ BEGIN
     g := laterq.read_cursor(rules.id);
     IF g.has_lanes THEN
         PERFORM laterq.save_cursor(
-            laterq.update_tenants(rules, g, dropped, NULL, false, NULL, p_now));
+            laterq.update_tenants(rules, g, dropped, NULL, NULL, NULL, p_now));
     ELSIF rules.is_deleted AND last_position IS NULL AND laterq.forget_group(rules.id, step) THEN
         last_position := ARRAY[laterq.never(), 0];
     END IF;

@@ -106,10 +106,10 @@ END $$;
 
 -- Writes changed deliveries over the stored ones, leaving out any that an ack has just taken.
 -- One that is dead or done hands its key to the next that waits for it. For a hand-out, they are
--- in the order in which their tenants were served.
+-- in the order in which their tenants were served, and p_turns is as in `update_tenants`.
 CREATE OR REPLACE FUNCTION laterq.update_deliveries(
     p_rules laterq.groups, g laterq.cursors, p_changed laterq.deliveries[], p_now bigint,
-    p_is_handout boolean DEFAULT false
+    p_turns laterq.stage[] DEFAULT NULL
 ) RETURNS laterq.cursors LANGUAGE plpgsql AS $$
 DECLARE
     before laterq.deliveries[];
@@ -162,7 +162,7 @@ BEGIN
     SELECT unnest(finished), p_rules.topic_id, p_now;
     g := laterq.insert_deliveries(laterq.count_deliveries(g, before, -1), kept, p_now);
     IF g.has_lanes THEN
-        g := laterq.update_tenants(p_rules, g, before, kept, p_is_handout, NULL, p_now);
+        g := laterq.update_tenants(p_rules, g, before, kept, p_turns, NULL, p_now);
     END IF;
     IF freed = '{}' THEN
         RETURN g;

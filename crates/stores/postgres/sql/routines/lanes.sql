@@ -30,7 +30,7 @@ BEGIN
     SELECT CASE WHEN count(*) = step THEN max(ARRAY[n.joined_at, n.seq]) END,
         ARRAY(SELECT m.d FROM marked m)
     INTO g.count_after, counted FROM next n;
-    RETURN laterq.update_tenants(p_rules, g, NULL, counted, false, NULL, p_now);
+    RETURN laterq.update_tenants(p_rules, g, NULL, counted, NULL, NULL, p_now);
 END $$;
 
 -- A group that no longer sorts has only the plain lane, and drops it once nothing in it is sorted.
@@ -113,7 +113,7 @@ BEGIN
     END IF;
     g.latest := greatest(g.latest, p_now);
     g := laterq.count_deliveries(g, p_new, 1);
-    RETURN laterq.update_tenants(p_rules, g, NULL, p_new, false, NULL, p_now);
+    RETURN laterq.update_tenants(p_rules, g, NULL, p_new, NULL, NULL, p_now);
 END $$;
 
 -- Sorts a step for one of the groups that a receive has left unsorted.
@@ -183,7 +183,7 @@ BEGIN
         IF heads IS NULL THEN
             -- They got their turns at a later time than this call's.
             g := laterq.update_tenants(
-                p_rules, g, NULL, NULL, false, ARRAY(SELECT t.digest FROM unnest(queue) t), p_now);
+                p_rules, g, NULL, NULL, NULL, ARRAY(SELECT t.digest FROM unnest(queue) t), p_now);
         END IF;
     END LOOP;
 END $$;

@@ -11,11 +11,12 @@ END $$;
 
 -- Has the serials jump past those in any ids that look like this store's own. Other sessions go on
 -- drawing serials meanwhile, so it jumps much further than they can come before it is set.
+-- No store counts up to 18 digits, and such a jump would overflow what is made of serials.
 CREATE OR REPLACE FUNCTION laterq.reserve_ids(p_ids text[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     highest bigint := (
         SELECT max(split_part(i, '-', 1)::bigint) FROM unnest(p_ids) i
-        WHERE i ~ '^[0-9]{1,18}-[0-9a-f]{1,6}$');
+        WHERE i ~ '^[0-9]{1,17}-[0-9a-f]{1,6}$');
 BEGIN
     IF highest > (SELECT s.last_value FROM laterq.serials s) THEN
         PERFORM laterq.take_lock('serials', 0);

@@ -41,10 +41,14 @@ DECLARE
     bytes_left bigint := b.bytes_left;
     reads_left bigint := b.room + 5000;
     most bigint := b.room;
+    -- An expired message takes no turn, until so many have been met that others would wait long.
+    patience CONSTANT bigint := 100;
+    expired bigint := 0;
     in_turn record;
     heads laterq.deliveries[];
     head record;
-    has_expired boolean;
+    last_expired laterq.deliveries;
+    run laterq.deliveries[];
     d laterq.deliveries;
     changed laterq.deliveries[];
 BEGIN
@@ -62,7 +66,7 @@ BEGIN
                 LIMIT most);
         END IF;
         changed := '{}';
-        has_expired := false;
+        last_expired := NULL;
         FOR head IN
             SELECT h.d, x.*
             FROM (SELECT unnest(heads) AS d) h, laterq.messages_by_id(ARRAY[(h.d).message_id]) x
@@ -71,13 +75,14 @@ BEGIN
             IF d.can_expire AND p_now - head.expires_after_ms > head.due_at THEN
                 changed :=
                     array_append(changed, laterq.as_dead_letter(d, rust.DeadReason.Expired, p_now));
-                has_expired := true;
+                last_expired := d;
+                expired := expired + 1;
                 -- The key's next message may belong ahead of the others.
                 EXIT WHEN d.key_digest IS NOT NULL;
                 CONTINUE;
             END IF;
-            -- The tenant of an expired message has not had its turn yet.
-            EXIT WHEN has_expired AND g.has_lanes;
+            EXIT WHEN g.has_lanes AND last_expired.seq IS NOT NULL AND expired < patience;
+            last_expired := NULL;
             bytes_left := bytes_left - laterq.size(head.key, head.tag, head.content);
             EXIT WHEN bytes_left < 0;
             d.stage := 'leased';
@@ -92,15 +97,43 @@ BEGIN
             )::laterq.handout);
             room := room - 1;
         END LOOP;
+        IF g.has_lanes AND last_expired.seq IS NOT NULL THEN
+            run := laterq.expired_behind(last_expired, patience, p_now);
+            changed := changed || run;
+            expired := expired + cardinality(run);
+        END IF;
         reads_left := reads_left - cardinality(changed) - 10;
         -- What was read beyond an expired message is read again, so that must be little.
         most := least(room, 2 * cardinality(changed) + 10);
-        g := laterq.update_deliveries(p_rules, g, changed, p_now, true);
+        g := laterq.update_deliveries(p_rules, g, changed, p_now,
+            CASE WHEN expired < patience THEN '{leased}' ELSE '{leased, dead}' END::laterq.stage[]);
         CONTINUE WHEN g.has_lanes;
         g.repeats_from := (
             SELECT r.at FROM laterq.repeats(g.group_id, g.repeats_from, laterq.never()) r LIMIT 1);
     END LOOP;
     RETURN ROW(g, b.lease, room, bytes_left, handouts)::laterq.batch;
+END $$;
+
+-- The expired deliveries that come right after this one in its lane, as dead letters.
+CREATE OR REPLACE FUNCTION laterq.expired_behind(d laterq.deliveries, p_most bigint, p_now bigint)
+RETURNS laterq.deliveries[] LANGUAGE plpgsql AS $$
+DECLARE
+    follower record;
+    letters laterq.deliveries[] := '{}'::laterq.deliveries[];
+BEGIN
+    FOR follower IN
+        SELECT r::laterq.deliveries AS delivery, r.can_expire AND (
+            SELECT p_now - m.expires_after_ms > m.due_at FROM laterq.messages m
+            WHERE m.id = r.message_id) AS has_expired
+        FROM laterq.lane_from(laterq.lane_id(d.group_id, d.tenant, d.priority),
+            ARRAY[d.at, d.joined_at, d.seq + 1], greatest(d.at, p_now)) r
+        LIMIT p_most
+    LOOP
+        EXIT WHEN follower.has_expired IS NOT true;
+        letters := array_append(
+            letters, laterq.as_dead_letter(follower.delivery, rust.DeadReason.Expired, p_now));
+    END LOOP;
+    RETURN letters;
 END $$;
 
 CREATE OR REPLACE FUNCTION laterq.take_from_timeline(

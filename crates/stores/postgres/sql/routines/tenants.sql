@@ -29,10 +29,11 @@ RETURNS SETOF laterq.deliveries LANGUAGE sql STABLE AS $$
 $$;
 
 -- Rewrites the tenants whose deliveries have changed from p_before to p_after, and the p_others.
--- In a hand-out, those with a new lease spend their allowance and go to the back, in that order.
+-- In a hand-out, each of p_after whose stage is among p_turns sends its tenant to the back, in that
+-- order, and a lease spends its allowance.
 CREATE OR REPLACE FUNCTION laterq.update_tenants(
     p_rules laterq.groups, g laterq.cursors, p_before laterq.deliveries[],
-    p_after laterq.deliveries[], p_is_handout boolean, p_others bytea[], p_now bigint
+    p_after laterq.deliveries[], p_turns laterq.stage[], p_others bytea[], p_now bigint
 ) RETURNS laterq.cursors LANGUAGE plpgsql AS $$
 DECLARE
     rate float8 := p_rules.tenant_rate;
@@ -45,7 +46,7 @@ BEGIN
         FROM unnest(p_before) d
         UNION ALL
         SELECT d.tenant, d.priority, d.message_id, d.stage, 1, ARRAY[d.at, d.joined_at, d.seq],
-            CASE WHEN p_is_handout AND d.stage = 'leased' THEN d.ordinality END
+            CASE WHEN d.stage = any(p_turns) THEN d.ordinality END
         FROM unnest(p_after) WITH ORDINALITY d
         UNION ALL
         SELECT unnest(p_others), NULL, NULL, NULL, 0, NULL, NULL
@@ -53,7 +54,8 @@ BEGIN
         SELECT c.tenant, min(c.message_id) AS message_id,
             sum(c.sign) FILTER (WHERE c.stage = 'leased') AS leased,
             sum(c.sign) FILTER (WHERE c.stage = 'behind') AS behind,
-            count(c.served) AS served, max(c.served) AS last_served,
+            count(c.served) FILTER (WHERE c.stage = 'leased') AS served,
+            max(c.served) AS last_served,
             -- A turn of 0 gives up the one that it had.
             ROW(c.priority, max(c.served) * 0, min(c.place) FILTER (WHERE c.stage = 'repeat'),
                 min(c.place) FILTER (WHERE c.place[1] = laterq.never()))::laterq.lane AS lane
@@ -137,7 +139,7 @@ CREATE OR REPLACE FUNCTION laterq.wake_tenants(
 ) RETURNS laterq.cursors LANGUAGE plpgsql AS $$
 BEGIN
     IF g.wakes_from <= p_now THEN
-        g := laterq.update_tenants(p_rules, g, NULL, NULL, false, ARRAY(
+        g := laterq.update_tenants(p_rules, g, NULL, NULL, NULL, ARRAY(
             SELECT t.digest FROM laterq.tenants t
             WHERE t.group_id = g.group_id AND t.wakes_at BETWEEN g.wakes_from AND p_now
             ORDER BY t.wakes_at LIMIT rust.SORTED_AT_ONCE), p_now);
@@ -160,7 +162,7 @@ DECLARE
         WHERE t.group_id = g.group_id AND t.digest >= g.review_from ORDER BY t.digest LIMIT step);
 BEGIN
     g.review_from := digests[step];
-    RETURN laterq.update_tenants(p_rules, g, NULL, NULL, false, digests, p_now);
+    RETURN laterq.update_tenants(p_rules, g, NULL, NULL, NULL, digests, p_now);
 END $$;
 
 -- Removes the next tenants that have been idle for long. It needs no group's lock, as a missing
@@ -178,7 +180,9 @@ BEGIN
             ORDER BY r.forget_at LIMIT step FOR UPDATE SKIP LOCKED))
         RETURNING t.forget_at
     )
-    SELECT count(*) < step, CASE WHEN count(*) < step THEN p_now ELSE max(gone.forget_at) END
+    -- It follows a time that stands still on an idle topic, whose ledger is then not written.
+    SELECT count(*) < step, greatest(ledger.tenants_from, max(gone.forget_at),
+        CASE WHEN count(*) < step THEN least(ledger.folded_at, p_now) END)
     INTO is_done, ledger.tenants_from FROM gone;
 END $$;
 
@@ -211,19 +215,24 @@ BEGIN
     RETURN QUERY
     WITH seen AS MATERIALIZED (
         (SELECT ARRAY[d.at, d.joined_at, d.seq] AS at,
-            (SELECT m.tenant FROM laterq.messages m WHERE m.id = d.message_id) AS name
+            (SELECT m.tenant FROM laterq.messages m WHERE m.id = d.message_id) AS name,
+            true AS is_ready
         FROM laterq.deliveries d
         WHERE p_part = 1 AND d.group_id = rules.id AND d.stage = 'repeat'
             AND (d.at, d.joined_at, d.seq) > (after[1], after[2], after[3])
             AND d.at <= p_now_us / 1000
         ORDER BY d.at, d.joined_at, d.seq)
         UNION ALL
-        SELECT ARRAY[0, m.joined_at, m.seq], m.tenant FROM laterq.timeline_between(
+        -- A seek can put the cursor before dead letters, which are not replayed.
+        SELECT ARRAY[0, m.joined_at, m.seq], m.tenant, m.joined_at > g.replay_to OR NOT EXISTS (
+            SELECT FROM laterq.delivery_at(rules.id, m.joined_at, m.seq) x
+            WHERE (x.d).stage = 'dead')
+        FROM laterq.timeline_between(
             timeline.topic_id, after[2], after[3], timeline.watermark, timeline.frontier) m
         WHERE p_part = 2
         LIMIT least(20 * p_limit, 20000)
     )
-    SELECT max(s.at), p_from, s.name, count(*), 0::bigint FROM seen s
+    SELECT max(s.at), p_from, s.name, count(*) FILTER (WHERE s.is_ready), 0::bigint FROM seen s
     -- The page ends before the tenant that would be one too many.
     WHERE (s.at >= (SELECT min(f.at) FROM seen f GROUP BY f.name ORDER BY 1 OFFSET p_limit LIMIT 1))
         IS NOT true

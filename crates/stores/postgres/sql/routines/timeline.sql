@@ -127,7 +127,7 @@ BEGIN
         array_agg(gone.foreign_id) FILTER (WHERE gone.foreign_id IS NOT NULL)
     INTO deleted, owner_id, foreign_ids FROM gone;
     IF foreign_ids IS NOT NULL THEN
-        DELETE FROM laterq.foreign_ids f WHERE f.topic_id = owner_id AND f.id = any(foreign_ids);
+        PERFORM laterq.forget_foreign_ids(owner_id, foreign_ids);
     END IF;
     IF deleted < cardinality(p_ids) THEN
         UPDATE laterq.messages m SET cancelled_at = 0, key = NULL, content = NULL
@@ -135,11 +135,23 @@ BEGIN
     END IF;
 END $$;
 
--- The same for due messages, of which groups may have events.
+CREATE OR REPLACE FUNCTION laterq.forget_foreign_ids(p_topic_id bigint, p_ids text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM laterq.foreign_ids f WHERE f.ctid = any(ARRAY(
+        SELECT (SELECT r.ctid FROM laterq.foreign_ids r WHERE r.topic_id = p_topic_id AND r.id = i)
+        FROM unnest(p_ids) i));
+END $$;
+
+-- As `purge`, for due messages, of which groups may have events.
 CREATE OR REPLACE FUNCTION laterq.purge_due(p_topic_id bigint, p_ids bigint[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM laterq.events e WHERE e.topic_id = p_topic_id AND e.message_id = any(p_ids);
+    -- A look-up for each, as with `= any` the planner may read all the topic's rows instead.
+    DELETE FROM laterq.events e WHERE e.ctid = any(ARRAY(
+        SELECT found.ctid FROM unnest(p_ids) i, LATERAL (
+            SELECT r.ctid FROM laterq.events r WHERE r.topic_id = p_topic_id AND r.message_id = i
+            OFFSET 0) found));
     PERFORM laterq.purge(p_ids);
 END $$;
 

@@ -71,6 +71,7 @@ DECLARE
     removed bigint;
     swept record;
     ids bigint[];
+    foreign_ids text[];
 BEGIN
     is_done := (laterq.read_timeline(p_topic.id)).moving IS NOT NULL;
     IF is_done THEN
@@ -90,12 +91,11 @@ BEGIN
                 AND r.cancelled_at BETWEEN ledger.records_from AND outlived_at
             ORDER BY r.cancelled_at LIMIT step FOR UPDATE SKIP LOCKED))
         RETURNING m.cancelled_at, m.foreign_id
-    ), unlisted AS (
-        DELETE FROM laterq.foreign_ids f WHERE f.topic_id = p_topic.id
-            AND f.id = any(ARRAY(SELECT foreign_id FROM gone WHERE foreign_id IS NOT NULL))
     )
-    SELECT count(*), greatest(ledger.records_from, max(gone.cancelled_at))
-    INTO removed, ledger.records_from FROM gone;
+    SELECT count(*), greatest(ledger.records_from, max(gone.cancelled_at)),
+        array_agg(gone.foreign_id) FILTER (WHERE gone.foreign_id IS NOT NULL)
+    INTO removed, ledger.records_from, foreign_ids FROM gone;
+    PERFORM laterq.forget_foreign_ids(p_topic.id, foreign_ids) WHERE foreign_ids IS NOT NULL;
     is_done := removed < step;
 
     WITH gone AS (

@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 use laterq_core::*;
+use laterq_testkit::all_pages;
 
 use crate::app::App;
 use crate::support::*;
@@ -102,6 +103,62 @@ async fn tenants_may_be_longer_than_an_index_entry() {
     });
     node.store.publish(TOPIC, drafts.into(), true).await.unwrap();
     assert_eq!(node.drain_texts().await, ["a", "b", "a"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_tenants_expired_backlog_holds_up_no_other_tenant() {
+    let (_app, node) = App::start().await;
+    let mut stale = node.draft("stale", -DAY_MS);
+    (stale.content.tenant, stale.expires_after_ms) = (Some("stale".into()), Some(HOUR));
+    node.store.publish(TOPIC, vec![stale; 1_500], true).await.unwrap();
+    publish(&node, 3, 1).await;
+    for max in [1, 2] {
+        let request = Receive { create: true, lease_ms: Some(HOUR), ..Receive::up_to(max) };
+        let received = node.store.receive(TOPIC, "workers", request).await.unwrap();
+        assert_eq!(received.deliveries.len(), max);
+    }
+    assert_eq!(node.receive().await.deliveries.len(), 0);
+    let counts = node.store.group(TOPIC, "workers").await.unwrap().counts;
+    assert_eq!((counts.ready, counts.dead), (0, 1_500));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_seek_back_keeps_what_has_waited_in_a_lane_for_longer_than_the_retention() {
+    let (app, node) = App::start().await;
+    publish(&node, 4, 2).await;
+    let request = Receive { create: true, lease_ms: Some(HOUR), ..Receive::up_to(1) };
+    let first = node.store.receive(TOPIC, "workers", request).await.unwrap().deliveries.remove(0);
+    node.store.settle(TOPIC, "workers", vec![first.receipt], &Settlement::Ack).await.unwrap();
+    let left_after_the_retention = async || {
+        for _ in 0..2 {
+            node.advance(25 * HOUR).await;
+            node.keep_up().await;
+        }
+        app.ask::<i64>("SELECT count(*) FROM messages").await
+    };
+    assert_eq!(left_after_the_retention().await, 3);
+    let sought = node.store.steer_group(TOPIC, "workers", Steer::Seek(Start::Earliest)).await;
+    assert_eq!(sought.unwrap().counts.ready, 3);
+    assert_eq!(left_after_the_retention().await, 3);
+    assert_eq!(node.drain().await.len(), 3);
+    assert_eq!(left_after_the_retention().await, 0);
+    assert_eq!(node.store.group(TOPIC, "workers").await.unwrap().counts, GroupCounts::default());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn no_tenant_counts_a_dead_letter_as_ready_after_a_seek() {
+    let (_app, node) = App::start().await;
+    let store = &node.store;
+    publish(&node, 2, 2).await;
+    let receipt = node.receive().await.deliveries.remove(0).receipt;
+    let reject = Settlement::Nack { error: None, delay_ms: None, dead: true };
+    store.settle(TOPIC, "workers", vec![receipt], &reject).await.unwrap();
+    store.steer_group(TOPIC, "workers", Steer::Seek(Start::Earliest)).await.unwrap();
+    let tenants = all_pages(1, async |page| store.tenants(TOPIC, "workers", page).await).await;
+    assert_eq!(tenants, Ok(vec![TenantCounts { tenant: Some("1".into()), ready: 1, leased: 0 }]));
 }
 
 async fn publish(node: &Node, messages: usize, tenants: usize) {

@@ -96,6 +96,25 @@ async fn the_very_ids_that_the_store_would_give_next_can_arrive() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn an_id_with_a_huge_number_leaves_the_store_its_own_ids() {
+    // Not a schema that other tests reuse, as its serials stay high.
+    let node = Node::open(&format!("{}?schema={}", *DATABASE_URL, unused_name())).await;
+    set_transfer(&node, ARRIVING).await.unwrap();
+    let mut draft = node.draft("", 0);
+    draft.content.tenant = Some("shop".into());
+    let mut ids = Vec::from([17, 18].map(|digits| "9".repeat(digits) + "-a"));
+    let items = ids.iter().map(|id| item(&draft, id, DumpedState::Scheduled, None));
+    node.store.restore(TOPIC, items.collect()).await.unwrap();
+    set_transfer(&node, None).await.unwrap();
+    ids.push(node.publish("own", 0).await.unwrap().id);
+    for id in &ids {
+        node.store.message(TOPIC, id).await.unwrap();
+    }
+    assert_eq!(node.drain().await.len(), 3);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn items_that_would_skip_a_message_or_be_misread_are_refused() {
     let (_app, node) = App::start().await;
     node.store.put_group(TOPIC, "workers", GroupSettings::default()).await.unwrap();

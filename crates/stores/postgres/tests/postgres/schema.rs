@@ -6,6 +6,7 @@ use laterq_postgres::PostgresStore;
 use laterq_remote::Options;
 use laterq_services::{Postgres, tools};
 
+use crate::app::App;
 use crate::support::*;
 
 #[tokio::test]
@@ -120,6 +121,19 @@ async fn upkeep_removes_more_than_one_step_takes() {
     assert_eq!(Vec::from_iter(counts.lines()), ["0", "0", "0", "0", "0", "0", "1"]);
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn upkeep_writes_nothing_for_an_idle_topic() {
+    let (app, node) = App::start().await;
+    node.store.put_group(TOPIC, "workers", GroupSettings::default()).await.unwrap();
+    let versions_after_a_round = async || {
+        node.advance(5_000).await;
+        node.keep_up().await;
+        app.ask::<i64>("SELECT l.version + d.version FROM lines l, ledgers d").await
+    };
+    assert_eq!(versions_after_a_round().await, versions_after_a_round().await);
+}
+
 /// Steps over dead rows show as index entries read, which unlike time do not depend on the machine.
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
@@ -150,7 +164,11 @@ async fn check_work_under_a_snapshot(settings: GroupSettings, tenant: Option<&st
     let brief = TopicSettings { retention_ms: 5_000, ..TopicSettings::default() };
     node.store.put_topic(TOPIC, brief).await.unwrap();
     node.store.put_group(TOPIC, "workers", settings).await.unwrap();
-    for _ in 0..ROUNDS {
+    for round in 0..ROUNDS {
+        if round == 10 {
+            // As autovacuum may do at any time, which changes the plans.
+            app.batch_execute(&format!("ANALYZE {name}.events")).await.unwrap();
+        }
         app.batch_execute(&format!("SELECT {name}.publish('orders', 'by SQL')")).await.unwrap();
         let mut draft = node.draft("by a node", 0);
         draft.content.tenant = tenant.map(Into::into);
