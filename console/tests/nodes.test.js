@@ -27,6 +27,8 @@ scenario(
     await w.sees("Reschedule 55 scheduled messages");
     await w.fill({ "Move by": "-1d" });
     await w.confirm("Reschedule", "Rescheduled 55 messages.");
+    await w.sees("No message matches");
+    await w.open("topics/orders/messages?state=due");
     await w.sees("Due", w.row("K-100"));
 
     await w.consume("billing", "nack", { dead: true, error: "card declined" });

@@ -36,8 +36,9 @@ async fn a_backlog_goes_out_in_full_batches_and_in_order() {
     let mut rig = Rig::start();
     let count = BATCH_MESSAGES + 10;
     let ids = || (0..count).map(|number| format!("{number},"));
-    rig.take(ids().map(|id| arrival(&id, &[("laterq_delay", "1m")])).collect::<Vec<_>>()).await;
-    rig.store.move_clock(ClockMove::Advance { by_ms: MINUTE_MS }).await.unwrap();
+    // A longer jump would pass for downtime, and a first receive after it would wait for the intake.
+    rig.take(ids().map(|id| arrival(&id, &[("laterq_delay", "5s")])).collect::<Vec<_>>()).await;
+    rig.store.move_clock(ClockMove::Advance { by_ms: 5 * SECOND_MS }).await.unwrap();
 
     let mut sent = String::new();
     for size in [BATCH_MESSAGES, 10] {

@@ -46,8 +46,8 @@ pub async fn a_seek_skips_what_it_passes_or_drops_and_undoes_nothing(rig: &Rig) 
     published.extend(publish(&["x", "y"]).await);
     group.steer(Steer::Seek(Start::Now)).await;
     published.extend(publish(&["y"]).await);
-    group.assert_idle().await;
     rig.crash().await;
+    group.assert_idle().await;
     let expected = [Acked, Filtered, Skipped, Skipped, Skipped, Skipped, Filtered];
     assert_eq!(outcomes_in(&group, &published).await, expected.map(Some));
 }

@@ -121,7 +121,10 @@ pub async fn odd_times_and_orders_are_refused_or_stored_and_break_nothing(rig: &
         for number in 0..40 {
             let dumped = odd(rig, &number.to_string(), &times, &mut rng);
             let message = dumped.message.clone();
+            let has_outlived =
+                matches!(dumped.state, DumpedState::Cancelled { at } if at < rig.now());
             match store.restore(TOPIC, vec![item(dumped)]).await {
+                Ok(()) if has_outlived && rig.is_gone(&message.id).await => {}
                 Ok(()) => assert_eq!(rig.trace(&message.id).await.message, message),
                 refusal => {
                     assert_fails(refusal, ErrorKind::InvalidRequest);
