@@ -47,13 +47,14 @@ impl Node {
         })
     }
 
+    /// Says of each receipt whether it counted.
     pub async fn settle(
         &self,
         subject: Subject<'_>,
-        receipts: Vec<String>,
+        receipts: &[String],
         settlement: &Settlement,
         by: Option<&str>,
-    ) -> Result<Settled> {
+    ) -> Result<Vec<bool>> {
         let (kind, span_ms, error) = SettleKind::of(settlement);
         let (excerpt, by) = (json_text(error.map(event_error)), json_text(by));
         let (how, error) = (kind.word(), error.map(str::as_bytes));
@@ -92,15 +93,7 @@ impl Node {
         // Only an extension leaves a receipt good for its repeat in the same call.
         let mut counts =
             |n| if kind == SettleKind::Extend { good.contains(&n) } else { good.remove(&n) };
-        let mut settled = Settled::default();
-        for (receipt, number) in receipts.into_iter().zip(numbered) {
-            if number.is_some_and(&mut counts) {
-                settled.done += 1;
-            } else {
-                settled.stale.push(receipt);
-            }
-        }
-        Ok(settled)
+        Ok(numbered.into_iter().map(|number| number.is_some_and(&mut counts)).collect())
     }
 
     pub async fn resolve_dead(
@@ -133,6 +126,18 @@ impl Node {
         }
         Ok(done)
     }
+}
+
+pub(crate) fn settled(receipts: Vec<String>, counted: Vec<bool>) -> Settled {
+    let mut settled = Settled::default();
+    for (receipt, has_counted) in receipts.into_iter().zip(counted) {
+        if has_counted {
+            settled.done += 1;
+        } else {
+            settled.stale.push(receipt);
+        }
+    }
+    settled
 }
 
 /// A message's position, and the token of the receive that leased it.

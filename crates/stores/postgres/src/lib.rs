@@ -15,6 +15,7 @@ mod dump;
 mod durability;
 mod expected;
 mod find;
+mod gather;
 mod heartbeat;
 mod history;
 mod hosts;

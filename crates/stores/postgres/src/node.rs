@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use crate::confirm::{Confirmations, Confirmed};
 use crate::connection::Failure;
 use crate::durability::ServerSettings;
+use crate::gather::Gatherers;
 use crate::link::{LONGEST_CALL, Link};
 use crate::notify::PendingWakes;
 
@@ -19,6 +20,7 @@ pub(crate) struct Node {
     pub watcher: Watcher,
     pub pending_wakes: PendingWakes,
     pub confirmations: Confirmations,
+    pub gatherers: Gatherers,
     pub server_settings: Mutex<Option<ServerSettings>>,
     pub loss: Mutex<Option<DataLoss>>,
     /// Whether the wakes of other nodes arrive.
@@ -36,6 +38,7 @@ impl Node {
             watcher: Watcher::default(),
             pending_wakes: PendingWakes::new(),
             confirmations: Confirmations::default(),
+            gatherers: Gatherers::default(),
             server_settings: Mutex::default(),
             loss: Mutex::default(),
             is_listening: AtomicBool::default(),
@@ -100,6 +103,23 @@ impl Node {
             self.pending_wakes.add_receive(topic, group, at, now);
         }
     }
+}
+
+/// Makes a call, and if what it is about is missing and `may_create`, creates that and calls again.
+pub(crate) async fn creating<
+    T,
+    Reply: Future<Output = Result<T>>,
+    Creation: Future<Output = Result<()>>,
+>(
+    may_create: bool,
+    call: impl Fn() -> Reply,
+    create: impl FnOnce() -> Creation,
+) -> Result<T> {
+    match call().await {
+        Err(error) if may_create && error.kind == ErrorKind::NotFound => create().await?,
+        reply => return reply,
+    }
+    call().await
 }
 
 /// How often a node looks for what no wake tells it.

@@ -15,9 +15,7 @@ impl Node {
     pub async fn publish(&self, topic: &str, messages: &[NewMessage]) -> Result<Vec<Published>> {
         let sql =
             "CALL laterq.publish_drafts($now, $commit, $2, $drafts, NULL, NULL, NULL, NULL, NULL)";
-        let replaces = messages.iter().any(|new| new.if_exists == IfExists::Replace);
-        let limit = if replaces { LONGEST_BULK_CALL } else { LONGEST_CALL };
-        let row = self.call_with_drafts(limit, topic, messages, sql, &[]).await?;
+        let row = self.call_with_drafts(publish_limit(messages), topic, messages, sql, &[]).await?;
         let mut serials = Column::<i64>::of(&row, "serials")?.entries();
         let (mut ids, mut due_ats) = (Column::of(&row, "ids")?, Column::of(&row, "due_ats")?);
         let mut outcomes = Column::of(&row, "outcomes")?;
@@ -79,13 +77,15 @@ impl Node {
         Ok(row)
     }
 
+    /// With `only_few` it changes nothing, and gives `None`, unless the report lists every match.
     pub async fn change(
         &self,
         topic: &str,
         selection: &Selection,
         action: ChangeAction,
         by: Option<&str>,
-    ) -> Result<ChangeReport> {
+        only_few: bool,
+    ) -> Result<Option<ChangeReport>> {
         let (keys, ids) = match &selection.by {
             SelectBy::Keys(keys) => (Some(Vec::from_iter(keys.iter().map(String::as_bytes))), None),
             SelectBy::Ids(ids) => (None, Some(plausible_ids(ids.iter().map(String::as_str)))),
@@ -97,12 +97,16 @@ impl Node {
         };
         let force = action == ChangeAction::Cancel { force: true };
         let sql = "CALL laterq.change_messages($now, $commit, $2, $3, $4, $5, $6, $7, $8, $9, $10,
-            NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)";
+            $11, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)";
         let (tag, mark, by) = (bytes(&selection.tag), mark.map(i64::from), json_text(by));
         let arguments: [&dyn Argument; _] =
-            [&topic, &keys, &ids, &tag, &due_at, &shift_ms, &mark, &force, &by];
+            [&topic, &keys, &ids, &tag, &due_at, &shift_ms, &mark, &force, &by, &only_few];
         let row = self.link.row_within(LONGEST_BULK_CALL, Subject::topic(topic), sql, &arguments);
-        let report = report(&row.await?, action)?;
+        let row = row.await?;
+        if get::<Option<i64>>(&row, "changed")?.is_none() {
+            return Ok(None);
+        }
+        let report = report(&row, action)?;
         match action.new_due() {
             Some(to) if report.changed > 0 => {
                 self.wake_receives(topic, None, to.instead_of(self.now()));
@@ -111,8 +115,13 @@ impl Node {
             _ if force && report.too_late > 0 => self.wake_receives(topic, None, self.now()),
             _ => {}
         }
-        Ok(report)
+        Ok(Some(report))
     }
+}
+
+pub(crate) fn publish_limit(messages: &[NewMessage]) -> Duration {
+    let replaces = messages.iter().any(|new| new.if_exists == IfExists::Replace);
+    if replaces { LONGEST_BULK_CALL } else { LONGEST_CALL }
 }
 
 fn report(row: &Row, action: ChangeAction) -> Result<ChangeReport> {

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use crate::catalog::SavedGroup;
 use crate::expected::stale_if_missing;
 use crate::link::{Link, Subject};
-use crate::node::Node;
+use crate::node::{Node, creating};
 use crate::rows::get;
 use crate::schema;
 use crate::settings::Settings;
@@ -99,8 +99,7 @@ impl Store for PostgresStore {
         messages: Vec<NewMessage>,
         create: bool,
     ) -> Result<Vec<Published>> {
-        let publish = || self.node.publish(topic, &messages);
-        self.node.write(creating(create, publish, || self.node.ensure_topic(topic))).await
+        self.node.write(self.node.gather_publish(topic, messages, create)).await
     }
 
     async fn message(&self, topic: &str, id: &str) -> Result<Traced> {
@@ -123,7 +122,7 @@ impl Store for PostgresStore {
         action: ChangeAction,
         by: Option<&str>,
     ) -> Result<ChangeReport> {
-        self.node.write(self.node.change(topic, selection, action, by)).await
+        self.node.write(self.node.gather_change(topic, selection, action, by)).await
     }
 
     async fn receive(&self, topic: &str, group: &str, request: Receive) -> Result<Received> {
@@ -145,7 +144,8 @@ impl Store for PostgresStore {
         settlement: &Settlement,
         by: Option<&str>,
     ) -> Result<Settled> {
-        self.node.write(self.node.settle(Subject { topic, group }, receipts, settlement, by)).await
+        let subject = Subject { topic, group };
+        self.node.write(self.node.gather_settle(subject, receipts, settlement, by)).await
     }
 
     async fn tenants(
@@ -321,16 +321,3 @@ impl Store for PostgresStore {
 }
 
 const LONGEST_CLOSE: Duration = Duration::from_secs(1);
-
-/// Makes a call, and if what it is about is missing and `may_create`, creates that and calls again.
-async fn creating<T, Reply: Future<Output = Result<T>>, Creation: Future<Output = Result<()>>>(
-    may_create: bool,
-    call: impl Fn() -> Reply,
-    create: impl FnOnce() -> Creation,
-) -> Result<T> {
-    match call().await {
-        Err(error) if may_create && error.kind == ErrorKind::NotFound => create().await?,
-        reply => return reply,
-    }
-    call().await
-}

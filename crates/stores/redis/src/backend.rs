@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Instant;
 
 use laterq_core::{Clock, ClockMove, Error, Millis, Now, Result, Wake};
-use laterq_remote::{Options, StoreClock, Watcher, check_test_clock};
+use laterq_remote::{Gatherer, Options, StoreClock, Watcher, check_test_clock};
 
 use crate::config::Config;
 use crate::errors::to_error;
 use crate::gate::Gates;
-use crate::gather::Gatherer;
 use crate::layout::{FORMAT, Layout, MOST_SHARDS, Shard};
 use crate::notices::Notices;
+use crate::publish::Publishes;
 use crate::scripts::TOPICS;
 use crate::servers::{Effect, Servers};
 use crate::surveys::Surveys;
@@ -33,7 +33,7 @@ pub struct Backend {
     pub clock: StoreClock,
     pub has_stand_in: bool,
     pub watcher: Watcher,
-    pub gatherer: Arc<Gatherer>,
+    pub gatherer: Arc<Gatherer<Publishes>>,
     pub gates: Gates,
     pub notices: Notices,
     pub unseen: Unseen,

@@ -17,7 +17,6 @@ mod draft;
 mod dump;
 mod errors;
 mod gate;
-mod gather;
 mod health;
 mod heartbeat;
 mod history;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 use laterq_core::*;
 use laterq_redis_conn::Script;
+use laterq_remote::QueueName;
 
 use crate::backend::Backend;
 use crate::draft::{Answer, Draft};
 use crate::errors::damaged;
-use crate::gather::QueueName;
 use crate::ids::{Id, take_answer};
 use crate::layout::Shard;
 use crate::peek::SHARDS_AT_ONCE;
@@ -17,6 +17,27 @@ use crate::record::SERIAL_BYTES;
 use crate::scripts::{ADD, BATCH, BATCH_BYTES, PUBLISH};
 use crate::servers::Effect;
 use crate::shard::{Target, or_blank};
+
+/// Concurrent publishes that are alike in these are gathered into one script.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Publishes {
+    topic: String,
+    shard: Shard,
+    create: bool,
+    scattering: u64,
+}
+
+impl QueueName for Publishes {
+    /// With the time of its call.
+    type Entry = (Now, Draft);
+    type Answer = Answer;
+    const BATCH_ENTRIES: usize = BATCH;
+    const SHARES_OUTAGE: bool = true;
+
+    fn bytes((_, draft): &Self::Entry) -> usize {
+        draft.bytes()
+    }
+}
 
 impl Backend {
     pub async fn publish(
@@ -55,11 +76,12 @@ impl Backend {
         let (Target { topic, create, scattering, .. }, now) = (target, self.clock.now());
         let shards: Vec<_> = drafts.iter().map(|draft| draft.shard).collect();
         let mut submitted = Vec::new();
-        for (shard, drafts) in self.by_shard(shards.iter().copied().zip(drafts)) {
-            let queue = QueueName { topic: topic.into(), shard, create, scattering };
+        let entries = drafts.into_iter().map(|draft| (draft.shard, (now, draft)));
+        for (shard, entries) in self.by_shard(entries) {
+            let queue = Publishes { topic: topic.into(), shard, create, scattering };
             let backend = self.clone();
-            let send = move |queue, now, drafts| backend.clone().publish_on(queue, now, drafts);
-            submitted.push((shard, self.gatherer.submit(queue, now, drafts, send)?));
+            let send = move |queue, entries| backend.clone().publish_on(queue, entries);
+            submitted.push((shard, self.gatherer.submit(queue, entries, send)?));
         }
         let mut answers: Vec<_> = self.layout.shards().map(|_| Vec::new().into_iter()).collect();
         for (shard, answered) in submitted {
@@ -72,13 +94,14 @@ impl Backend {
     /// Stores drafts that are not ticks on one shard, in order.
     async fn publish_on(
         self: Arc<Self>,
-        queue: QueueName,
-        now: Now,
-        mut drafts: Vec<Draft>,
+        queue: Publishes,
+        entries: Vec<(Now, Draft)>,
     ) -> Result<Vec<Answer>> {
-        let QueueName { ref topic, shard, create, scattering } = queue;
+        let now = entries.iter().map(|&(now, _)| now).max();
+        let mut drafts: Vec<_> = entries.into_iter().map(|(_, draft)| draft).collect();
+        let Publishes { ref topic, shard, create, scattering } = queue;
         let topic = Target::topic(topic, Effect::Changes).on(shard);
-        let target = Target { create, scattering, now: Some(now), ..topic };
+        let target = Target { create, scattering, now, ..topic };
         if !drafts.iter().all(Draft::is_plain) {
             return self.store_drafts(&PUBLISH, target, drafts).await;
         }

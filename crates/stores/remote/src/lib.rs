@@ -1,7 +1,8 @@
-//! What the stores on another server share: their options, time, wakes and scripts' constants.
+//! What the stores on another server share: options, time, wakes, gathering and scripts' constants.
 
 mod clock;
 mod constants;
+mod gather;
 mod settle;
 mod topics;
 mod wakes;
@@ -10,6 +11,7 @@ use laterq_core::Quotas;
 
 pub use clock::{StoreClock, check_test_clock};
 pub use constants::Constants;
+pub use gather::{Caller, Gatherer, QueueName};
 pub use settle::SettleKind;
 pub use topics::page_of_topics;
 pub use wakes::{OwnedWake, Watcher};

@@ -1,10 +1,12 @@
 -- Cancelling and rescheduling through a node.
 
 -- Reschedules to p_due_at or by p_shift_ms, or cancels if both are NULL. The lists hold the first
--- matches, each with the state and the due time that it had.
+-- matches, each with the state and the due time that it had. With p_only_few, `changed` is NULL
+-- and nothing is changed unless one step will do and the lists hold every match.
 CREATE OR REPLACE PROCEDURE laterq.change_messages(
     p_now_us bigint, p_commit text, p_topic text, p_keys bytea[], p_ids text[], p_tag bytea,
     p_due_at bigint, p_shift_ms bigint, p_mark bigint, p_is_forced boolean, p_by text,
+    p_only_few boolean,
     OUT changed bigint, OUT too_late bigint, OUT ids text[], OUT keys bytea[], OUT tags bytea[],
     OUT due_ats bigint[], OUT states text[], OUT xid bigint
 ) LANGUAGE plpgsql AS $$
@@ -24,9 +26,12 @@ BEGIN
     changed := 0;
     too_late := 0;
     FOR step IN
-        SELECT * FROM laterq.change_steps(topic_id, p_keys, p_ids, p_tag, is_cancel)
+        SELECT * FROM laterq.change_steps(topic_id, p_keys, p_ids, p_tag, is_cancel, p_only_few)
     LOOP
-        IF NOT step.is_whole THEN
+        IF NOT step.is_whole AND p_only_few THEN
+            changed := NULL;
+            EXIT;
+        ELSIF NOT step.is_whole THEN
             CALL laterq.begin_step(p_commit);
         END IF;
         LOOP
@@ -72,6 +77,10 @@ BEGIN
             CALL laterq.advance_timeline(topic_id, now_ms, true);
             CALL laterq.begin_step(p_commit);
         END LOOP;
+        IF p_only_few AND cardinality(matches.ids) = rust.REPORTED_MESSAGES THEN
+            changed := NULL;
+            EXIT;
+        END IF;
         changed := changed + cardinality(matches.in_time);
         too_late := too_late + cardinality(matches.late);
         ids := ids || matches.ids;
@@ -95,8 +104,10 @@ END $$;
 
 -- Cuts a selection into steps, without a lock. A step has ids alone, or as many whole keys as fit.
 -- A key that does not fit even alone takes several, each with the key and some of its ids.
+-- With p_only_few, the first step only says whether it is the whole.
 CREATE OR REPLACE FUNCTION laterq.change_steps(
-    p_topic_id bigint, p_keys bytea[], p_ids text[], p_tag bytea, p_is_cancel boolean
+    p_topic_id bigint, p_keys bytea[], p_ids text[], p_tag bytea, p_is_cancel boolean,
+    p_only_few boolean
 ) RETURNS TABLE (keys bytea[], ids text[], is_whole boolean) LANGUAGE plpgsql AS $$
 DECLARE
     step CONSTANT bigint := 10000;
@@ -119,7 +130,9 @@ BEGIN
         keys := p_keys[:greatest(fitting, 1)];
         p_keys := p_keys[greatest(fitting, 1) + 1:];
         ids := NULL;
-        IF fitting = 0 THEN
+        IF p_only_few THEN
+            p_keys := '{}';
+        ELSIF fitting = 0 THEN
             ids := '{}';
             weight := 0;
             FOR message IN

@@ -70,7 +70,7 @@ BEGIN
         FROM unnest(p_kinds, p_firsts, p_lasts, p_tags) s (kind, first, last, tag),
             laterq.change_steps(owner_id,
                 CASE s.kind WHEN 'keys' THEN p_keys[s.first:s.last] ELSE '{}' END,
-                NULL, s.tag, true) c
+                NULL, s.tag, true, false) c
         WHERE c.ids IS NOT NULL
     LOOP
         CALL laterq.begin_step(p_commit);

@@ -27,6 +27,7 @@ DECLARE
     topic_id bigint;
     keys bytea[] := laterq.contested_keys(p_drafts);
     timeline laterq.lines;
+    far_ms bigint;
 BEGIN
     CALL laterq.enter_topic(p_now_us, p_topic, p_commit, topic_id);
     timeline := laterq.lock_timeline(topic_id, keys);
@@ -43,6 +44,17 @@ BEGIN
     ELSE
         SELECT array_agg(a.id), array_agg(a.due_at), array_agg(a.outcome)
         INTO ids, due_ats, outcomes FROM unnest(laterq.store_drafts(timeline, p_drafts, now_ms)) a;
+    END IF;
+    -- A receive needs the timeline, so it is let go before the sync if a confirmation is sure to
+    -- cover the messages before they are due. A replacement also removes some.
+    far_ms := now_ms + rust.WAKE_WITHIN_MS
+        + (extract(epoch FROM clock_timestamp() - statement_timestamp()) * 1000)::bigint;
+    IF NOT EXISTS (
+        SELECT FROM unnest(p_drafts) d
+        WHERE d.due_at <= far_ms OR d.if_exists = rust.IfExists.Replace
+    ) THEN
+        PERFORM set_config('synchronous_commit', 'off', true);
+        CALL laterq.begin_step(p_commit);
     END IF;
     xid := laterq.require_sync();
     COMMIT;

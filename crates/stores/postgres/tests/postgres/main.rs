@@ -8,6 +8,7 @@ mod contention;
 mod crowds;
 mod faults;
 mod format;
+mod gathering;
 mod history;
 mod lanes;
 mod moves;
