@@ -68,7 +68,7 @@ struct Job<'a> {
 /// The messages of one key from a position on, when they are too many for one call.
 struct Crowd {
     from: Bytes,
-    /// A message that has moved may be met again, so it gets a mark that no caller can have.
+    /// A message that has moved may be met again, so it gets a mark beside that of any caller.
     mark: u64,
 }
 
@@ -89,7 +89,7 @@ impl Job<'_> {
         let (mut tally, mut entries) = (Tally::default(), &entries[..]);
         loop {
             let (mut done, mut next) = self.step(entries, None, &mut tally).await?;
-            let mark = fastrand::u64(1 << 33..1 << (8 * MARK_BYTES));
+            let mark = fastrand::u64(1..1 << (8 * MARK_BYTES));
             while let Some(from) = next {
                 (done, next) =
                     self.step(&entries[..1], Some(&Crowd { from, mark }), &mut tally).await?;
@@ -117,14 +117,14 @@ impl Job<'_> {
             call.arg(match self.action {
                 ChangeAction::Cancel { force } => (if force { "force" } else { "cancel" }, 0, 0),
                 ChangeAction::Reschedule { to, mark } => {
-                    let own = crowd.map_or(0, |crowd| crowd.mark);
-                    let mark = mark.map_or(own, |mark| u64::from(mark) + 1);
+                    let mark = mark.map_or(0, |mark| u64::from(mark) + 1);
                     match to {
                         NewDue::At(at) => ("move", at, mark),
                         NewDue::Shift(ms) => ("shift", ms, mark),
                     }
                 }
             });
+            call.arg(crowd.map_or(0, |crowd| crowd.mark));
             call.arg(author(self.by)).arg(scope).arg(optional(self.tag));
             for (_, name) in all.iter().take(BATCH) {
                 call.arg(name);

@@ -30,7 +30,8 @@ pub const HAS_TAG: u8 = 2;
 pub const EXPIRES: u8 = 4;
 pub const HAS_NOTES: u8 = 8;
 pub const HAS_LANE: u8 = 16;
-pub const MARK_BYTES: usize = 6;
+/// A message has two marks: the last that a caller gave it, and that of its crowd.
+pub const MARK_BYTES: usize = 5;
 
 /// Numbers a message or a lease within its shard.
 pub type Serial = [u8; SERIAL_BYTES];
@@ -146,8 +147,8 @@ impl Record {
     }
 }
 
-/// What a record tells beyond what was published. Stored, the chain (8 bytes) is followed by the mark
-/// of the last reschedule (6), which only scripts read, the id after its length (1), and the events.
+/// What a record tells beyond what was published. Stored, the chain (8 bytes) is followed by the
+/// marks (5 each), which only scripts read, the id after its length (1), and the events.
 pub struct Notes {
     pub chain_began_at: Millis,
     /// The id that another store gave it.
@@ -160,7 +161,7 @@ impl Notes {
     fn write(&self, record: &mut Vec<u8>) {
         let mut notes = Vec::new();
         notes.put_i64(self.chain_began_at);
-        notes.put_uint(0, MARK_BYTES);
+        notes.put_bytes(0, 2 * MARK_BYTES);
         put_short(&mut notes, self.foreign_id.as_deref().unwrap_or_default());
         notes.put_slice(&self.events);
         record.put_u16(notes.len() as u16);
@@ -171,7 +172,7 @@ impl Notes {
         let length = stored.try_get_u16().ok()?.into();
         let mut notes = take(stored, length)?;
         let chain_began_at = notes.try_get_i64().ok()?;
-        take(&mut notes, MARK_BYTES)?;
+        take(&mut notes, 2 * MARK_BYTES)?;
         let foreign_id = Some(take_short(&mut notes)?).filter(|id| !id.is_empty());
         Some(Self { chain_began_at, foreign_id, events: notes })
     }

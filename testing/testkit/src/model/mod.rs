@@ -59,6 +59,10 @@ impl ModelStore {
         })
     }
 
+    pub(crate) fn unwanted(&self, topic: &str, group: &str) -> Result<Vec<String>> {
+        self.with_topic(topic, false, |topic, _| topic.group(group).map(group::Group::unwanted))
+    }
+
     /// Whether a group sorts, or may still hold what it sorted earlier.
     pub(crate) fn has_lanes(&self, topic: &str, group: &str) -> bool {
         let has_lanes = |it: &group::Group| it.sorts() || it.has_sorted;

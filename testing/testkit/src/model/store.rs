@@ -94,12 +94,10 @@ impl Store for ModelStore {
         by: Option<&str>,
     ) -> Result<Settled> {
         self.write(topic, false, |topic, now| {
-            let is_refused =
-                topic.settings.is_moving() && matches!(settlement, Settlement::Extend { .. });
             let (group, _) = topic.group_and_timeline(group)?;
             let (done, stale): (Vec<_>, _) = receipts
                 .into_iter()
-                .partition(|receipt| !is_refused && group.settle(receipt, settlement, by, now));
+                .partition(|receipt| group.settle(receipt, settlement, by, now));
             Ok(Settled { done: done.len() as u64, stale })
         })
     }

@@ -138,7 +138,7 @@ impl Topic {
                     (ChangeOutcome::Rescheduled, ChangeAction::Reschedule { to, mark }) => {
                         let entry = self.timeline.entry(&change.id);
                         remember(&mut entry.events, Event::new(EventKind::Rescheduled, now, by));
-                        entry.mark = mark;
+                        entry.mark = mark.or(entry.mark);
                         change.due_at = to.instead_of(change.due_at);
                         moved.push(change.id.clone());
                     }

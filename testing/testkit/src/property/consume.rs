@@ -145,7 +145,27 @@ impl Run {
         let mut dead: Vec<_> = letters.into_iter().map(|letter| letter.message.id).collect();
         dead.iter_mut().for_each(|id| self.ids(topic).translate(id));
         let handed_out = deliveries.iter().map(|delivery| delivery.message.id.clone()).collect();
-        self.model.guide(topic, group, Choices { handed_out, dead }).map_err(|error| error.detail)
+        let skipped = self.skipped(topic, group).await;
+        let choices = Choices { handed_out, dead, skipped };
+        self.model.guide(topic, group, choices).map_err(|error| error.detail)
+    }
+
+    /// Those of the model's unwanted messages that the store's group is done with.
+    async fn skipped(&mut self, topic: Name, group: Name) -> Vec<String> {
+        let (unwanted, mut skipped) = (self.model.unwanted(topic, group).unwrap(), Vec::new());
+        let is_open = |it: &GroupTrace| it.name == group && it.state != DeliveryState::Done;
+        for Pair { model, store } in self.ids(topic).pairs().to_vec() {
+            if unwanted.contains(&model)
+                && !self
+                    .store
+                    .message(topic, &store)
+                    .await
+                    .is_ok_and(|it| it.groups.iter().any(is_open))
+            {
+                skipped.push(model);
+            }
+        }
+        skipped
     }
 
     /// A message is ready, so a receive that had gone to sleep must be awake by now.

@@ -11,6 +11,7 @@ use laterq_core::{ChangeAction, IfExists, NewMessage, SelectBy, Selection, Step}
 
 use super::claims::Claim;
 use super::head::Head;
+use super::head::Marks;
 use super::publish_one::{Answer, FirstAnswer};
 use super::record::Record;
 use super::rows::{Area, Location, Position};
@@ -259,7 +260,7 @@ impl TopicOp<'_> {
     fn cancel_scheduled(&mut self, record: Record) -> Result<u64> {
         let is_scheduled =
             record.location.area != Area::Cancelled && !self.topic.timeline.is_due(record.location);
-        self.change_one(record, ChangeAction::Cancel { force: false }, None, None)?;
+        self.change_one(record, ChangeAction::Cancel { force: false }, Marks::default(), None)?;
         Ok(is_scheduled.into())
     }
 

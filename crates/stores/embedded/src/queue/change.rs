@@ -9,7 +9,7 @@ use laterq_core::{
 };
 
 use super::claims::Claim;
-use super::head::Head;
+use super::head::{Head, Marks};
 use super::record::{Forward, Record};
 use super::rows::{Area, Location, Position, id_row};
 use super::{KEY_BYTES, TopicOp};
@@ -17,16 +17,13 @@ use crate::codec::{Put, Reader};
 use crate::fault::Result;
 use crate::tree::Effect;
 
-/// The marks that the store makes up lie above those of its callers.
-const OWN_MARKS: u64 = 1 << 32;
-
 /// How far a selection has come.
 #[derive(Default)]
 pub(crate) struct Changing<'a> {
     pub report: ChangeReport,
     by: Option<&'a str>,
-    /// Messages that have it are left alone, and moved ones get it.
-    mark: Option<u64>,
+    /// Messages that have one of them are left alone, and moved ones get them.
+    marks: Marks,
     /// The earliest time to which the step in hand has moved a message.
     earliest_due: Option<Millis>,
     entries_done: usize,
@@ -42,7 +39,7 @@ pub(crate) struct Changing<'a> {
 impl<'a> Changing<'a> {
     pub fn new(action: ChangeAction, by: Option<&'a str>) -> Self {
         let mark = if let ChangeAction::Reschedule { mark, .. } = action { mark } else { None };
-        Self { by, mark: mark.map(u64::from), ..Self::default() }
+        Self { by, marks: Marks { given: mark.map(u64::from), of_crowd: None }, ..Self::default() }
     }
 }
 
@@ -93,11 +90,11 @@ impl TopicOp<'_> {
         action: ChangeAction,
         changing: &mut Changing,
     ) -> Result<()> {
-        let Changing { report, by, mark, earliest_due, .. } = changing;
-        if mark.is_some() && record.mark == *mark {
+        let Changing { report, by, marks, earliest_due, .. } = changing;
+        if marks.share_one_with(record.marks) {
             return Ok(());
         }
-        if let Some(change) = self.change_one(record, action, *mark, *by)? {
+        if let Some(change) = self.change_one(record, action, *marks, *by)? {
             if change.outcome == ChangeOutcome::Rescheduled {
                 *earliest_due = Some(earliest_due.unwrap_or(Millis::MAX).min(change.due_at));
             }
@@ -163,8 +160,8 @@ impl TopicOp<'_> {
         let locations = Area::Timeline.at(Position::START)..last.at(Position::END);
         self.search_key(key, tag, locations, changing)?;
         // A later search may meet messages where they have been moved to.
-        if moves && changing.unsearched.is_some() && changing.mark.is_none() {
-            changing.mark = Some(OWN_MARKS + self.common.counters.next_seq(self.tables));
+        if moves && changing.unsearched.is_some() && changing.marks.given.is_none() {
+            changing.marks.of_crowd = Some(self.common.counters.next_seq(self.tables));
         }
         Ok(())
     }
@@ -212,7 +209,7 @@ impl TopicOp<'_> {
         &mut self,
         mut record: Record,
         action: ChangeAction,
-        mark: Option<u64>,
+        marks: Marks,
         by: Option<&str>,
     ) -> Result<Option<Change>> {
         let (state, now) = (self.state_at(record.location), self.now.millis());
@@ -238,7 +235,7 @@ impl TopicOp<'_> {
             (MessageState::Scheduled, ChangeAction::Reschedule { to, .. }) => {
                 record = self.topic.timeline.read(self.tables, record.location)?;
                 record.add_event(Event::new(EventKind::Rescheduled, now, by))?;
-                record.mark = mark;
+                record.marks = Marks { given: marks.given.or(record.marks.given), ..marks };
                 let due_at = to.instead_of(record.message.due_at.clamp(0, Position::END.ms));
                 self.relocate(&mut record, due_at);
             }

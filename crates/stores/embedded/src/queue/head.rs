@@ -16,6 +16,22 @@ const HAS_CHAIN: u8 = 8;
 const HAS_MARK: u8 = 16;
 const HAS_EVENTS: u8 = 32;
 const HAS_FOREIGN_ID: u8 = 64;
+const HAS_CROWD_MARK: u8 = 128;
+
+/// What keeps a reschedule from moving a message that it meets again.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Marks {
+    pub given: Option<u64>,
+    /// Made up by the store, for a key that takes several steps.
+    pub of_crowd: Option<u64>,
+}
+
+impl Marks {
+    pub fn share_one_with(self, other: Self) -> bool {
+        self.given.is_some() && self.given == other.given
+            || self.of_crowd.is_some() && self.of_crowd == other.of_crowd
+    }
+}
 
 /// Borrows its text, so that neither a publish nor a scan that skips a message allocates.
 pub(super) struct Head<'a> {
@@ -30,7 +46,7 @@ pub(super) struct Head<'a> {
     pub has_extras: bool,
     pub is_format_1: bool,
     pub chain_began_at: Millis,
-    pub mark: Option<u64>,
+    pub marks: Marks,
     pub events: &'a [u8],
     /// The id that it came with from another store.
     pub foreign_id: Option<&'a str>,
@@ -72,7 +88,8 @@ impl<'a> Head<'a> {
                 | flag(self.has_extras, HAS_EXTRAS)
                 | flag(self.large_body.is_some(), HAS_LARGE_BODY)
                 | flag(has_chain, HAS_CHAIN)
-                | flag(self.mark.is_some(), HAS_MARK)
+                | flag(self.marks.given.is_some(), HAS_MARK)
+                | flag(self.marks.of_crowd.is_some(), HAS_CROWD_MARK)
                 | flag(!self.events.is_empty(), HAS_EVENTS)
                 | flag(self.foreign_id.is_some(), HAS_FOREIGN_ID),
         );
@@ -93,7 +110,7 @@ impl<'a> Head<'a> {
         if has_chain {
             out.put_int(self.created_at.wrapping_sub(self.chain_began_at));
         }
-        if let Some(mark) = self.mark {
+        for mark in self.marks.given.into_iter().chain(self.marks.of_crowd) {
             out.put_uint(mark);
         }
         if !self.events.is_empty() {
@@ -130,7 +147,10 @@ impl<'a> Head<'a> {
             } else {
                 0
             }),
-            mark: has(HAS_MARK).then(|| reader.uint()).transpose()?,
+            marks: Marks {
+                given: has(HAS_MARK).then(|| reader.uint()).transpose()?,
+                of_crowd: has(HAS_CROWD_MARK).then(|| reader.uint()).transpose()?,
+            },
             events: if has(HAS_EVENTS) { reader.bytes()? } else { &[] },
         })
     }
@@ -150,7 +170,7 @@ impl<'a> Head<'a> {
             has_extras: content.has_extras(),
             is_format_1: false,
             chain_began_at: 0,
-            mark: None,
+            marks: Marks::default(),
             events: &[],
             foreign_id: None,
         }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use laterq_core::{Body, BodyKind, Code, Content, Event, EventKind, Message, Millis};
 
-use super::head::Head;
+use super::head::{Head, Marks};
 use super::rows::{Area, Location, Position};
 use super::{events, token};
 use crate::codec::{Put, Reader};
@@ -21,8 +21,7 @@ pub(super) struct Record {
     has_foreign_id: bool,
     /// See [`laterq_core::NewMessage::due_after_replacing`].
     pub chain_began_at: Millis,
-    /// That of its latest reschedule.
-    pub mark: Option<u64>,
+    pub marks: Marks,
     /// Those that belong to no group, encoded.
     events: Vec<u8>,
 }
@@ -44,7 +43,7 @@ impl Record {
             has_extras,
             is_format_1: false,
             chain_began_at: self.chain_began_at,
-            mark: self.mark,
+            marks: self.marks,
             events: &self.events,
             foreign_id: self.has_foreign_id.then_some(&message.id),
         }
@@ -124,7 +123,7 @@ impl Head<'_> {
             has_extras: self.has_extras,
             has_foreign_id: self.foreign_id.is_some(),
             chain_began_at: self.chain_began_at,
-            mark: self.mark,
+            marks: self.marks,
             events: self.events.to_vec(),
         }
     }

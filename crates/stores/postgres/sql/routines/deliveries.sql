@@ -162,7 +162,9 @@ BEGIN
     SELECT unnest(finished), p_rules.topic_id, p_now;
     g := laterq.insert_deliveries(laterq.count_deliveries(g, before, -1), kept, p_now);
     IF g.has_lanes THEN
-        g := laterq.update_tenants(p_rules, g, before, kept, p_turns, NULL, p_now);
+        -- One that a hand-out has dropped is not kept, but may take a turn.
+        g := laterq.update_tenants(p_rules, g, before,
+            CASE WHEN p_turns IS NULL THEN kept ELSE p_changed END, p_turns, NULL, p_now);
     END IF;
     IF freed = '{}' THEN
         RETURN g;

@@ -72,8 +72,7 @@ BEGIN
     LOOP
         d := named.w;
         d.began_at := coalesce(d.began_at, d.since);
-        CONTINUE WHEN p_how = rust.SettleKind.Extend
-            AND (timeline.moving IS NOT NULL OR d.began_at + rules.timeout_ms <= now_ms);
+        CONTINUE WHEN p_how = rust.SettleKind.Extend AND d.began_at + rules.timeout_ms <= now_ms;
         ended := array_append(ended, d);
         IF p_error IS NOT NULL THEN
             d.error := CASE WHEN error_id IS NULL THEN p_error END;

@@ -41,13 +41,14 @@ DECLARE
     bytes_left bigint := b.bytes_left;
     reads_left bigint := b.room + 5000;
     most bigint := b.room;
-    -- An expired message takes no turn, until so many have been met that others would wait long.
+    -- An expired or unwanted message takes no turn, until so many have been dropped that others
+    -- would wait long.
     patience CONSTANT bigint := 100;
-    expired bigint := 0;
+    dropped bigint := 0;
     in_turn record;
     heads laterq.deliveries[];
     head record;
-    last_expired laterq.deliveries;
+    last_dropped laterq.deliveries;
     run laterq.deliveries[];
     d laterq.deliveries;
     changed laterq.deliveries[];
@@ -66,23 +67,23 @@ BEGIN
                 LIMIT most);
         END IF;
         changed := '{}';
-        last_expired := NULL;
+        last_dropped := NULL;
         FOR head IN
             SELECT h.d, x.*
             FROM (SELECT unnest(heads) AS d) h, laterq.messages_by_id(ARRAY[(h.d).message_id]) x
         LOOP
             d := head.d;
-            IF d.can_expire AND p_now - head.expires_after_ms > head.due_at THEN
-                changed :=
-                    array_append(changed, laterq.as_dead_letter(d, rust.DeadReason.Expired, p_now));
-                last_expired := d;
-                expired := expired + 1;
+            IF d.can_expire AND p_now - head.expires_after_ms > head.due_at
+                OR p_rules.tags IS NOT NULL AND laterq.is_unwanted(p_rules, d, head.tag) THEN
+                changed := array_append(changed, laterq.as_dropped(p_rules, d, head.tag, p_now));
+                last_dropped := d;
+                dropped := dropped + 1;
                 -- The key's next message may belong ahead of the others.
                 EXIT WHEN d.key_digest IS NOT NULL;
                 CONTINUE;
             END IF;
-            EXIT WHEN g.has_lanes AND last_expired.seq IS NOT NULL AND expired < patience;
-            last_expired := NULL;
+            EXIT WHEN g.has_lanes AND last_dropped.seq IS NOT NULL AND dropped < patience;
+            last_dropped := NULL;
             bytes_left := bytes_left - laterq.size(head.key, head.tag, head.content);
             EXIT WHEN bytes_left < 0;
             d.stage := 'leased';
@@ -97,16 +98,17 @@ BEGIN
             )::laterq.handout);
             room := room - 1;
         END LOOP;
-        IF g.has_lanes AND last_expired.seq IS NOT NULL THEN
-            run := laterq.expired_behind(last_expired, patience, p_now);
+        IF g.has_lanes AND last_dropped.seq IS NOT NULL THEN
+            run := laterq.dropped_behind(p_rules, last_dropped, patience, p_now);
             changed := changed || run;
-            expired := expired + cardinality(run);
+            dropped := dropped + cardinality(run);
         END IF;
         reads_left := reads_left - cardinality(changed) - 10;
-        -- What was read beyond an expired message is read again, so that must be little.
+        -- What was read beyond a dropped message is read again, so that must be little.
         most := least(room, 2 * cardinality(changed) + 10);
         g := laterq.update_deliveries(p_rules, g, changed, p_now,
-            CASE WHEN expired < patience THEN '{leased}' ELSE '{leased, dead}' END::laterq.stage[]);
+            CASE WHEN dropped < patience THEN '{leased}'
+                ELSE '{leased, dead, done}' END::laterq.stage[]);
         CONTINUE WHEN g.has_lanes;
         g.repeats_from := (
             SELECT r.at FROM laterq.repeats(g.group_id, g.repeats_from, laterq.never()) r LIMIT 1);
@@ -114,26 +116,57 @@ BEGIN
     RETURN ROW(g, b.lease, room, bytes_left, handouts)::laterq.batch;
 END $$;
 
--- The expired deliveries that come right after this one in its lane, as dead letters.
-CREATE OR REPLACE FUNCTION laterq.expired_behind(d laterq.deliveries, p_most bigint, p_now bigint)
-RETURNS laterq.deliveries[] LANGUAGE plpgsql AS $$
+-- Whether it was taken up under earlier tags, and has neither gone out nor been redriven since.
+CREATE OR REPLACE FUNCTION laterq.is_unwanted(
+    p_rules laterq.groups, d laterq.deliveries, p_tag bytea
+) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF d.attempt > 0 OR p_rules.tags IS NULL OR p_tag = any(p_rules.tags) THEN
+        RETURN false;
+    END IF;
+    RETURN NOT EXISTS (
+        SELECT FROM laterq.events e
+        WHERE e.topic_id = p_rules.topic_id AND e.message_id = d.message_id
+            AND e.group_id = p_rules.id AND NOT e.is_first
+            AND split_part(substring(e.lines FROM '[^\n]*$'), '"', 2) = rust.EventKind.Redriven);
+END $$;
+
+-- What becomes of a delivery that is unwanted, or else has expired.
+CREATE OR REPLACE FUNCTION laterq.as_dropped(
+    p_rules laterq.groups, d laterq.deliveries, p_tag bytea, p_now bigint
+) RETURNS laterq.deliveries LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT laterq.is_unwanted(p_rules, d, p_tag) THEN
+        RETURN laterq.as_dead_letter(d, rust.DeadReason.Expired, p_now);
+    END IF;
+    d.stage := 'done';
+    d.at := p_now;
+    RETURN d;
+END $$;
+
+-- The expired and unwanted deliveries that come right after this one in its lane, as dropped.
+CREATE OR REPLACE FUNCTION laterq.dropped_behind(
+    p_rules laterq.groups, d laterq.deliveries, p_most bigint, p_now bigint
+) RETURNS laterq.deliveries[] LANGUAGE plpgsql AS $$
 DECLARE
     follower record;
-    letters laterq.deliveries[] := '{}'::laterq.deliveries[];
+    run laterq.deliveries[] := '{}'::laterq.deliveries[];
 BEGIN
     FOR follower IN
-        SELECT r::laterq.deliveries AS delivery, r.can_expire AND (
-            SELECT p_now - m.expires_after_ms > m.due_at FROM laterq.messages m
-            WHERE m.id = r.message_id) AS has_expired
-        FROM laterq.lane_from(laterq.lane_id(d.group_id, d.tenant, d.priority),
-            ARRAY[d.at, d.joined_at, d.seq + 1], greatest(d.at, p_now)) r
-        LIMIT p_most
+        SELECT r::laterq.deliveries AS delivery, x.tag, r.can_expire AND x.is_late AS has_expired
+        FROM (
+            SELECT * FROM laterq.lane_from(laterq.lane_id(d.group_id, d.tenant, d.priority),
+                ARRAY[d.at, d.joined_at, d.seq + 1], greatest(d.at, p_now)) LIMIT p_most
+        ) r, LATERAL (
+            SELECT m.tag, p_now - m.expires_after_ms > m.due_at AS is_late FROM laterq.messages m
+            WHERE m.id = r.message_id OFFSET 0) x
     LOOP
-        EXIT WHEN follower.has_expired IS NOT true;
-        letters := array_append(
-            letters, laterq.as_dead_letter(follower.delivery, rust.DeadReason.Expired, p_now));
+        EXIT WHEN follower.has_expired IS NOT true
+            AND NOT laterq.is_unwanted(p_rules, follower.delivery, follower.tag);
+        run := array_append(
+            run, laterq.as_dropped(p_rules, follower.delivery, follower.tag, p_now));
     END LOOP;
-    RETURN letters;
+    RETURN run;
 END $$;
 
 CREATE OR REPLACE FUNCTION laterq.take_from_timeline(

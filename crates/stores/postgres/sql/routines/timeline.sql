@@ -83,7 +83,7 @@ BEGIN
         UPDATE laterq.messages m
         SET joined_at = greatest(placed.at, p_now, p_timeline.watermark), seq = placed.seq,
             due_at = CASE WHEN p_event IS NULL THEN m.due_at ELSE placed.at END,
-            mark = CASE WHEN p_event IS NULL THEN m.mark ELSE p_mark END,
+            mark = coalesce(p_mark, m.mark),
             events = coalesce(laterq.with_event(m.events, p_event), m.events)
         FROM placed WHERE m.ctid = placed.row_id RETURNING m.joined_at, m.seq
     )

@@ -1,4 +1,4 @@
--- Cancels or moves messages. Each argument after the first seven is a key or a message's name. A
+-- Cancels or moves messages. Each argument after the first eight is a key or a message's name. A
 -- key with too many messages for one call comes alone, with the position to go on from.
 --
 -- Gives how many entries it has done, the position to go on from if the next is such a key, whether
@@ -50,13 +50,14 @@ local function remove_by_force(message, all_groups)
   timeline.remove(message)
 end
 
--- `amount` is the new due time, or what to shift by. A `mark` of 0 is none.
-return serve(function(action, amount, mark, by, scope, has_tag, tag)
+-- `amount` is the new due time, or what to shift by. A mark of 0 is none.
+return serve(function(action, amount, mark, crowd_mark, by, scope, has_tag, tag)
   if shard.meta.moving then return nil, 'moving' end
   local all_groups, moves = {}, action == 'move' or action == 'shift'
   local kind = moves and rust.EventKind.Rescheduled or rust.EventKind.Cancelled
   local event = events.pack(kind, shard.now, by)
-  amount, mark = tonumber(amount), tonumber(mark)
+  local marks = { given = tonumber(mark), of_crowd = moves and tonumber(crowd_mark) or 0 }
+  amount = tonumber(amount)
   if action == 'force' then
     local live, deleted = require('group').load_all()
     for _, group in ipairs(deleted) do table.insert(live, group) end
@@ -67,7 +68,7 @@ return serve(function(action, amount, mark, by, scope, has_tag, tag)
 
   local function change(message)
     if message.is_cancelled then return rust.MessageState.Cancelled end
-    if mark > 0 and notes.read(message).mark == mark then return nil end
+    if notes.has_mark(message, marks) then return nil end
     if shard.is_due(message.position) then
       if action == 'force' then remove_by_force(message, all_groups) end
       return rust.MessageState.Due
@@ -76,14 +77,14 @@ return serve(function(action, amount, mark, by, scope, has_tag, tag)
     if moves then
       -- See `NewDue::instead_of`.
       local shifted = math.max(due_at + amount, math.min(rust.EARLIEST_DUE_AT, due_at))
-      timeline.move(message, action == 'shift' and shifted or amount, mark, event)
+      timeline.move(message, action == 'shift' and shifted or amount, marks, event)
     else
       timeline.cancel(message, event)
     end
     return rust.MessageState.Scheduled
   end
 
-  local given = { unpack(ARGV, shard.FIRST_ARGUMENT + 7) }
+  local given = { unpack(ARGV, shard.FIRST_ARGUMENT + 8) }
   local limit = shard.step(math.ceil(MESSAGES_PER_CALL / math.max(#all_groups / 4, 1)))
   local serials, entries, done, go_on_from
   if scope == 'crowd' then

@@ -17,7 +17,7 @@ local function extension(group, duration_ms)
   local asked = shard.after(duration_ms or rules.lease_ms)
   return function(serial, held)
     local latest = rules.timeout_ms and (held.began or shard.now) + rules.timeout_ms or math.huge
-    if latest <= shard.now or shard.meta.moving then return true end
+    if latest <= shard.now then return true end
     local until_at = math.min(asked, latest)
     if held.stage ~= open.LEASED or until_at < held.at then groups.wake_by(group, until_at) end
     timers[until_at] = timers[until_at] or open.start_timer(group, until_at)

@@ -1,5 +1,6 @@
 -- The messages that one call leases. It stops at the first that would exceed `room` bytes.
 
+local cursor = require('cursor')
 local groups = require('group')
 local open = require('open')
 local record = require('record')
@@ -65,12 +66,16 @@ function Batch:prefetch(serials)
   open.prefetch(self.group, serials)
 end
 
--- Leases an open message that is ready, unless it has expired or does not fit. Gives its state if
--- it went out, and else whether another message has been made ready.
+-- Leases an open message that is ready, unless it is unwanted, has expired or does not fit. Gives
+-- its state if it went out, and else whether another message may have been made ready.
 function Batch:take_open(serial)
   local message, held = record.load(serial), open.load(self.group, serial)
   if not message then
     require('delivery').forget(self.group, serial, held)
+    return nil, true
+  end
+  if cursor.is_unwanted(self.group, message, held) then
+    require('delivery').skip(self.group, serial, held)
     return nil, true
   end
   if not held.never_expires and Batch.is_expired(message) then

@@ -59,10 +59,10 @@ end
 
 -- Drops what a seek or a deletion leaves open. Returns false if that takes another call.
 function catch_up.clear(group, with_dead)
-  local delivery, history = require('delivery'), require('history')
+  local delivery = require('delivery')
   local function drop(serial, held)
+    if not with_dead then return delivery.skip(group, serial, held) end
     delivery.forget(group, serial, held)
-    if not with_dead then history.seal(group, serial, history.seal_of(rust.Outcome.Skipped)) end
     shard.note_finished(serial)
   end
   -- Those behind a key go first, so that none is given the key.

@@ -33,6 +33,13 @@ function cursor.wants(group, message, is_replay)
   return true
 end
 
+-- Whether it was taken up under earlier tags, and has neither gone out nor been redriven since.
+function cursor.is_unwanted(group, message, held)
+  if held.attempt > 0 or takes_tag(group, message.tag) then return false end
+  local stored = require('history').events(group, message.serial)
+  return require('events').last_kind(stored) ~= rust.EventKind.Redriven
+end
+
 function cursor.pass(group, at)
   group.cursor, group.is_changed = position.after(at), true
 end

@@ -93,6 +93,12 @@ function delivery.forget(group, serial, held)
   open.remove(group, serial, held)
 end
 
+function delivery.skip(group, serial, held)
+  delivery.forget(group, serial, held)
+  history.seal(group, serial, history.seal_of(rust.Outcome.Skipped))
+  shard.note_finished(serial)
+end
+
 function delivery.finish(group, serial, held)
   if not groups.is_before_cursor(group, held.position) then
     release_key(group, held)

@@ -60,7 +60,7 @@ local function add(draft)
   local due_at = math.min(draft.due_at, chain + (draft.max_wait_ms or math.huge))
   if chain ~= draft.created_at or due_at ~= draft.due_at then
     draft.due_at = due_at
-    notes.write(draft, chain, 0, '', '')
+    notes.write(draft, chain, notes.UNMARKED, '', '')
     record.rewrite(draft)
   end
   timeline.add(draft, shard.next_serial(draft.hint), draft.body)

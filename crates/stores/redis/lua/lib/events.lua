@@ -10,6 +10,14 @@ function events.pack(kind, at, by, attempt, error)
   return struct.pack(EVENT, kind, at, attempt or 0, #by, by, #error, error)
 end
 
+function events.last_kind(stored)
+  local kind, offset = nil, 1
+  while offset <= #stored do
+    kind, offset = stored:byte(offset), select(-1, struct.unpack(EVENT, stored, offset))
+  end
+  return kind
+end
+
 -- Drops the oldest if there would be too many.
 function events.append(stored, event)
   if #stored < rust.HISTORY_EVENTS * SHORTEST_BYTES then return stored .. event end

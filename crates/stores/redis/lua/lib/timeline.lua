@@ -110,10 +110,10 @@ function timeline.restore(message, serial, body, state, at)
 end
 
 -- This and the next take the event that tells of it.
-function timeline.move(message, due_at, mark, event)
+function timeline.move(message, due_at, marks, event)
   unlist(message)
   message.due_at = due_at
-  notes.add_event(message, event, mark)
+  notes.add_event(message, event, marks)
   record.rewrite(message)
   shard.note_width(#message.text)
   store(message, position_for(message))
@@ -124,7 +124,7 @@ function timeline.cancel(message, event)
   local inline_bytes = drop_body(message) and 0 or message.body_bytes
   message.size, message.body_bytes = message.size - message.body_bytes, 0
   message.is_cancelled = true
-  notes.add_event(message, event, 0)
+  notes.add_event(message, event, notes.UNMARKED)
   record.rewrite(message, inline_bytes)
   store(message, position.at(message.due_at) .. message.serial)
   shard.note_finished(message.serial)

@@ -2,6 +2,7 @@
 
 use laterq_core::*;
 
+use super::crowds::publish_numbered;
 use super::lanes::{assert_in_turn, of_tenant, publish_backlogs, publish_tenants};
 use super::lanes_limits::at_most;
 use super::retention::let_time_pass;
@@ -72,13 +73,13 @@ pub async fn the_tenants_of_a_group_that_does_not_sort_are_one(rig: &Rig) {
     assert_fails(store.tenants(TOPIC, group.name, &unreadable).await, ErrorKind::InvalidRequest);
 }
 
-pub async fn new_tags_apply_only_to_what_is_not_sorted(rig: &Rig) {
+pub async fn new_tags_skip_what_is_sorted_and_bring_back_nothing(rig: &Rig) {
     let group =
         rig.group("workers", GroupSettings { tenant_concurrency: Some(1), ..tagged(&["x"]) }).await;
     let publish = async |text: &str| rig.publish(of_tenant(rig, text, 0).tag(&text[2..3])).await;
     publish("a-x-holder").await;
     let holder = group.one().await;
-    publish("a-x-sorted").await;
+    let sorted = publish("a-x-sorted").await;
     publish("a-y-sorted").await;
     group.assert_idle().await;
     publish("a-x-unsorted").await;
@@ -91,7 +92,43 @@ pub async fn new_tags_apply_only_to_what_is_not_sorted(rig: &Rig) {
     group.put(tagged(&["y"])).await;
     group.steer(Steer::Resume).await;
     group.ack(&holder).await;
-    assert_eq!(group.drain().await, ["a-x-sorted", "a-y-unsorted"]);
+    assert_eq!(group.drain().await, ["a-y-unsorted"]);
+    assert_eq!(group.trace(&sorted.id).await.outcome, Some(Outcome::Skipped));
+    assert_eq!(group.counts().await, [0; 4]);
+}
+
+pub async fn new_tags_skip_first_attempts_only_and_free_their_keys(rig: &Rig) {
+    for tenant in [None, Some("T")] {
+        let ordered = |tags| GroupSettings { ordered: true, start: Start::Now, ..tagged(tags) };
+        let group = rig.group("workers", ordered(&["x", "y"])).await;
+        let publish = async |text: &str| {
+            let mut draft = rig.draft(text, 0).key("K").tag(&text[..1]);
+            draft.content.tenant = tenant.map(Into::into);
+            rig.publish(draft).await;
+        };
+        publish("x-redriven").await;
+        group.reject_all().await;
+        for text in ["x-retried", "x-1", "x-2", "y"] {
+            publish(text).await;
+        }
+        let retried = only(group.all().await);
+        group.redrive(all_dead()).await;
+        group.put(ordered(&["y"])).await;
+        group.settle(&retried, nack_for(0)).await;
+        assert_eq!(group.drain().await, ["x-retried", "x-redriven", "y"], "{tenant:?}");
+        assert_eq!(group.counts().await, [0; 4]);
+        group.delete().await;
+    }
+}
+
+pub async fn new_tags_skip_a_whole_backlog(rig: &Rig) {
+    let (group, count) = (rig.workers().await, rig.crowd().min(600));
+    publish_numbered(rig, count, |draft, n| draft.tenant(&(n % 3).to_string()).tag("x")).await;
+    rig.publish(of_tenant(rig, "1-wanted", 0).tag("y")).await;
+    sort(rig, &group).await;
+    group.put(tagged(&["y"])).await;
+    assert_eq!(group.drain().await, ["1-wanted"]);
+    assert_eq!((group.counts().await, group.tenants().await.len()), ([0; 4], 0));
 }
 
 pub async fn a_seek_empties_the_lanes_and_a_replay_fills_them_once(rig: &Rig) {

@@ -204,7 +204,9 @@ macro_rules! with_cases {
                 lag_is_the_age_of_the_oldest_in_any_lane
                 the_tenants_split_ready_and_leased
                 the_tenants_of_a_group_that_does_not_sort_are_one
-                new_tags_apply_only_to_what_is_not_sorted
+                new_tags_skip_what_is_sorted_and_bring_back_nothing
+                new_tags_skip_first_attempts_only_and_free_their_keys
+                new_tags_skip_a_whole_backlog
                 a_seek_empties_the_lanes_and_a_replay_fills_them_once
                 a_deleted_group_or_topic_leaves_no_lane_and_no_slot
                 force_takes_it_out_of_its_lane
@@ -327,6 +329,7 @@ macro_rules! with_cases {
                 no_shift_goes_before_the_earliest_due_time
                 a_mark_moves_a_message_once
                 only_the_latest_mark_counts
+                a_mark_outlasts_reschedules_without_one
                 what_a_mark_made_due_is_not_reported_as_too_late
                 a_crowded_key_moves_once_without_a_mark
             }
@@ -349,7 +352,7 @@ macro_rules! with_cases {
             }
             transfer {
                 a_moving_topic_refuses_every_change_and_can_be_read
-                deliveries_can_be_settled_but_not_extended
+                deliveries_can_be_settled_and_extended
                 no_publish_commits_once_the_topic_is_leaving
                 upkeep_removes_nothing_during_a_move
                 only_a_leaving_topic_is_dumped_and_only_an_arriving_one_restored

@@ -66,9 +66,20 @@ pub async fn a_mark_moves_a_message_once(rig: &Rig) {
 
 pub async fn only_the_latest_mark_counts(rig: &Rig) {
     rig.publish(rig.draft("a", HOUR).key("K")).await;
-    for mark in [Some(1), Some(2), Some(1), None, None, Some(1)] {
+    for mark in [Some(1), Some(2), Some(1), None, None, Some(2)] {
         assert_eq!(shift(rig, keys(&["K"]), HOUR, mark).await.changed, 1, "{mark:?}");
     }
+}
+
+pub async fn a_mark_outlasts_reschedules_without_one(rig: &Rig) {
+    let (count, due_at) = (rig.crowd().min(2_700), rig.now() + DAY);
+    publish_numbered(rig, count, |draft, n| draft.key("crowd").due(due_at + n as i64)).await;
+    rig.publish(rig.draft("", DAY).key("alone")).await;
+    let all = || keys(&["alone", "crowd"]);
+    for mark in [Some(1), None] {
+        assert_eq!(shift(rig, all(), HOUR, mark).await.changed, count as u64 + 1);
+    }
+    assert_eq!(shift(rig, all(), HOUR, Some(1)).await, ChangeReport::default());
 }
 
 pub async fn what_a_mark_made_due_is_not_reported_as_too_late(rig: &Rig) {

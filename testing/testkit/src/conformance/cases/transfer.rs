@@ -35,7 +35,7 @@ pub async fn a_moving_topic_refuses_every_change_and_can_be_read(rig: &Rig) {
     assert_eq!(rig.cancel(keys(&["K"])).await.changed, 1);
 }
 
-pub async fn deliveries_can_be_settled_but_not_extended(rig: &Rig) {
+pub async fn deliveries_can_be_settled_and_extended(rig: &Rig) {
     let group = rig.workers().await;
     rig.publish_due(&["acked", "nacked", "snoozed", "rejected", "leased"]).await;
     let deliveries = group.all().await;
@@ -44,10 +44,12 @@ pub async fn deliveries_can_be_settled_but_not_extended(rig: &Rig) {
     for (delivery, how) in deliveries.iter().zip(hows) {
         group.settle(delivery, how).await;
     }
-    let receipt = &deliveries[4].receipt;
-    let settled = group.try_settle(&[receipt], Settlement::Extend { lease_ms: None }).await;
-    assert_eq!(settled, Settled { done: 0, stale: vec![receipt.clone()] });
     assert_eq!(group.counts().await, [0, 1, 2, 1]);
+    rig.advance(LEASE - 30 * MINUTE).await;
+    group.settle(&deliveries[4], Settlement::Extend { lease_ms: None }).await;
+    rig.advance(HOUR).await;
+    let trace = group.trace(&deliveries[4].message.id).await;
+    assert_eq!((trace.state, trace.attempt), (DeliveryState::Leased, Some(1)));
 }
 
 pub async fn no_publish_commits_once_the_topic_is_leaving(rig: &Rig) {

@@ -17,6 +17,8 @@ pub struct Choices {
     pub handed_out: Vec<String>,
     /// Which expired messages die depends on the lanes that the store came to.
     pub dead: Vec<String>,
+    /// So does which of the unwanted ones are skipped.
+    pub skipped: Vec<String>,
 }
 
 #[derive(Default)]
@@ -30,15 +32,27 @@ pub struct Guide {
 }
 
 impl Group {
-    pub(super) fn follow_deaths(&mut self, now: Millis) {
+    /// The ids of the messages that it will skip at their hand-out.
+    pub fn unwanted(&self) -> Vec<String> {
+        let unwanted = self.open.iter().filter(|&(&position, _)| self.is_unwanted(position));
+        unwanted.map(|(_, open)| open.message.id.clone()).collect()
+    }
+
+    pub(super) fn follow_drops(&mut self, now: Millis) {
         let blocked = self.open.iter().filter(|(_, open)| open.stage == Stage::BehindKey);
         self.guide.were_blocked = blocked.map(|(&position, _)| position).collect();
         let dead = std::mem::take(&mut self.guide.choices.dead);
-        let has_died = |open: &Open| {
-            dead.contains(&open.message.id) && open.is_in_lane(now) && open.is_expired(now)
+        let skipped = std::mem::take(&mut self.guide.choices.skipped);
+        let is_dropped = |open: &Open| {
+            let has_died = dead.contains(&open.message.id) && open.is_expired(now);
+            open.is_in_lane(now) && (has_died || skipped.contains(&open.message.id))
         };
-        while let Some(position) = self.find(has_died) {
-            self.make_dead(position, DeadReason::Expired, now, now);
+        while let Some(position) = self.find(is_dropped) {
+            if self.is_unwanted(position) {
+                self.finish(position, now);
+            } else {
+                self.make_dead(position, DeadReason::Expired, now, now);
+            }
         }
     }
 
@@ -114,7 +128,9 @@ mod tests {
             ids.insert(text, model.publish("t", new, false).await.unwrap().remove(0).id);
         }
         for id in order.split(' ').map(|text| &ids[text]) {
-            model.guide("t", "g", Choices { handed_out: vec![id.clone()], dead: vec![] }).unwrap();
+            model
+                .guide("t", "g", Choices { handed_out: vec![id.clone()], ..Default::default() })
+                .unwrap();
             let received = model.receive("t", "g", Receive::up_to(1)).await.unwrap();
             if received.deliveries[0].message.id != *id {
                 return false;

@@ -18,7 +18,7 @@ impl Group {
             while self.take_up_next(timeline, now.millis()).is_some() {}
             self.has_sorted = true;
         }
-        self.follow_deaths(now.millis());
+        self.follow_drops(now.millis());
         let mut max = request.max.min(MAX_LEASES_PER_GROUP - self.leased());
         if let Some(rate) = self.settings.rate {
             max = max.min(self.limiter.allowance(rate, now));
@@ -35,9 +35,11 @@ impl Group {
                 .or_else(|| self.next_in_turn(now))
                 .or_else(|| self.take_up_next(timeline, now.millis()))
         {
-            let open = self.at(position);
+            let open = &self.open[&position];
             let size = open.message.content.size();
-            if open.is_expired(now.millis()) {
+            if self.is_unwanted(position) {
+                self.finish(position, now.millis());
+            } else if open.is_expired(now.millis()) {
                 self.make_dead(position, DeadReason::Expired, now.millis(), now.millis());
             } else if bytes + size > request.room {
                 needs_room = Some(size).filter(|_| deliveries.is_empty());
@@ -56,6 +58,14 @@ impl Group {
 
     pub fn sorts(&self) -> bool {
         self.topic_has_lanes || self.settings.limits_tenants()
+    }
+
+    /// Whether it was taken up under earlier tags, and has neither gone out nor been redriven.
+    pub(super) fn is_unwanted(&self, position: Position) -> bool {
+        let open = &self.open[&position];
+        open.attempt == 0
+            && !self.settings.takes_tag(open.message.content.tag.as_deref())
+            && self.events(position).last().is_none_or(|last| last.kind != EventKind::Redriven)
     }
 
     /// The messages in the lanes of the tenants that are below their limits.

@@ -74,7 +74,7 @@ impl GroupOp<'_> {
         if !settings.takes_tag(tag) {
             return Ok(Some(Outcome::Filtered));
         }
-        // A seek has dropped its delivery, unless its ack went unrecorded.
+        // A seek or new tags have dropped it, unless its ack went unrecorded.
         let unrecorded_until = self.tables.get(self.unrecorded_row(), Position::decode)?;
         Ok(unrecorded_until.is_none_or(|until| position >= until).then_some(Outcome::Skipped))
     }

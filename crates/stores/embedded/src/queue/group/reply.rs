@@ -1,9 +1,10 @@
 //! Putting messages into the reply to a receive, which leases them.
 
-use laterq_core::{DeadReason, Delivery, Millis};
+use laterq_core::{DeadReason, Delivery, EventKind, Millis};
 
 use super::GroupOp;
 use super::delivery::DeliveryRecord;
+use super::history::Recall;
 use crate::fault::{Fault, Result};
 use crate::log::CommitNumber;
 use crate::queue::head::Head;
@@ -88,6 +89,11 @@ impl GroupOp<'_> {
         mut delivery: DeliveryRecord,
         reply: &mut Reply,
     ) -> Result<()> {
+        if self.is_unwanted(&record, &delivery)? {
+            // It never went out, so the next of its key need not wait for a sync.
+            self.start_next_turn(&mut delivery)?;
+            return self.finish(record.location.position, delivery);
+        }
         if !delivery.never_expires && record.message.is_expired(self.now.millis()) {
             return self.make_dead(&record, delivery, DeadReason::Expired, self.now.millis());
         }
@@ -110,5 +116,15 @@ impl GroupOp<'_> {
         });
         self.lease(location.position, delivery, reply.lease_until);
         Ok(())
+    }
+
+    /// Whether it was taken up under earlier tags, and has neither gone out nor been redriven.
+    fn is_unwanted(&self, record: &Record, delivery: &DeliveryRecord) -> Result<bool> {
+        let tag = record.message.content.tag.as_deref();
+        if delivery.attempt > 0 || self.group.settings.takes_tag(tag) {
+            return Ok(false);
+        }
+        let events = self.history(record.location.position, &mut Recall::default())?.events;
+        Ok(events.last().is_none_or(|last| last.kind != EventKind::Redriven))
     }
 }

@@ -66,6 +66,18 @@ impl GroupOp<'_> {
         }
     }
 
+    pub(super) fn finish(
+        &mut self,
+        position: Position,
+        mut delivery: DeliveryRecord,
+    ) -> Result<()> {
+        self.end_turn(&mut delivery)?;
+        if delivery.is_deferred {
+            self.defer(position, delivery, Wait::Done { at: self.now.millis() });
+        }
+        Ok(())
+    }
+
     /// Spends the delivery's attempt: it is retried, or it was the last.
     pub(super) fn fail(
         &mut self,
@@ -86,7 +98,6 @@ impl GroupOp<'_> {
     /// The receipt of a delivery that began no later than this is stale for the settlement.
     fn earliest_beginning(&self, settlement: &Settlement) -> Option<Millis> {
         match settlement {
-            Settlement::Extend { .. } if self.timeline.settings.is_moving() => Some(Millis::MAX),
             Settlement::Extend { .. } => {
                 self.group.settings.timeout_ms.map(|ms| self.now.millis().saturating_sub(ms))
             }
@@ -123,12 +134,7 @@ impl GroupOp<'_> {
     ) -> Result<()> {
         let nonce = delivery.nonce.take();
         match settlement {
-            Settlement::Ack => {
-                self.end_turn(&mut delivery)?;
-                if delivery.is_deferred {
-                    self.defer(position, delivery, Wait::Done { at: self.now.millis() });
-                }
-            }
+            Settlement::Ack => self.finish(position, delivery)?,
             Settlement::Nack { delay_ms, dead, .. } => {
                 if *dead {
                     return self.give_up(position, delivery, DeadReason::Rejected, self.now);
