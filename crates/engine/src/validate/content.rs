@@ -65,6 +65,10 @@ impl CheckedMessage {
     pub fn into_inner(self) -> NewMessage {
         self.0
     }
+
+    pub fn clear_order_key(&mut self) {
+        self.0.content.order_key = None;
+    }
 }
 
 impl Deref for CheckedMessage {

@@ -2,9 +2,10 @@
 
 use data_encoding::BASE64;
 use hmac::{Hmac, KeyInit, Mac};
-use laterq_engine::{Caller, Tokens};
+use laterq_engine::{Caller, Reloadable, Tokens};
 use sha1::Sha1;
 
+use crate::identity::Identity;
 use crate::refusal::{Refusal, Result};
 use crate::status;
 use crate::wire::Request;
@@ -22,6 +23,17 @@ impl Signatures {
     /// Whether the client needs a token and has not yet shown that it has one.
     pub fn is_stranger(&self, tokens: &Option<Tokens>) -> bool {
         tokens.is_some() && self.latest.is_none()
+    }
+
+    /// Of the caller that was last found among `present`, which `tokens` had then.
+    pub fn identity(
+        &self,
+        tokens: &Reloadable<Option<Tokens>>,
+        present: &Option<Tokens>,
+    ) -> Identity {
+        let fitting =
+            present.as_ref().zip(self.latest).and_then(|(all, at)| all.signing_keys().nth(at));
+        Identity { tokens: tokens.clone(), secret: fitting.map_or(&[][..], |(key, _)| key).into() }
     }
 
     /// What can be checked before the body is read.

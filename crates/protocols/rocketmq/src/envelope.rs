@@ -6,7 +6,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use bytes::{Buf, BufMut, Bytes};
-use laterq_core::Millis;
+use laterq_core::{Message, Millis};
 
 const OWNER_AND_VERSION: [u8; 2] = [b'Q', 1];
 
@@ -33,6 +33,12 @@ impl<'a> Envelope<'a> {
         out.extend(address);
         out.put(self.properties.as_bytes());
         out.into()
+    }
+
+    /// One that came another way was born at `host`.
+    pub fn of(message: &'a Message, host: SocketAddr) -> Self {
+        let plain = Self { flag: 0, born_at: message.created_at, born_host: host, properties: "" };
+        Self::decode(&message.content.envelope).unwrap_or(plain)
     }
 
     /// `None` for a message that came another way.

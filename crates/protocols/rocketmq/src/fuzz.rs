@@ -3,14 +3,15 @@
 use std::io::Write;
 
 use bytes::{BufMut, Bytes};
-use laterq_core::{Content, Delivery, Limits, Message, Now};
-use laterq_engine::{Budget, Priority};
+use laterq_core::{Content, Limits, Message, Now};
+use laterq_engine::{Budget, Filter, Priority};
 use laterq_fuzz::fuzz;
 
 use crate::consume::{Heartbeat, to_record};
 use crate::envelope::Envelope;
 use crate::produce::{Birth, to_message};
 use crate::refusal::Refusal;
+use crate::transactions::Half;
 use crate::wire::{Entry, Format, Head, Reply, Request, Sizes, decompress, entries, properties};
 
 const PROPERTIES: &str = "TAGS\x01paid\x02KEYS\x01a b\x02UNIQ_KEY\x017F01\x02DELAY\x010\x02\
@@ -40,7 +41,8 @@ fn a_json_header_or_heartbeat_is_refused_or_read() {
     let head =
         r#"{"code":11,"flag":0,"opaque":7,"version":409,"extFields":{"a":"b","n":1,"z":null}}"#;
     let heartbeat = r#"{"clientID":"c","consumerDataSet":[{"groupName":"g","messageModel":"CLUSTERING",
-        "subscriptionDataSet":[{"topic":"t","subString":"a || b","expressionType":"TAG"}]}]}"#;
+        "subscriptionDataSet":[{"topic":"t","subString":"a || b","expressionType":"TAG"},
+        {"topic":"u","subString":"a > 1","expressionType":"SQL92"}]}],"producerDataSet":[{"groupName":"p"}]}"#;
     assert_eq!(Request::decode(Format::Json, head.into()).unwrap().number("n"), Ok(1));
     fuzz(5_000, |mutator| {
         if let Some(request) = Request::decode(Format::Json, mutator.json(head).into()) {
@@ -69,11 +71,12 @@ fn what_a_send_stores_can_be_delivered() {
         let mut entries: Vec<_> = entries(mutator.bytes(&batch).into()).flatten().collect();
         entries.push(Entry { flag: 0, body: Bytes::new(), properties: mutator.text(PROPERTIES) });
         for entry in entries {
-            let (birth, now) = (Birth { at: 5, host: HOST.into() }, Now::from_millis(1 << 40));
+            let (birth, now) =
+                (Birth { at: 5, host: HOST.into(), queue: Some(1) }, Now::from_millis(1 << 40));
             let Ok(new) = to_message(entry.clone(), birth, &Limits::default(), now) else {
                 continue;
             };
-            let record = to_record(&delivery(new.into_inner().content), HOST.into()).unwrap();
+            let record = to_record(&message(new.into_inner().content), 1, HOST.into()).unwrap();
             assert_eq!((record.flag, record.born_at, &record.body), (entry.flag, 5, &entry.body));
             let mut encoded = Vec::new();
             record.encode(&"t".repeat(127), 0, 1, 2, &mut encoded);
@@ -90,7 +93,7 @@ fn no_header_or_damaged_envelope_changes_the_id() {
         let header = (mutator.text("LATERQ_ID"), mutator.text("x\x02LATERQ_ID\x01forged"));
         let envelope = mutator.bytes(&envelope.encode()).into();
         let content = Content { headers: vec![header], envelope, ..Content::default() };
-        let record = to_record(&delivery(content), HOST.into()).unwrap();
+        let record = to_record(&message(content), 1, HOST.into()).unwrap();
         let mut ids =
             properties::parse(&record.properties).filter(|(name, _)| *name == "LATERQ_ID");
         assert!(ids.all(|(_, id)| id == "id"));
@@ -124,14 +127,39 @@ fn decompression_stays_within_its_limit() {
     });
 }
 
+#[test]
+fn a_filter_is_refused_or_decides() {
+    let text = "NOT (a BETWEEN -1.5e1 AND 7L) OR TAGS NOT IN ('x', 'it''s') /* 订 */ AND shop CONTAINS '单'";
+    assert!(Filter::parse("f", text).unwrap().matches(|name| properties::find(PROPERTIES, name)));
+    fuzz(20_000, |mutator| match Filter::parse("f", &mutator.text(text)) {
+        Ok(filter) => {
+            let value = mutator.text("-7.5");
+            assert_eq!(filter.matches(|_| Some(&value)), filter.matches(|_| Some(&value)));
+        }
+        Err(error) => assert!(error.detail.starts_with("f: the filter ")),
+    });
+}
+
+#[test]
+fn a_damaged_half_is_refused_or_keeps_its_token() {
+    let note = br#"{"topic":"t","key":"k","order_key":null,"due_at":5}"#;
+    let envelope = [&b"T\x01\0\0\0"[..], &[note.len() as u8], note, b"own"].concat();
+    let read = |envelope: Vec<u8>| {
+        let key = Some("00000000000000ff".into());
+        Half::read(message(Content { key, envelope: envelope.into(), ..Content::default() }))
+    };
+    assert_eq!(read(envelope.clone()).unwrap().message.content.envelope, "own");
+    fuzz(5_000, |mutator| {
+        assert!(read(mutator.bytes(&envelope)).is_none_or(|it| it.token.0 == 255))
+    });
+}
+
 fn decode(frame: &[u8]) -> Option<Request> {
     let (prefix, rest) = frame.split_first_chunk()?;
     let sizes = Sizes::decode(u64::from_be_bytes(*prefix))?;
     Request::decode(sizes.format, Bytes::copy_from_slice(rest.get(..sizes.head)?))
 }
 
-fn delivery(content: Content) -> Delivery {
-    let message =
-        Message { id: "id".into(), content, created_at: 0, due_at: 0, expires_after_ms: None };
-    Delivery { message, attempt: 1, receipt: String::new(), lease_until: 0 }
+fn message(content: Content) -> Message {
+    Message { id: "id".into(), content, created_at: 0, due_at: 0, expires_after_ms: None }
 }

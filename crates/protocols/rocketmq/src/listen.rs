@@ -12,6 +12,9 @@ use tokio_util::sync::CancellationToken;
 use crate::connection::converse;
 use crate::consume::Registry;
 use crate::port::{Node, Port};
+use crate::replies::Replies;
+use crate::sweep::keep_sweeping;
+use crate::transactions::Transactions;
 
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
@@ -22,13 +25,18 @@ impl Port {
         let mut shutdown = pin!(shutdown);
         let capacity = *self.engine.capacity();
         let stranger_bytes = (capacity.request_bytes / 4).min(capacity.work_bytes / 8);
+        let registry = Arc::new(Registry::new(self.engine.clone()));
         let node = Arc::new(Node {
             stranger_budget: self.engine.budget().part(stranger_bytes, 1),
-            registry: Arc::new(Registry::new(self.engine.clone())),
+            transactions: Transactions::new(registry.clone()),
+            replies: Arc::new(Replies::new(registry.clone())),
+            registry: registry.clone(),
             port: self,
             stopping: CancellationToken::new(),
         });
         let mut connections = JoinSet::new();
+        let mut sweeping = JoinSet::new();
+        sweeping.spawn(async move { keep_sweeping(&registry).await });
         let mut changes = node.port.engine.settings_changes();
         loop {
             tokio::select! {
@@ -37,7 +45,12 @@ impl Port {
                 () = &mut shutdown => break,
                 Some(_) = connections.join_next() => {}
                 change = changes.recv() => {
-                    node.registry.note_change(change.unwrap_or(SettingsChange::Everything));
+                    let change = change.unwrap_or(SettingsChange::Everything);
+                    node.registry.note_change(&change);
+                    node.transactions.note_change(&change);
+                    if change == SettingsChange::Everything {
+                        node.registry.dead_topics.look_now.notify_one();
+                    }
                 }
                 accepted = listener.accept() => match accepted {
                     Ok((stream, peer)) => {
@@ -58,7 +71,7 @@ impl Port {
                 },
             }
         }
-        drop(listener);
+        drop((listener, sweeping));
         node.stopping.cancel();
         let finished = async { while connections.join_next().await.is_some() {} };
         if tokio::time::timeout(SHUTDOWN_GRACE, finished).await.is_err() {

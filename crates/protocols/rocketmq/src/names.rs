@@ -3,6 +3,16 @@
 use laterq_core::{check_name, excerpt};
 
 use crate::refusal::{Refusal, Result};
+use crate::unserved::no_light_queues;
+
+/// Where the replies to requests pass through.
+pub(crate) const REPLIES: &str = "rocketmq.replies";
+pub(crate) const TRACES: &str = "RMQ_SYS_TRACE_TOPIC";
+/// The producer group under which a client sends for its own consumers.
+pub(crate) const INNER_PRODUCER: &str = "CLIENT_INNER_PRODUCER";
+const TRANSACTIONS: &str = "rocketmq.transactions.";
+/// What `%DLQ%` translates to.
+const DEAD_LETTERS: &str = ".DLQ.";
 
 /// A record gives the length of its topic as one signed byte.
 const MAX_TOPIC_BYTES: usize = 127;
@@ -15,12 +25,8 @@ pub(crate) fn retry_group(topic: &str) -> Option<&str> {
 }
 
 pub(crate) fn topic(name: &str) -> Result<String> {
-    if name.starts_with("%DLQ%") {
-        let instead = "list and redrive dead letters with `laterq dead` or in the console";
-        return Err(Refusal::not_served("%DLQ% topics", instead));
-    }
-    if name == "RMQ_SYS_TRACE_TOPIC" {
-        return Err(Refusal::not_served("message traces", "turn off enableMsgTrace"));
+    if name.starts_with("%LMQ%") {
+        return Err(no_light_queues());
     }
     if name.len() > MAX_TOPIC_BYTES {
         return Err(Refusal::invalid(format!(
@@ -28,7 +34,36 @@ pub(crate) fn topic(name: &str) -> Result<String> {
             excerpt(name)
         )));
     }
-    translate("topic", name)
+    let topic = translate("topic", name)?;
+    if is_of_transactions(&topic) || topic == REPLIES {
+        return Err(Refusal::invalid(format!(
+            "topic: laterq keeps `{topic}` for itself; rename it"
+        )));
+    }
+    Ok(topic)
+}
+
+/// A topic of laterq, as RocketMQ's clients name it.
+pub(crate) fn spell(topic: &str) -> String {
+    topic.replace("..", "|").replace('.', "%")
+}
+
+/// The topic that has the halves of a producer group.
+pub(crate) fn transactions_of(group: &str) -> Result<String> {
+    translate("producerGroup", &format!("{TRANSACTIONS}{group}"))
+}
+
+pub(crate) fn is_of_transactions(topic: &str) -> bool {
+    topic.starts_with(TRANSACTIONS)
+}
+
+/// Here and below, the names are laterq's.
+pub(crate) fn dead_letter_topic(group: &str) -> String {
+    format!("{DEAD_LETTERS}{group}")
+}
+
+pub(crate) fn dead_letter_group(topic: &str) -> Option<&str> {
+    topic.strip_prefix(DEAD_LETTERS)
 }
 
 pub(crate) fn group(name: &str) -> Result<String> {
@@ -55,9 +90,11 @@ mod tests {
     #[test]
     fn different_names_stay_different() {
         for (theirs, ours) in [("orders", "orders"), ("eu%orders", "eu.orders"), ("a|b", "a..b")] {
-            assert_eq!(topic(theirs).unwrap(), ours);
+            assert_eq!((&*topic(theirs).unwrap(), &*spell(ours)), (ours, theirs));
         }
-        for refused in ["a%%b", "a%|b", "a|", "", "a b", "%DLQ%g", &"t".repeat(128)] {
+        for refused in
+            ["a%%b", "a%|b", "a|", "", "a b", "%LMQ%a", "rocketmq%replies", &"t".repeat(128)]
+        {
             assert!(topic(refused).is_err(), "{refused}");
         }
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -67,6 +67,28 @@ impl Outbox {
     pub fn is_idle(&self) -> bool {
         self.permits.available_permits() == MAX_IN_FLIGHT
     }
+
+    /// It writes in the format of `request`.
+    pub fn notifier(&self, request: &Request) -> Notifier {
+        Notifier { head: request.head, queue: Arc::downgrade(&self.queue) }
+    }
+}
+
+/// The way to send one-way requests to the client. It does not keep the connection open.
+#[derive(Clone)]
+pub(crate) struct Notifier {
+    head: Head,
+    queue: Weak<Queue>,
+}
+
+impl Notifier {
+    /// False if the client is gone, or there is no room.
+    pub fn send(&self, code: i32, content: Reply) -> bool {
+        let Some(queue) = self.queue.upgrade() else { return false };
+        let (start, body) = (self.head.notify(code, &content), content.body);
+        let charge = queue.engine.charge_reply(REQUEST_BYTES + start.len() + body.len(), None);
+        charge.is_some() && queue.sender.send(Frame { start, body, _held: (None, charge) }).is_ok()
+    }
 }
 
 /// The way to answer one request.
@@ -104,7 +126,7 @@ impl Responder {
 
     /// Answers with success, and then sends a one-way request.
     pub fn send_and_notify(self, code: i32, fields: Vec<(&'static str, String)>) {
-        let mut frames = self.head.notify(code, fields);
+        let mut frames = self.head.notify(code, &Reply { fields, ..Reply::ok() });
         if !self.head.is_one_way() {
             frames.splice(..0, self.head.answer(&Reply::ok()));
         }
@@ -127,7 +149,7 @@ impl Responder {
 
     fn push(self, start: Vec<u8>, body: Bytes, charge: Option<Charge>) {
         // If the writer is gone, so is the client.
-        _ = self.queue.sender.send(Frame { start, body, _held: (self.room, charge) });
+        _ = self.queue.sender.send(Frame { start, body, _held: (Some(self.room), charge) });
     }
 }
 
@@ -169,5 +191,5 @@ struct Room {
 struct Frame {
     start: Vec<u8>,
     body: Bytes,
-    _held: (Room, Option<Charge>),
+    _held: (Option<Room>, Option<Charge>),
 }

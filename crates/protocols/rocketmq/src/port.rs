@@ -7,6 +7,8 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 
 use crate::consume::Registry;
+use crate::replies::Replies;
+use crate::transactions::Transactions;
 
 /// The RocketMQ name server and broker of one engine.
 pub struct Port {
@@ -23,6 +25,8 @@ pub struct Port {
 pub(crate) struct Node {
     pub port: Port,
     pub registry: Arc<Registry>,
+    pub transactions: Transactions,
+    pub replies: Arc<Replies>,
     /// A signature covers the body, so a stranger's has to be read. It cannot crowd out the others.
     pub stranger_budget: Arc<Budget>,
     pub stopping: CancellationToken,

@@ -5,13 +5,11 @@ use std::net::SocketAddr;
 use serde_json::{Value, json};
 
 use crate::names;
+use crate::queues::QUEUES;
 use crate::refusal::Result;
 use crate::wire::{Reply, Request};
 
-/// A slow message holds up the commits of its queue, and the other queues go on.
-pub(crate) const QUEUES: u8 = 4;
-
-const CLUSTER: &str = "DefaultCluster";
+pub(crate) const CLUSTER: &str = "DefaultCluster";
 const READ_AND_WRITE: u8 = 6;
 
 /// This node, as one client reaches it.

@@ -4,7 +4,7 @@
 use std::io;
 use std::net::SocketAddr;
 
-use laterq_engine::{Caller, Charge, Engine, FREE_BYTES, Priority};
+use laterq_engine::{Charge, Engine, FREE_BYTES, Priority};
 use tokio::io::AsyncRead;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -15,12 +15,12 @@ use crate::consume::{Consumers, check_subscription};
 use crate::incoming::Incoming;
 use crate::outgoing::{Outbox, Responder};
 use crate::port::Node;
-use crate::produce::{self, Publisher, Sending};
+use crate::produce::{self, Client, Producers, Publisher, Sending};
 use crate::refusal::{Refusal, Result};
 use crate::routes::Broker;
 use crate::unserved::not_served;
 use crate::wire::{MAX_JSON_BODY_BYTES, Reply, Request, code};
-use crate::{manage, names};
+use crate::{look_up, manage, names};
 
 /// A header of this size needs no room in the budget, so that a full budget can still be reported.
 const FREE_HEAD_BYTES: usize = 8 << 10;
@@ -43,6 +43,7 @@ pub(crate) struct Session<'a> {
     signatures: Signatures,
     outbox: Outbox,
     publisher: Publisher,
+    producers: Producers<'a>,
     consumers: Consumers,
     tasks: JoinSet<()>,
 }
@@ -51,7 +52,7 @@ impl<'a> Session<'a> {
     pub fn new(node: &'a Node, ends: Ends, outbox: Outbox) -> Self {
         let (engine, mut tasks) = (&node.port.engine, JoinSet::new());
         let broker = Broker::new(node.port.advertised.as_deref(), ends.local);
-        let (publisher, publishing) = Publisher::new(engine.clone(), broker.name.clone());
+        let (publisher, publishing) = Publisher::new(node.registry.clone(), broker.name.clone());
         tasks.spawn(publishing);
         Self {
             node,
@@ -61,6 +62,7 @@ impl<'a> Session<'a> {
             signatures: Signatures::default(),
             outbox,
             publisher,
+            producers: Producers::new(node, ends.local),
             consumers: Consumers::new(node.registry.clone(), ends.local),
             tasks,
         }
@@ -81,8 +83,8 @@ impl<'a> Session<'a> {
 
     /// Stores the sends that were read, acks what was committed, and gives back the other leases.
     pub async fn finish(self) {
-        let Self { publisher, consumers, mut tasks, .. } = self;
-        drop(publisher);
+        let Self { publisher, producers, consumers, mut tasks, .. } = self;
+        drop((publisher, producers));
         consumers.leave().await;
         while tasks.join_next().await.is_some() {}
     }
@@ -140,7 +142,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn handle(&mut self, request: Request, charge: Charge) -> Result<Answer> {
+    fn handle(&mut self, mut request: Request, charge: Charge) -> Result<Answer> {
         match request.head.code {
             code::ROUTE => return self.broker.route(&request).map(Answer::Now),
             code::CLUSTER => return Ok(Answer::Now(self.broker.cluster())),
@@ -149,42 +151,72 @@ impl<'a> Session<'a> {
         let tokens = self.node.port.tokens.get();
         let caller = self.signatures.caller(&tokens, &request)?;
         let _parsing = self.room_for_parsing(&request)?;
+        if produce::is_send(request.head.code) {
+            produce::spell_out_fields(&mut request);
+        }
+        let client = || Client {
+            identity: self.signatures.identity(&self.node.port.tokens, &tokens),
+            notifier: self.outbox.notifier(&request),
+        };
         match request.head.code {
-            code if produce::is_send(code) => self.send(caller, request, charge),
+            code if produce::is_send(code) => {
+                if names::retry_group(request.text("topic")?).is_some() {
+                    return self.consumers.send_to_retry_topic(caller, &request);
+                }
+                let sending = Sending::new(self.engine, caller, &request, self.ends.peer, charge)?;
+                self.producers.send(caller, &request, sending, client)
+            }
+            code::END_TRANSACTION => self.producers.end_transaction(caller, &request, client()),
+            code::QUERY_MESSAGE => look_up::query(self.engine, caller, &request, self.ends.local),
+            code::VIEW_MESSAGE => self.consumers.view(caller, &request),
+            code::EARLIEST_STORE_TIME => look_up::earliest_time(self.engine, caller, &request),
             code::RECALL => manage::recall(self.engine, caller, &request),
             code::CREATE_TOPIC => manage::create_topic(self.engine, caller, &request),
-            code::HEARTBEAT => self.consumers.heartbeat(&request),
-            code::UNREGISTER => self.consumers.unregister(&request),
+            code::HEARTBEAT => {
+                let answer = self.consumers.heartbeat(&request);
+                self.producers.heartbeat(caller, self.consumers.producer_groups(), client);
+                answer
+            }
+            code::UNREGISTER => {
+                self.producers.unregister(&request);
+                self.consumers.unregister(&request)
+            }
             code::MEMBERS => self.consumers.members(&request),
             code::CHECK_SUBSCRIPTION => check_subscription(&request, self.engine.limits()),
             code::LOCK => self.consumers.lock(caller, &request),
             // An orderly consumer that stops unlocks before its last commit, so its leases stay.
             code::UNLOCK => Ok(Answer::Now(Reply::ok())),
             code::QUERY_OFFSET => self.consumers.start(caller, &request),
-            code::SEARCH_OFFSET => self.consumers.search(caller, &request),
+            code::SEARCH_OFFSET | code::MIN_OFFSET | code::MAX_OFFSET => {
+                self.consumers.search(caller, &request)
+            }
             code::PULL | code::LITE_PULL => self.consumers.pull(caller, &request),
             code::COMMIT_OFFSET => self.consumers.commit(caller, &request),
             code::SEND_BACK => self.consumers.send_back(caller, &request),
+            code::SET_REQUEST_MODE => self.consumers.set_mode(caller, &request),
+            code::QUERY_ASSIGNMENT => self.consumers.assign(caller, &request, &self.broker.name),
+            code::POP => self.consumers.pop(caller, &request, &self.broker.name),
+            code::ACK | code::CHANGE_INVISIBLE_TIME => {
+                self.consumers.settle_popped(caller, &request)
+            }
             other => Err(not_served(other)),
         }
     }
 
     fn room_for_parsing(&self, request: &Request) -> Result<Option<Charge>> {
-        let has_json =
-            matches!(request.head.code, code::HEARTBEAT | code::LOCK | code::CHECK_SUBSCRIPTION);
+        let has_json = matches!(
+            request.head.code,
+            code::HEARTBEAT
+                | code::LOCK
+                | code::CHECK_SUBSCRIPTION
+                | code::SET_REQUEST_MODE
+                | code::QUERY_ASSIGNMENT
+        );
         let bytes = request.body.len().min(MAX_JSON_BODY_BYTES) * PARSED_COPIES;
         let take = || self.engine.budget().take(bytes, Priority::Urgent);
         (has_json && bytes > FREE_BYTES)
             .then(|| take().ok_or_else(Refusal::no_room_for_request))
             .transpose()
-    }
-
-    fn send(&self, caller: &Caller, mut request: Request, charge: Charge) -> Result<Answer> {
-        produce::spell_out_fields(&mut request);
-        if names::retry_group(request.text("topic")?).is_some() {
-            return self.consumers.send_to_retry_topic(caller, &request);
-        }
-        Sending::new(self.engine, caller, &request, self.ends.peer, charge).map(Answer::Published)
     }
 
     fn deliver(&mut self, answer: Result<Answer>, responder: Responder) {

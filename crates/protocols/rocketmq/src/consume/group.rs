@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 
 use super::Registry;
 use super::replay::{Rests, SHORTEST_WAIT_MS};
+use super::selector::Selector;
 use super::start::StartAt;
 use super::subscribers::{SAVE_EVERY_MS, Subscribers};
-use super::subscription::Tags;
 use crate::refusal::{Refusal, Result};
 use crate::status;
 
@@ -25,8 +25,8 @@ pub(super) struct Group {
     pub registry: Arc<Registry>,
     pub topic: String,
     pub name: String,
-    /// In an ordered group, whoever has it may receive. Messages without a key keep it taken until
-    /// they are finished, since no store puts those in order.
+    /// In an ordered group, whoever has it may receive. Messages that the store does not put in
+    /// order keep it taken until they are finished.
     pub turn: Arc<tokio::sync::Mutex<()>>,
     pub changing: tokio::sync::Mutex<()>,
     pub replaying: tokio::sync::Mutex<Rests>,
@@ -37,12 +37,14 @@ pub(super) struct Group {
 }
 
 /// What one consumer needs of its group.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Needs {
-    pub tags: Tags,
+    pub selector: Selector,
     /// Its `subVersion`, by which it is known again after a reconnect.
     pub version: Option<i64>,
     pub is_orderly: bool,
+    /// It sets the end of each lease itself, so no backoff may follow that.
+    pub is_popping: bool,
     pub may_change_group: bool,
 }
 
@@ -100,12 +102,11 @@ impl Group {
 
     /// For a consumer that has reconnected, and has not sent a heartbeat since. It would drop any
     /// message with another tag, so it gets none until its tags are known.
-    pub async fn recall_tags(&self, version: Option<i64>) -> Result<Tags> {
+    pub async fn recall_selector(&self, version: Option<i64>) -> Result<Selector> {
         let (_, subscribers) = self.load().await?;
-        version.and_then(|version| subscribers.tags_of(version)).ok_or_else(|| {
-            let detail = "subscription: is not known until the client's next heartbeat";
-            Refusal::new(status::NO_SUBSCRIPTION, detail)
-        })
+        version
+            .and_then(|version| subscribers.selector_of(version))
+            .ok_or_else(unknown_subscription)
     }
 
     /// Leaves messages that one consumer does not take to the others, or acks those that none takes.
@@ -116,9 +117,8 @@ impl Group {
         replay: &Option<Arc<str>>,
         deliveries: Vec<Delivery>,
     ) -> Result<()> {
-        let last_wanted = |view: &View, delivery: &Delivery| {
-            view.subscribers.last_wanted(delivery.message.content.tag.as_deref())
-        };
+        let last_wanted =
+            |view: &View, delivery: &Delivery| view.subscribers.last_taken(&delivery.message);
         let (mut others, unknown): (Vec<_>, Vec<_>) =
             deliveries.into_iter().partition(|it| last_wanted(view, it).is_some());
         let mut outcome = Ok(());
@@ -181,6 +181,11 @@ impl Group {
         *self.view.lock() = Some((view.clone(), changes));
         Ok(view)
     }
+}
+
+pub(super) fn unknown_subscription() -> Refusal {
+    let detail = "subscription: is not known until the client's next heartbeat";
+    Refusal::new(status::NO_SUBSCRIPTION, detail)
 }
 
 pub(super) fn receipts(replay: &Option<Arc<str>>, deliveries: Vec<Delivery>) -> Vec<Receipt> {

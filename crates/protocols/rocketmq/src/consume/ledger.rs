@@ -35,6 +35,14 @@ impl<Lease> Ledger<Lease> {
         self.leases.len()
     }
 
+    pub fn committed(&self) -> i64 {
+        self.committed
+    }
+
+    pub fn get(&self, offset: i64) -> Option<&Lease> {
+        self.leases.get(&offset)
+    }
+
     pub fn leases(&self) -> impl Iterator<Item = &Lease> {
         self.leases.values()
     }

@@ -1,22 +1,23 @@
 //! One pull: settling what its offsets prove, waiting for messages, and numbering them.
 
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use laterq_core::{Delivery, ErrorKind, Receive, Settlement};
-use laterq_engine::{Charge, Polled, no_room_for_reply};
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use laterq_core::{Content, Delivery, Receive};
+use laterq_engine::{Charge, no_room_for_reply};
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::delivery::{MAX_RECORDS_BYTES, to_record};
-use super::group::{Needs, Receipt, View, receipts};
+use super::group::{Needs, Receipt, View};
 use super::registry::no_room_for_consumer;
-use super::replay::{Progress, REST};
+use super::seek::{Seek, Trail};
+use super::selector::Selector;
 use super::start::StartAt;
-use super::subscription::Tags;
-use super::window::{LEASE_BYTES, LEASE_MS, Lease, Turn, WINDOW_BYTES, Window};
+use super::take::{Source, Taken, Taking};
+use super::window::{LEASE_BYTES, LEASE_MS, Lease, Parcel, Turn, WINDOW_BYTES, Window};
+use crate::queues::{ordering_queue, sent_queue};
 use crate::refusal::Result;
 use crate::status;
 use crate::wire::{Record, Reply};
@@ -25,21 +26,11 @@ use crate::wire::{Record, Reply};
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(15);
 /// Clients stop pulling at a fifth of this. It bounds one that never commits.
 const MAX_LEASES: usize = 10_000;
-/// For a call to the store to end, so that the leases that it took are not left to run out.
-const ABANDON_GRACE: Duration = Duration::from_secs(1);
-/// Before a replay that cannot go on is asked again.
-const STALL: Duration = Duration::from_millis(250);
 
-/// The name of the replay that deliveries come from, if they do.
-type Source = Option<Arc<str>>;
-
-pub(super) struct Pull {
-    pub window: Arc<Window>,
+/// What a pull asks for, however it is served.
+pub(super) struct Asked {
     /// `None` until the client's first heartbeat on this connection.
-    pub tags: Option<Tags>,
-    pub version: Option<i64>,
-    pub may_change_group: bool,
-    pub start: StartAt,
+    pub selector: Option<Selector>,
     /// As the client spells it.
     pub topic: String,
     pub queue: u8,
@@ -47,9 +38,27 @@ pub(super) struct Pull {
     pub max: usize,
     pub wait: Duration,
     pub store_host: SocketAddr,
+    pub _charge: Charge,
+}
+
+pub(super) struct Pull {
+    pub asked: Asked,
+    pub window: Arc<Window>,
+    /// For an orderly consumer, its windows at the topic's other queues.
+    pub siblings: Vec<(u8, Arc<Window>)>,
+    pub version: Option<i64>,
+    pub may_change_group: bool,
+    pub start: StartAt,
+    pub seeks: Vec<Seek>,
     /// Once it is, nobody will read the reply.
     pub abandoned: CancellationToken,
-    pub _charge: Charge,
+}
+
+/// What a pull of an ordered group has waited for.
+enum Next {
+    Turn(Turn),
+    Parcel(Box<Parcel>),
+    Nothing,
 }
 
 impl Pull {
@@ -61,23 +70,40 @@ impl Pull {
         let asked_at = Instant::now();
         tokio::join!(self.window.ack(finished), self.window.hand_back(lost));
         let (needs, view) = Box::pin(self.prepare()).await?;
-        let is_ordered = view.settings.ordered;
+        let (group, is_ordered) = (&*self.window.group, view.settings.ordered);
 
-        let deadline = (asked_at + self.wait).min(self.latest_return(is_ordered));
-        let turn = match is_ordered {
-            true => self.take_turn(deadline).await,
-            false => None,
+        let deadline = (asked_at + self.asked.wait).min(self.latest_return(is_ordered));
+        let turn = match self.wait_in_order(is_ordered, deadline).await {
+            Some(Next::Nothing) => return Ok((nothing_new(self.asked.offset), None)),
+            Some(Next::Parcel(parcel)) => {
+                let Parcel { delivery, source, .. } = *parcel;
+                return self
+                    .hand_out(Taken { deliveries: vec![delivery], source, charge: None }, None)
+                    .await;
+            }
+            Some(Next::Turn(turn)) => Some(turn),
+            None => None,
         };
-        if (is_ordered && turn.is_none()) || self.window.state.lock().ledger.len() >= MAX_LEASES {
+        if self.window.state.lock().ledger.len() >= MAX_LEASES {
             self.abandoned.run_until_cancelled(sleep_until(deadline)).await;
-            return Ok((nothing_new(self.offset), None));
+            return Ok((nothing_new(self.asked.offset), None));
         }
         // Otherwise it would take messages only to give them back.
-        drop(self.window.group.registry.take(self.max * LEASE_BYTES)?);
-        let (Polled { deliveries, charge }, source) = self.receive(&needs, &view, deadline).await?;
-        let deliveries = self.keep_subscribed(&needs, &view, &source, deliveries).await?;
-        let records = self.keep_readable(&source, deliveries).await;
-        self.hand_out(&source, records, turn, charge).await
+        drop(group.registry.take(self.asked.max * LEASE_BYTES)?);
+        let taking = Taking {
+            group,
+            needs: &needs,
+            view: &view,
+            request: Receive { lease_ms: Some(LEASE_MS), ..Receive::up_to(self.asked.max) },
+            queue: Some(self.asked.queue),
+            abandoned: &self.abandoned,
+        };
+        let mut taken = taking.run(deadline).await?;
+        if is_ordered {
+            let all = std::mem::take(&mut taken.deliveries).into_iter();
+            taken.deliveries = all.filter_map(|it| self.pass_on(it, &taken.source)).collect();
+        }
+        self.hand_out(taken, turn).await
     }
 
     async fn prepare(&self) -> Result<(Needs, Arc<View>)> {
@@ -86,16 +112,25 @@ impl Pull {
             let state = self.window.state.lock();
             (state.needs.clone().filter(|it| it.version == *version), state.is_orderly)
         };
-        let tags = match self.tags.clone().or(earlier.map(|needs| needs.tags)) {
-            Some(tags) => tags,
-            None => group.recall_tags(*version).await?,
+        let selector = match self.asked.selector.clone().or(earlier.map(|needs| needs.selector)) {
+            Some(selector) => selector,
+            None => group.recall_selector(*version).await?,
         };
-        if !self.window.state.lock().charge.grow_to(WINDOW_BYTES + tags.size()) {
+        let has_room = {
+            let mut state = self.window.state.lock();
+            let trail_bytes = state.trail.as_ref().map_or(0, Trail::size);
+            state.charge.grow_to(WINDOW_BYTES + selector.size() + trail_bytes)
+        };
+        if !has_room {
             return Err(no_room_for_consumer());
         }
-        let needs =
-            Needs { tags, version: *version, is_orderly, may_change_group: *may_change_group };
-        let view = group.prepare(&needs, Some(self.start)).await?;
+        let (version, may_change_group) = (*version, *may_change_group);
+        let needs = Needs { selector, version, is_orderly, is_popping: false, may_change_group };
+        let mut view = group.prepare(&needs, Some(self.start)).await?;
+        for &seek in &self.seeks {
+            group.seek(seek, &needs, &view.settings).await?;
+            view = group.prepare(&needs, None).await?;
+        }
         self.window.state.lock().needs = Some(needs.clone());
         Ok((needs, view))
     }
@@ -112,138 +147,73 @@ impl Pull {
         Instant::now() + (state.moved_at.elapsed() / 2).clamp(soonest, Duration::from_secs(1))
     }
 
-    async fn take_turn(&self, deadline: Instant) -> Option<Turn> {
-        let held = self.window.state.lock().turn.upgrade();
-        if held.is_some() {
-            return held;
+    /// `None` if there is no order to keep.
+    async fn wait_in_order(&self, is_ordered: bool, deadline: Instant) -> Option<Next> {
+        loop {
+            let (held, is_busy) = {
+                let mut state = self.window.state.lock();
+                if let Some(parcel) = state.parcel.take() {
+                    return Some(Next::Parcel(parcel.into()));
+                }
+                // What it took now would be stuck behind a message that keeps failing.
+                (state.turn.upgrade(), state.is_orderly && state.ledger.len() > 0)
+            };
+            if !is_ordered {
+                return None;
+            } else if let Some(turn) = held.filter(|_| !is_busy) {
+                return Some(Next::Turn(turn));
+            }
+            tokio::select! {
+                biased;
+                () = self.abandoned.cancelled() => return Some(Next::Nothing),
+                () = self.window.parcel_came.notified() => {}
+                guard = self.window.group.turn.clone().lock_owned(), if !is_busy => {
+                    return Some(Next::Turn(self.hold(guard)));
+                }
+                () = sleep_until(deadline) => return Some(Next::Nothing),
+            }
         }
-        let waiting = timeout_at(deadline, self.window.group.turn.clone().lock_owned());
-        let turn = Arc::new(self.abandoned.run_until_cancelled(waiting).await?.ok()?);
+    }
+
+    fn hold(&self, guard: OwnedMutexGuard<()>) -> Turn {
+        let turn = Arc::new(guard);
         self.window.state.lock().turn = Arc::downgrade(&turn);
-        Some(turn)
+        turn
     }
 
-    /// What the group has skipped for this consumer's tags comes before anything else.
-    async fn receive(
-        &self,
-        needs: &Needs,
-        view: &View,
-        mut deadline: Instant,
-    ) -> Result<(Polled, Source)> {
-        let request = Receive { lease_ms: Some(LEASE_MS), ..Receive::up_to(self.max) };
-        for replay in view.subscribers.replays.iter().filter(|it| it.serves(&needs.tags)) {
-            while !self.abandoned.is_cancelled() {
-                match Box::pin(self.window.group.receive_replayed(replay, request)).await? {
-                    Progress::Found(polled) => {
-                        return Ok((polled, Some(replay.group.as_str().into())));
-                    }
-                    Progress::Finished => break,
-                    _ if replay.is_parked => break,
-                    Progress::Unfinished if !view.settings.ordered => {
-                        deadline = deadline.min(Instant::now() + REST);
-                        break;
-                    }
-                    _ if Instant::now() >= deadline => return Ok(Default::default()),
-                    Progress::Behind => {}
-                    Progress::Stalled | Progress::Unfinished => {
-                        sleep_until(deadline.min(Instant::now() + STALL)).await;
-                    }
-                }
-            }
+    /// A client suspends a whole queue for a failure, so each message goes to the queue that it
+    /// was sent to. It is returned if it stays here.
+    fn pass_on(&self, delivery: Delivery, source: &Source) -> Option<Delivery> {
+        let queue = ordering_queue(&delivery.message.content);
+        match self.siblings.iter().find(|(id, _)| Some(*id) == queue) {
+            Some((_, sibling)) => sibling.accept(delivery, source),
+            None => Some(delivery),
         }
-        Ok((self.poll(request, deadline).await?, None))
     }
 
-    async fn poll(&self, request: Receive, deadline: Instant) -> Result<Polled> {
-        if self.abandoned.is_cancelled() {
-            return Ok(Polled::default());
-        }
-        let group = &self.window.group;
-        let wait_ms = deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
-        let main = group.main()?;
-        let mut poll = pin!(main.poll(request, wait_ms as i64));
-        let received = match self.abandoned.run_until_cancelled(&mut poll).await {
-            Some(received) => received,
-            None => timeout(ABANDON_GRACE, poll).await.unwrap_or(Ok(Polled::default())),
-        };
-        if received.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound) {
-            group.note_change();
-        }
-        Ok(received?)
-    }
-
-    /// A client drops a message with a tag that it did not subscribe to, and commits past it.
-    async fn keep_subscribed(
-        &self,
-        needs: &Needs,
-        view: &View,
-        source: &Source,
-        deliveries: Vec<Delivery>,
-    ) -> Result<Vec<Delivery>> {
-        let (own, others): (Vec<_>, Vec<_>) = deliveries
-            .into_iter()
-            .partition(|it| needs.tags.takes(it.message.content.tag.as_deref()));
-        if !others.is_empty()
-            && let Err(refusal) =
-                Box::pin(self.window.group.leave_to_others(needs, view, source, others)).await
-        {
-            self.give_back(source, own).await;
-            return Err(refusal);
-        }
-        Ok(own)
-    }
-
-    /// Makes dead letters of what no client could read, and gives back what does not fit one reply.
-    async fn keep_readable(
-        &self,
-        source: &Source,
-        deliveries: Vec<Delivery>,
-    ) -> Vec<(Delivery, Record)> {
-        let (mut records, mut surplus, mut bytes) = (Vec::new(), Vec::new(), 0);
-        for delivery in deliveries {
-            match to_record(&delivery, self.store_host) {
-                Ok(record) if surplus.is_empty() && bytes + record.size() <= MAX_RECORDS_BYTES => {
-                    bytes += record.size();
-                    records.push((delivery, record));
-                }
-                Ok(_) => surplus.push(delivery),
-                Err(cause) => {
-                    let dead =
-                        Settlement::Nack { error: Some(cause.into()), delay_ms: None, dead: true };
-                    self.window.group.settle(receipts(source, vec![delivery]), &dead).await;
-                }
-            }
-        }
-        self.give_back(source, surplus).await;
-        records
-    }
-
-    async fn hand_out(
-        &self,
-        source: &Source,
-        records: Vec<(Delivery, Record)>,
-        turn: Option<Turn>,
-        reserved: Option<Charge>,
-    ) -> Result<(Reply, Option<Charge>)> {
+    async fn hand_out(&self, taken: Taken, turn: Option<Turn>) -> Result<(Reply, Option<Charge>)> {
+        let Taken { deliveries, source, charge: reserved } = taken;
+        let (group, source, asked) = (&self.window.group, &source, &self.asked);
+        let records = group.keep_readable(source, deliveries, asked.store_host, 0).await;
         if records.is_empty() {
-            return Ok((nothing_new(self.offset), None));
+            return Ok((nothing_new(asked.offset), None));
         }
         let size = records.iter().map(|(_, record)| record.size()).sum();
-        let charge = self.window.group.engine.charge_reply(size, reserved);
+        let charge = group.engine.charge_reply(size, reserved);
         let entered = match &charge {
             Some(_) => self.enter(source, &records, turn.as_ref()),
             None => Err(no_room_for_reply().into()),
         };
         let Ok(Some(first)) = entered else {
             let unseen = records.into_iter().map(|(delivery, _)| delivery).collect();
-            self.give_back(source, unseen).await;
-            return entered.map(|_| (nothing_new(self.offset), None));
+            group.give_back(source, unseen).await;
+            return entered.map(|_| (nothing_new(asked.offset), None));
         };
         let mut body = Vec::with_capacity(size);
         for (offset, (_, record)) in (first..).zip(&records) {
             record.encode(
-                &self.topic,
-                self.queue,
+                &asked.topic,
+                asked.queue,
                 offset,
                 self.window.delivery_id(offset),
                 &mut body,
@@ -268,24 +238,23 @@ impl Pull {
         let (first, now) = (state.ledger.next(), Instant::now());
         state.moved_at = now;
         for (Delivery { message, attempt, receipt, .. }, _) in records {
-            state.ledger.add(Lease {
+            let offset = state.ledger.add(Lease {
                 message_id: message.id.clone(),
                 receipt: Receipt { replay: source.clone(), text: receipt.clone() },
                 attempt: *attempt,
                 taken_at: now,
-                _turn: turn.filter(|_| message.content.key.is_none()).cloned(),
+                _turn: turn.filter(|_| needs_turn(&message.content)).cloned(),
                 _charge: charge.clone(),
             });
+            state.trail.iter_mut().for_each(|trail| trail.note(offset, message));
         }
         Ok(Some(first))
     }
+}
 
-    async fn give_back(&self, source: &Source, unseen: Vec<Delivery>) {
-        self.window
-            .group
-            .settle(receipts(source, unseen), &Settlement::Snooze { delay_ms: 0 })
-            .await;
-    }
+/// Whether the store's order by key is not all that it needs.
+fn needs_turn(content: &Content) -> bool {
+    content.order_key.is_none() && (content.key.is_none() || sent_queue(content).is_some())
 }
 
 /// It never moves the offset on: a client with nothing in hand would commit that.
@@ -293,7 +262,7 @@ pub(super) fn nothing_new(offset: i64) -> Reply {
     Reply { status: status::NOTHING_NEW, ..continue_from(offset) }
 }
 
-fn continue_from(offset: i64) -> Reply {
+pub(super) fn continue_from(offset: i64) -> Reply {
     Reply::ok()
         .with("nextBeginOffset", offset)
         .with("minOffset", 0)

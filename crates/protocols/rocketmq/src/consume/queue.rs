@@ -4,12 +4,12 @@ use laterq_engine::{Caller, Role, Scope};
 use serde::{Deserialize, Serialize};
 
 use crate::names;
+use crate::queues::QUEUES;
 use crate::refusal::{Refusal, Result};
-use crate::routes::QUEUES;
 use crate::wire::Request;
 
 /// A queue of a group, under laterq's names.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct GroupQueue {
     pub topic: String,
     pub group: String,
@@ -50,6 +50,6 @@ pub(super) struct Lock {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Queue {
     pub topic: String,
-    broker_name: String,
+    pub broker_name: String,
     pub queue_id: u8,
 }

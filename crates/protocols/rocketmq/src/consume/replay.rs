@@ -4,6 +4,8 @@
 //! over the recent messages, and hands out those that the first is done with. It leaves all others
 //! to the first, so a race between the two can repeat a message, but cannot lose one.
 
+mod plan;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,15 +17,20 @@ use laterq_core::{
 use laterq_engine::{Condition, Polled, if_found};
 use tokio::time::Instant;
 
+pub(crate) use plan::{Replay, replay_name, replayed_group};
+
 use super::delivery::stored_at;
 use super::group::{Group, receipts};
-use super::subscribers::Replay;
+use crate::queues::queue_of;
 
 /// A message that returns to a replay counts as retrying for at least this long, so that it cannot
 /// slip through between two looks at the counts.
 pub(super) const SHORTEST_WAIT_MS: i64 = SECOND_MS;
 /// Between the looks at a replay that only waits for leases and retries.
 pub(super) const REST: Duration = Duration::from_secs(1);
+
+/// After a seek, the replay waits so long for messages whose publish was under way.
+const STRAGGLERS_MS: i64 = 60 * SECOND_MS;
 
 /// By the replay's group, when its rest began.
 pub(super) type Rests = HashMap<String, Instant>;
@@ -108,6 +115,7 @@ impl Group {
             && began.elapsed() < Duration::from_millis(SHORTEST_WAIT_MS as u64);
         let is_finished = is_idle(&after)
             && (after.counts.ready == 0 || is_only_newer_ready)
+            && (replay.queue.is_none() || now >= until + STRAGGLERS_MS)
             && !(replay.is_parked && after.counts.dead > 0);
         Ok(match is_finished {
             true => Progress::Finished,
@@ -128,6 +136,8 @@ impl Group {
             let is_skipped =
                 if stored_at(message) >= until || !replay.takes(message.content.tag.as_deref()) {
                     Ok(false)
+                } else if let Some(queue) = replay.queue {
+                    Ok(queue_of(message) == queue)
                 } else if unsure.is_empty() {
                     self.is_done_with(&message.id, replay).await
                 } else {

@@ -9,14 +9,12 @@ use super::Consumers;
 use super::ledger::Found;
 use super::queue::GroupQueue;
 use super::settings::{DEFAULT_ATTEMPTS, FIRST_RETRY_LEVEL};
-use super::window::{Lease, Window};
+use super::window::{Lease, NOT_LEASED, Window};
 use crate::answer::Answer;
-use crate::names;
 use crate::refusal::{Refusal, Result};
 use crate::wire::{Reply, Request, properties};
+use crate::{look_up, names, produce};
 
-/// The producer group under which a client sends for its own consumers.
-const INNER_PRODUCER: &str = "CLIENT_INNER_PRODUCER";
 const INSTEAD: &str = "return RECONSUME_LATER from the listener, or send a new message";
 
 impl Consumers {
@@ -26,6 +24,9 @@ impl Consumers {
         let (group, delivery_id) =
             (names::group(request.text("group")?)?, request.number("offset")?);
         let failure = Failure::new(request, request.number("delayLevel")?)?;
+        if delivery_id == NOT_LEASED {
+            return Err(not_held());
+        }
         let window = self.registry.windows.get(&Window::id_in(delivery_id));
         // A lease that is no longer held was given back or has ended, so its message comes again.
         let Some(window) = window.filter(|window| window.group.name == group) else {
@@ -47,7 +48,10 @@ impl Consumers {
         caller.require(Role::Consume, Scope::SomeTopic)?;
         let group = names::group(names::retry_group(request.text("topic")?).unwrap_or_default())?;
         // An application would take the reply to mean that its message is stored.
-        if !request.optional_text("producerGroup").is_some_and(|it| it.ends_with(INNER_PRODUCER)) {
+        if !request
+            .optional_text("producerGroup")
+            .is_some_and(|it| it.ends_with(names::INNER_PRODUCER))
+        {
             return Err(Refusal::not_served("sends to %RETRY% topics", INSTEAD));
         }
         let given = request.optional_text("properties").unwrap_or_default();
@@ -69,8 +73,22 @@ impl Consumers {
         if is_any_orderly { Ok(Answer::Now(confirmation())) } else { Err(not_held()) }
     }
 
+    /// A look-up by the offset id of a delivery.
+    pub fn view(&self, caller: &Caller, request: &Request) -> Result<Answer> {
+        let delivery_id = request.number("offset")?;
+        let held = self.registry.windows.get(&Window::id_in(delivery_id)).and_then(|window| {
+            let state = window.state.lock();
+            let id = state.ledger.get(state.offset_of(delivery_id))?.message_id.clone();
+            Some((window.group.topic.clone(), id))
+        });
+        let instead = "give the id from getMsgId(), or the offset id of the SendResult";
+        let (topic, id) =
+            held.ok_or_else(|| Refusal::not_served("look-ups by this offset", instead))?;
+        Ok(look_up::view(self.engine.topic(caller, topic)?, id, self.store_host))
+    }
+
     fn nack(&self, caller: &Caller, window: Arc<Window>, lease: Lease, failure: Failure) -> Answer {
-        let may_change_group = self.may_change_group(caller, &window.group.topic);
+        let may_change_group = self.registry.may_change_groups(caller, &window.group.topic);
         Answer::later(async move {
             let (group, attempt) = (&window.group, lease.attempt);
             let is_last = failure.level < 0 || attempt >= failure.max_attempts;
@@ -95,6 +113,9 @@ impl Consumers {
             };
             group.settle(vec![lease.receipt.clone()], &nack).await;
             drop(lease);
+            if is_last {
+                group.registry.dead_topics.note_death(&group.name);
+            }
             Ok(confirmation())
         })
     }
@@ -115,9 +136,8 @@ impl Failure {
     }
 }
 
-/// With the fields that the reply to a send must have.
 fn confirmation() -> Reply {
-    Reply::ok().with("msgId", 0).with("queueId", 0).with("queueOffset", 0)
+    produce::confirmation("0".into(), 0, 0)
 }
 
 fn not_held() -> Refusal {

@@ -29,7 +29,7 @@ impl View {
             false => lacking(&self.settings, needs).is_none(),
         };
         is_set_up
-            && self.subscribers.knows(&needs.tags, needs.version, now)
+            && self.subscribers.knows(&needs.selector, needs.version, now)
             && !must_keep_order(needs, self.order_kept_at, now)
     }
 }
@@ -115,7 +115,7 @@ impl Group {
 
         let mut subscribers = stored.clone();
         subscribers.note_group(&group, now);
-        if let Err(refusal) = subscribers.note_consumer(&needs.tags, needs.version, now) {
+        if let Err(refusal) = subscribers.note_consumer(&needs.selector, needs.version, now) {
             return Ok(Some(Err(refusal)));
         }
         for abandoned in subscribers.take_abandoned_replays() {
@@ -125,7 +125,7 @@ impl Group {
         if is_adapted {
             settings.tags = subscribers.merged_tags();
             settings.ordered |= needs.is_orderly;
-            adopt_retry_ladder(&mut settings, self.engine.limits());
+            adopt_retries(&mut settings, needs, self.engine.limits());
             present.tags.iter().for_each(|had| subscribers.plan_replay(&self.name, had, &stored));
         }
         let _charge = match self.registry.take(subscribers.size() + settings.size()) {
@@ -138,6 +138,7 @@ impl Group {
             revision += 1;
         }
         if must_keep_order(needs, *order_kept_at, now) {
+            self.registry.orderly.add(&self.engine, &self.topic).await?;
             self.main()?.keep_ordered(now + ORDER_KEPT_MS).await?;
             *order_kept_at = Some(now);
         }
@@ -192,10 +193,12 @@ fn must_keep_order(needs: &Needs, kept_at: Option<Millis>, now: Millis) -> bool 
 /// What a group must be PUT with for a consumer that may not change it.
 fn lacking(settings: &GroupSettings, needs: &Needs) -> Option<&'static str> {
     let covers = match &settings.tags {
-        Some(tags) => tags.iter().all(|tag| needs.tags.takes(Some(tag))),
-        None => needs.tags.takes_all(),
+        Some(tags) => tags.iter().all(|tag| needs.selector.tags.takes(Some(tag))),
+        None => needs.selector.tags.takes_all(),
     };
-    if covers {
+    if needs.selector.sql.is_some() && settings.webhook.is_some() {
+        Some("no webhook, whose messages the filter would drop")
+    } else if covers {
         (needs.is_orderly && !settings.ordered).then_some("`ordered`")
     } else {
         Some("the `tags` of the subscription")
@@ -203,13 +206,15 @@ fn lacking(settings: &GroupSettings, needs: &Needs) -> Option<&'static str> {
 }
 
 /// Only instead of laterq's defaults: retries that somebody chose stay.
-fn adopt_retry_ladder(settings: &mut GroupSettings, limits: &Limits) {
-    let defaults = GroupSettings::default();
+fn adopt_retries(settings: &mut GroupSettings, needs: &Needs, limits: &Limits) {
+    let (defaults, levels) = (GroupSettings::default(), &limits.delay_levels_ms);
+    let ladder = &levels[FIRST_RETRY_LEVEL.min(levels.len()).saturating_sub(1)..];
     if settings.max_attempts == defaults.max_attempts && settings.backoff_ms == defaults.backoff_ms
     {
-        let levels = &limits.delay_levels_ms;
-        let first = FIRST_RETRY_LEVEL.min(levels.len()).saturating_sub(1);
-        settings.backoff_ms = levels[first..].to_vec();
+        settings.backoff_ms = ladder.to_vec();
         (settings.max_attempts, settings.jitter) = (DEFAULT_ATTEMPTS, 0.0);
+    }
+    if needs.is_popping && settings.backoff_ms == ladder {
+        settings.backoff_ms = vec![0];
     }
 }

@@ -15,7 +15,7 @@ const ROCKETMQ_RETENTION_MS: i64 = 72 * HOUR_MS;
 
 /// What a consumer's `consumeFromWhere` asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum StartAt {
+pub(crate) enum StartAt {
     First,
     Last,
     Time(Millis),
@@ -78,7 +78,7 @@ impl Group {
 
 /// RocketMQ starts a group at the end only once the topic's first messages are gone. No store
 /// tells that, but the oldest of such a topic's is nearly as old as its retention.
-async fn is_young(topic: &Topic<'_>, now: Millis) -> Result<bool> {
+pub(super) async fn is_young(topic: &Topic<'_>, now: Millis) -> Result<bool> {
     let info = topic.info().await?;
     let young_ms = match info.groups.is_empty() {
         true => ROCKETMQ_RETENTION_MS,

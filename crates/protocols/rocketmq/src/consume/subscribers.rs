@@ -3,12 +3,15 @@
 //! The group takes the tags of all of them. To give a tag that joins what the group has lately
 //! skipped, it also notes where the group stood at recent times.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use laterq_core::{GroupInfo, MINUTE_MS, Millis, SECOND_MS, Start};
+use laterq_core::{GroupInfo, MINUTE_MS, Message, Millis, SECOND_MS, Start};
 use serde::{Deserialize, Serialize};
 
-use super::subscription::Tags;
+use super::delivery::stored_at;
+use super::replay::Replay;
+use super::selector::{Selector, Tags};
+use crate::queues::queue_of;
 use crate::refusal::{Refusal, Result};
 
 /// How often each subscription, and the group's position, is saved while it is in use.
@@ -27,6 +30,9 @@ pub(super) struct Subscribers {
     /// Where a group that is being created has yet to be moved to.
     pub start: Option<Start>,
     pub replays: Vec<Replay>,
+    /// By queue, when a consumer last did a seek there. The group drops what was stored before.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub seeks: BTreeMap<u8, Millis>,
     subscriptions: Vec<Subscription>,
     /// Oldest first. Only the first is older than [`LOOK_BACK_MS`].
     marks: Vec<Mark>,
@@ -34,27 +40,10 @@ pub(super) struct Subscribers {
     expired_at: Option<Millis>,
 }
 
-/// A group of its own that goes over the recent messages again, for tags that have joined.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Replay {
-    pub group: String,
-    pub tags: Tags,
-    /// If `*` has joined: the tags that the main group had before.
-    except: BTreeSet<String>,
-    pub from: Millis,
-    /// Nothing that fell due from then on was skipped. `None` until the main group has the tags.
-    pub until: Option<Millis>,
-    /// It has finished, and stays for its dead letters, which can still be redriven.
-    pub is_parked: bool,
-    /// It also hands out what the main group has leased. A subscription expired shortly before,
-    /// so a node may hold such a message only to drop it.
-    #[serde(default)]
-    pub repeats_leased: bool,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Subscription {
-    tags: Tags,
+    #[serde(flatten)]
+    selector: Selector,
     seen_at: Millis,
     /// The `subVersion` of each of its consumers, oldest first.
     versions: Vec<i64>,
@@ -75,7 +64,8 @@ impl Subscribers {
 
     /// About what it takes in memory.
     pub fn size(&self) -> usize {
-        let subscriptions = self.subscriptions.iter().map(|it| it.tags.size() + 8 * MAX_VERSIONS);
+        let subscriptions =
+            self.subscriptions.iter().map(|it| it.selector.size() + 8 * MAX_VERSIONS);
         let replays = self.replays.iter().map(|it| it.tags.size() + Tags::size_of(&it.except));
         subscriptions.chain(replays).sum()
     }
@@ -87,7 +77,7 @@ impl Subscribers {
         let is_in_use = group.counts.leased + group.counts.retrying > 0;
         if self.is_new() && (group.settings.tags.is_some() || is_in_use) {
             let tags = group.settings.tags.iter().flatten().cloned().collect::<BTreeSet<_>>();
-            self.subscriptions = vec![Subscription::new(tags.into(), now)];
+            self.subscriptions = vec![Subscription::new(Tags::from(tags).into(), now)];
         }
         self.put_clock_back_to(now);
         let position = now - group.counts.lag_ms;
@@ -95,6 +85,7 @@ impl Subscribers {
             Some(last) => last.position = last.position.min(position),
             None => self.marks.push(Mark { at: now, position }),
         }
+        self.seeks.retain(|_, &mut at| position.min(now - LOOK_BACK_MS) <= at);
         let old = self.marks.partition_point(|mark| mark.at <= now - LOOK_BACK_MS);
         self.marks.drain(..old.saturating_sub(1));
         // By a mark and not by the clock, so that an outage of all consumers costs none its tags.
@@ -106,28 +97,36 @@ impl Subscribers {
     }
 
     /// Whether [`note_consumer`](Self::note_consumer) would change nothing.
-    pub fn knows(&self, tags: &Tags, version: Option<i64>, now: Millis) -> bool {
+    pub fn knows(&self, selector: &Selector, version: Option<i64>, now: Millis) -> bool {
         self.subscriptions.iter().any(|it| {
             let has_version = version.is_none_or(|version| it.versions.contains(&version));
-            it.tags == *tags
+            it.selector == *selector
                 && (it.seen_at - CLOCK_ERROR_MS..it.seen_at + SAVE_EVERY_MS).contains(&now)
                 && (has_version || it.versions.len() == MAX_VERSIONS)
         })
     }
 
-    pub fn note_consumer(&mut self, tags: &Tags, version: Option<i64>, now: Millis) -> Result<()> {
-        if self.knows(tags, version, now) {
+    pub fn note_consumer(
+        &mut self,
+        selector: &Selector,
+        version: Option<i64>,
+        now: Millis,
+    ) -> Result<()> {
+        if self.knows(selector, version, now) {
             return Ok(());
         }
         let count = self.subscriptions.len();
-        let index = self.subscriptions.iter().position(|it| it.tags == *tags).unwrap_or(count);
+        let index =
+            self.subscriptions.iter().position(|it| it.selector == *selector).unwrap_or(count);
         if index == count {
-            if count == MAX_SUBSCRIPTIONS || (count > 0 && self.size() + tags.size() > MAX_BYTES) {
+            if count == MAX_SUBSCRIPTIONS
+                || (count > 0 && self.size() + selector.size() > MAX_BYTES)
+            {
                 return Err(Refusal::invalid(format!(
                     "subscription: does not fit beside the {count} others of the group's consumers; give them all the same"
                 )));
             }
-            self.subscriptions.push(Subscription::new(tags.clone(), now));
+            self.subscriptions.push(Subscription::new(selector.clone(), now));
         }
         let Subscription { seen_at, versions, .. } = &mut self.subscriptions[index];
         *seen_at = now;
@@ -137,20 +136,31 @@ impl Subscribers {
         Ok(())
     }
 
-    /// The tags of the consumer with this `subVersion`, if there is no doubt about them.
-    pub fn tags_of(&self, version: i64) -> Option<Tags> {
+    /// That of the consumer with this `subVersion`, if there is no doubt about it.
+    pub fn selector_of(&self, version: i64) -> Option<Selector> {
         let mut found = self.subscriptions.iter().filter(|it| it.versions.contains(&version));
-        found.next().filter(|_| found.next().is_none()).map(|it| it.tags.clone())
+        found.next().filter(|_| found.next().is_none()).map(|it| it.selector.clone())
     }
 
     /// When a consumer that takes this tag was last seen.
     pub fn last_wanted(&self, tag: Option<&str>) -> Option<Millis> {
-        self.subscriptions.iter().filter(|it| it.tags.takes(tag)).map(|it| it.seen_at).max()
+        self.last_seen(|selector| selector.tags.takes(tag))
+    }
+
+    /// When a consumer that takes this message was last seen.
+    pub fn last_taken(&self, message: &Message) -> Option<Millis> {
+        self.last_seen(|selector| selector.takes(message))
+    }
+
+    /// Whether a seek has moved past it, or has left it to a replay.
+    pub fn is_before_seek(&self, message: &Message) -> bool {
+        !self.seeks.is_empty()
+            && self.seeks.get(&queue_of(message)).is_some_and(|&at| stored_at(message) < at)
     }
 
     /// All that any consumer wants, as a group's `tags`.
     pub fn merged_tags(&self) -> Option<Vec<String>> {
-        let all = || self.subscriptions.iter().map(|it| &it.tags);
+        let all = || self.subscriptions.iter().map(|it| &it.selector.tags);
         let merged: BTreeSet<_> = all().flat_map(|tags| tags.0.iter().cloned()).collect();
         all().all(|tags| !tags.takes_all()).then(|| merged.into_iter().collect())
     }
@@ -182,23 +192,19 @@ impl Subscribers {
             None => &self.marks,
         };
         let from = marks.iter().map(|mark| mark.position).min().unwrap_or(0) - CLOCK_ERROR_MS;
-        let group = format!("{name:.180}.replay-{:08x}", fastrand::u32(..));
-        self.replays.push(Replay {
-            group,
-            tags: tags.into(),
-            except,
-            from,
-            until: None,
-            is_parked: false,
-            repeats_leased,
-        });
+        let replay = Replay::new(name, from);
+        self.replays.push(Replay { tags: tags.into(), except, repeats_leased, ..replay });
     }
 
     /// Takes out the replays whose consumers have gone.
     pub fn take_abandoned_replays(&mut self) -> Vec<Replay> {
         let is_wanted =
-            |replay: &Replay| self.subscriptions.iter().any(|it| replay.serves(&it.tags));
+            |replay: &Replay| self.subscriptions.iter().any(|it| replay.serves(&it.selector.tags));
         self.replays.extract_if(.., |replay| !is_wanted(replay)).collect()
+    }
+
+    fn last_seen(&self, is_wanted: impl Fn(&Selector) -> bool) -> Option<Millis> {
+        self.subscriptions.iter().filter(|it| is_wanted(&it.selector)).map(|it| it.seen_at).max()
     }
 
     fn put_clock_back_to(&mut self, now: Millis) {
@@ -208,6 +214,7 @@ impl Subscribers {
         for at in marks
             .chain(seen)
             .chain(ends)
+            .chain(self.seeks.values_mut())
             .chain(&mut self.expired_at)
             .filter(|at| **at > now + MINUTE_MS)
         {
@@ -216,65 +223,11 @@ impl Subscribers {
     }
 }
 
-impl Replay {
-    pub fn takes(&self, tag: Option<&str>) -> bool {
-        self.tags.takes(tag) && tag.is_none_or(|tag| !self.except.contains(tag))
-    }
-
-    /// Whether it can have messages for a consumer with these tags.
-    pub fn serves(&self, tags: &Tags) -> bool {
-        tags.takes_all() || tags.0.iter().any(|tag| self.takes(Some(tag)))
-    }
-}
-
 impl Subscription {
-    fn new(tags: Tags, seen_at: Millis) -> Self {
-        Self { tags, seen_at, versions: Vec::new() }
+    fn new(selector: Selector, seen_at: Millis) -> Self {
+        Self { selector, seen_at, versions: Vec::new() }
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use laterq_core::{GroupCounts, GroupSettings, HOUR_MS};
-
-    use super::*;
-
-    fn only(tag: &str) -> Tags {
-        BTreeSet::from([tag.to_owned()]).into()
-    }
-
-    /// A consumer of `tag` pulls from a group that lags so much.
-    fn pull(subscribers: &mut Subscribers, tag: &str, now: Millis, lag_ms: i64) {
-        let (settings, counts) =
-            (GroupSettings::default(), GroupCounts { lag_ms, ..GroupCounts::default() });
-        let group = GroupInfo { name: "g".into(), settings, paused: false, counts };
-        subscribers.note_group(&group, now);
-        subscribers.note_consumer(&only(tag), None, now).unwrap();
-    }
-
-    #[test]
-    fn a_tag_outlasts_an_outage_and_leaves_once_the_group_has_run_without_it() {
-        let mut subscribers = Subscribers::default();
-        pull(&mut subscribers, "b", 0, 0);
-        for step in 0..=10 {
-            assert!(subscribers.last_wanted(Some("b")).is_some());
-            pull(&mut subscribers, "a", HOUR_MS + step * SAVE_EVERY_MS, 0);
-        }
-        assert_eq!(subscribers.merged_tags(), Some(vec!["a".to_owned()]));
-    }
-
-    #[test]
-    fn a_replay_starts_where_the_group_stood_five_minutes_ago() {
-        let from_after = |steps: i64| {
-            let mut subscribers = Subscribers::default();
-            pull(&mut subscribers, "a", HOUR_MS, HOUR_MS);
-            (1..=steps).for_each(|it| pull(&mut subscribers, "a", HOUR_MS + it * MINUTE_MS, 0));
-            let earlier = subscribers.clone();
-            pull(&mut subscribers, "b", HOUR_MS + steps * MINUTE_MS, 0);
-            (0..2).for_each(|_| subscribers.plan_replay("g", &["a".to_owned()], &earlier));
-            assert_eq!(subscribers.replays.len(), 1);
-            subscribers.replays[0].from + CLOCK_ERROR_MS
-        };
-        assert_eq!([from_after(5), from_after(60)], [0, HOUR_MS + 55 * MINUTE_MS]);
-    }
-}
+mod tests;

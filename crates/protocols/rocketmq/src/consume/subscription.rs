@@ -1,95 +1,25 @@
 //! What consumers say that they subscribe to.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use laterq_core::{Limits, excerpt};
+use laterq_core::Limits;
 use laterq_engine::Charge;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::registry::no_room_for_consumer;
+use super::selector::Selector;
 use crate::answer::Answer;
 use crate::names;
 use crate::refusal::{Refusal, Result};
 use crate::wire::{Reply, Request};
 
-/// A tag in memory, beside its text.
-pub(super) const TAG_BYTES: usize = 64;
-/// The same for a group or a topic of a heartbeat.
+/// A group or a topic of a heartbeat in memory, beside its text.
 const ENTRY_BYTES: usize = 384;
 
-/// The tags of a subscription. With none, it takes every message.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "BTreeSet<String>", into = "BTreeSet<String>")]
-pub(super) struct Tags(pub Arc<BTreeSet<String>>);
-
-impl Tags {
-    /// Reads `*` or `A || B` as clients do, since they filter again by what they read.
-    pub fn parse(kind: Option<&str>, expression: &str, limits: &Limits) -> Result<Self> {
-        check_kind(kind)?;
-        if expression == "*" {
-            return Ok(Self::default());
-        }
-        let tags = expression.split("||").map(|tag| tag.trim_matches(|it| it <= ' '));
-        let tags: Vec<_> =
-            tags.filter(|tag| !tag.is_empty()).take(limits.array_entries + 1).collect();
-        if tags.len() > limits.array_entries {
-            let most = limits.array_entries;
-            let detail =
-                format!("subscription: has more than {most} entries; subscribe to fewer tags");
-            return Err(Refusal::invalid(detail));
-        }
-        if let Some(long) = tags.iter().find(|tag| tag.len() > limits.tag_bytes) {
-            return Err(Refusal::invalid(format!(
-                "subscription: the tag {} is longer than {} bytes; shorten it, or raise max_tag_size",
-                excerpt(long),
-                limits.tag_bytes
-            )));
-        }
-        Ok(Self(Arc::new(tags.into_iter().map(str::to_owned).collect())))
-    }
-
-    pub fn takes(&self, tag: Option<&str>) -> bool {
-        self.takes_all() || tag.is_some_and(|tag| self.0.contains(tag))
-    }
-
-    pub fn takes_all(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// About what they take in memory.
-    pub fn size(&self) -> usize {
-        Self::size_of(&self.0)
-    }
-
-    pub fn size_of(tags: &BTreeSet<String>) -> usize {
-        tags.iter().map(|tag| TAG_BYTES + tag.len()).sum()
-    }
-}
-
-impl From<BTreeSet<String>> for Tags {
-    fn from(tags: BTreeSet<String>) -> Self {
-        Self(Arc::new(tags))
-    }
-}
-
-impl From<Tags> for BTreeSet<String> {
-    fn from(tags: Tags) -> Self {
-        Arc::unwrap_or_clone(tags.0)
-    }
-}
-
-pub(super) fn check_kind(kind: Option<&str>) -> Result<()> {
-    match kind {
-        None | Some("" | "TAG") => Ok(()),
-        Some(_) => Err(no_filters()),
-    }
-}
-
-/// A consumer with an SQL92 filter asks this as it starts, so the refusal stops it there.
+/// A consumer with an SQL92 filter asks this as it starts, so a refusal stops it there.
 pub(crate) fn check_subscription(request: &Request, limits: &Limits) -> Result<Answer> {
     let Check { subscription_data } = request.json_body()?;
-    subscription_data.tags(limits).map(|_| Answer::Now(Reply::ok()))
+    subscription_data.selector(limits).map(|_| Answer::Now(Reply::ok()))
 }
 
 /// What a client's latest heartbeat said, under its own spelling of the names.
@@ -97,6 +27,7 @@ pub(crate) fn check_subscription(request: &Request, limits: &Limits) -> Result<A
 pub(crate) struct Heartbeat {
     pub(super) client_id: String,
     pub(super) groups: HashMap<String, Result<Declared>>,
+    pub(super) producer_groups: Vec<String>,
     _charge: Option<Charge>,
 }
 
@@ -104,7 +35,10 @@ pub(crate) struct Heartbeat {
 #[derive(Debug)]
 pub(super) struct Declared {
     pub from_where: FromWhere,
-    pub topics: HashMap<String, Result<Tags>>,
+    pub is_broadcast: bool,
+    /// Whether the client pulls for the application, which then sees no queues or offsets.
+    pub is_push: bool,
+    pub topics: HashMap<String, Result<Selector>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -117,7 +51,7 @@ pub(super) enum FromWhere {
 impl Heartbeat {
     /// `charge` grows with what is kept.
     pub fn decode(request: &Request, limits: &Limits, mut charge: Charge) -> Result<Self> {
-        let HeartbeatBody { client_id, consumers } = request.json_body()?;
+        let HeartbeatBody { client_id, consumers, producers } = request.json_body()?;
         let (mut groups, mut size) = (HashMap::new(), 0);
         let mut count = |bytes: usize| {
             size += ENTRY_BYTES + bytes;
@@ -128,18 +62,21 @@ impl Heartbeat {
             count(consumer.group_name.len())?;
             let mut topics = HashMap::new();
             for subscription in consumer.subscription_data_set.take().into_iter().flatten() {
-                let tags = subscription.tags(limits);
-                count(subscription.topic.len() + tags.as_ref().map_or(0, Tags::size))?;
-                topics.insert(subscription.topic, tags);
+                let selector = subscription.selector(limits);
+                count(subscription.topic.len() + selector.as_ref().map_or(0, Selector::size))?;
+                topics.insert(subscription.topic, selector);
             }
-            let declared = consumer.check().map(|from_where| Declared { from_where, topics });
+            let declared = consumer.declared(topics);
             groups.insert(consumer.group_name, declared);
         }
-        Ok(Self { client_id, groups, _charge: Some(charge) })
+        let producer_groups: Vec<_> =
+            producers.into_iter().flatten().map(|it| it.group_name).collect();
+        producer_groups.iter().try_for_each(|name| count(name.len()))?;
+        Ok(Self { client_id, groups, producer_groups, _charge: Some(charge) })
     }
 
     /// `None` if it did not mention them.
-    pub(super) fn tags(&self, group: &str, topic: &str) -> Result<Option<Tags>> {
+    pub(super) fn selector(&self, group: &str, topic: &str) -> Result<Option<Selector>> {
         match self.groups.get(group) {
             Some(declared) => {
                 declared.as_ref().map_err(Refusal::clone)?.topics.get(topic).cloned().transpose()
@@ -148,18 +85,13 @@ impl Heartbeat {
         }
     }
 
-    pub(super) fn start_of(&self, group: &str) -> FromWhere {
-        self.groups
-            .get(group)
-            .into_iter()
-            .flatten()
-            .next()
-            .map_or(FromWhere::First, |it| it.from_where)
+    pub(super) fn declared(&self, group: &str) -> Option<&Declared> {
+        self.groups.get(group)?.as_ref().ok()
     }
-}
 
-fn no_filters() -> Refusal {
-    Refusal::not_served("SQL92 and class filters", "subscribe by tag, and filter in the listener")
+    pub(super) fn start_of(&self, group: &str) -> FromWhere {
+        self.declared(group).map_or(FromWhere::First, |it| it.from_where)
+    }
 }
 
 #[derive(Deserialize)]
@@ -168,12 +100,21 @@ struct HeartbeatBody {
     client_id: String,
     #[serde(rename = "consumerDataSet")]
     consumers: Option<Vec<Consumer>>,
+    #[serde(rename = "producerDataSet")]
+    producers: Option<Vec<Producer>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Producer {
+    group_name: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Consumer {
     group_name: String,
+    consume_type: Option<Constant>,
     message_model: Option<Constant>,
     consume_from_where: Option<Constant>,
     subscription_data_set: Option<Vec<Subscription>>,
@@ -188,23 +129,23 @@ enum Constant {
 }
 
 impl Consumer {
-    fn check(&self) -> Result<FromWhere> {
+    fn declared(&self, topics: HashMap<String, Result<Selector>>) -> Result<Declared> {
         names::group(&self.group_name)?;
         let is = |given: &Option<Constant>, name: &str, position: u8| match given {
             Some(Constant::Name(given)) => given.eq_ignore_ascii_case(name),
             Some(Constant::Position(given)) => *given == position,
             None => false,
         };
-        if is(&self.message_model, "BROADCASTING", 0) {
-            return Err(Refusal::not_served("broadcasting", "give each consumer its own group"));
-        }
-        Ok(match &self.consume_from_where {
+        let from_where = match &self.consume_from_where {
             Some(Constant::Name(name)) if name == "CONSUME_FROM_TIMESTAMP" => FromWhere::Timestamp,
             // The C++ client can ask for a timestamp, but has no way to give one.
             None | Some(Constant::Position(5)) => FromWhere::First,
             given if is(given, "CONSUME_FROM_FIRST_OFFSET", 4) => FromWhere::First,
             Some(_) => FromWhere::Last,
-        })
+        };
+        let is_broadcast = is(&self.message_model, "BROADCASTING", 0);
+        let is_push = !is(&self.consume_type, "CONSUME_ACTIVELY", 0);
+        Ok(Declared { from_where, is_broadcast, is_push, topics })
     }
 }
 
@@ -225,11 +166,11 @@ struct Subscription {
 }
 
 impl Subscription {
-    fn tags(&self, limits: &Limits) -> Result<Tags> {
+    fn selector(&self, limits: &Limits) -> Result<Selector> {
         if self.class_filter_mode {
-            return Err(no_filters());
+            return Err(Refusal::not_served("class filters", "subscribe by tag or with SQL92"));
         }
         let expression = self.sub_string.as_deref().unwrap_or_default();
-        Tags::parse(self.expression_type.as_deref(), expression, limits)
+        Selector::parse(self.expression_type.as_deref(), expression, limits)
     }
 }

@@ -3,26 +3,31 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use laterq_core::{SECOND_MS, Settlement};
+use laterq_core::{Delivery, SECOND_MS, Settlement};
 use laterq_engine::Charge;
 use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{Notify, OwnedMutexGuard};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::group::{Group, Needs, Receipt};
 use super::ledger::Ledger;
+use super::seek::Trail;
+use super::take::Source;
 
 /// How long the messages of a node that dies stay leased.
 pub(super) const LEASE_MS: i64 = 30 * SECOND_MS;
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 /// Clients commit every 5 s for each queue that they have, also when they are too busy to pull.
-const MAX_SILENCE: Duration = Duration::from_secs(30);
+pub(super) const MAX_SILENCE: Duration = Duration::from_secs(30);
 
 /// With its task and its share of the group.
 pub(super) const WINDOW_BYTES: usize = 6 << 10;
 /// An entry of the ledger, with its texts.
 pub(super) const LEASE_BYTES: usize = 320;
+
+/// The delivery id of a message that no window holds.
+pub(crate) const NOT_LEASED: i64 = 0;
 
 pub(super) type Turn = Arc<OwnedMutexGuard<()>>;
 
@@ -32,6 +37,7 @@ pub(super) struct Window {
     pub group: Arc<Group>,
     pub closed: CancellationToken,
     pub state: Mutex<State>,
+    pub parcel_came: Notify,
 }
 
 pub(super) struct State {
@@ -47,6 +53,24 @@ pub(super) struct State {
     /// For the window and the tags of its `needs`.
     pub charge: Charge,
     pub turn: Weak<OwnedMutexGuard<()>>,
+    pub parcel: Option<Parcel>,
+    /// The client found no stored offset, and will tell its `consumeTimestamp` by a search.
+    pub awaits_search: bool,
+    /// Only for a client that can seek.
+    pub trail: Option<Trail>,
+}
+
+/// The next message of this queue, which the pull of another queue has received.
+pub(super) struct Parcel {
+    pub delivery: Delivery,
+    pub source: Source,
+    pub _charge: Charge,
+}
+
+impl Parcel {
+    fn receipt(&self) -> Receipt {
+        Receipt { replay: self.source.clone(), text: self.delivery.receipt.clone() }
+    }
 }
 
 pub(super) struct Lease {
@@ -77,8 +101,11 @@ impl Window {
             needs: None,
             charge,
             turn: Weak::new(),
+            parcel: None,
+            awaits_search: false,
+            trail: None,
         };
-        Self { id, group, closed, state: Mutex::new(state) }
+        Self { id, group, closed, state: Mutex::new(state), parcel_came: Notify::new() }
     }
 
     /// Renews the leases until the window is closed or falls silent, then gives them back.
@@ -91,7 +118,8 @@ impl Window {
                     break;
                 }
                 let aging = state.ledger.leases().filter(|it| it.taken_at.elapsed() > RENEW_EVERY);
-                aging.map(|lease| lease.receipt.clone()).collect()
+                let aging = aging.map(|lease| lease.receipt.clone());
+                aging.chain(state.parcel.as_ref().map(Parcel::receipt)).collect()
             };
             self.group.settle(aging, &Settlement::Extend { lease_ms: Some(LEASE_MS) }).await;
             // A consumer that is too busy to pull keeps its tags and its order. Its pulls show failures.
@@ -103,6 +131,20 @@ impl Window {
         }
         let unfinished = self.state.lock().ledger.take_all();
         self.hand_back(unfinished).await;
+        let parcel = self.state.lock().parcel.take();
+        let unseen = Vec::from_iter(parcel.as_ref().map(Parcel::receipt));
+        self.group.settle(unseen, &Settlement::Snooze { delay_ms: 0 }).await;
+    }
+
+    /// Keeps a delivery for this window's next pull, or returns it.
+    pub fn accept(&self, delivery: Delivery, source: &Source) -> Option<Delivery> {
+        let charge = self.group.registry.take(LEASE_BYTES + delivery.message.content.size());
+        let mut state = self.state.lock();
+        let is_open = state.is_orderly && state.parcel.is_none() && !self.closed.is_cancelled();
+        let Some(_charge) = charge.ok().filter(|_| is_open) else { return Some(delivery) };
+        state.parcel = Some(Parcel { delivery, source: source.clone(), _charge });
+        self.parcel_came.notify_one();
+        None
     }
 
     pub async fn ack(&self, finished: Vec<Lease>) {

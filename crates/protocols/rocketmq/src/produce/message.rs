@@ -7,8 +7,9 @@ use laterq_core::{Body, BodyKind, Limits, Millis, Now, SECOND_MS, excerpt};
 use laterq_engine::{CheckedMessage, Draft, When};
 
 use crate::envelope::Envelope;
+use crate::queues;
 use crate::refusal::{Refusal, Result};
-use crate::unserved::no_request_reply;
+use crate::unserved::no_light_queues;
 use crate::wire::Entry;
 use crate::wire::properties::{self, Owner};
 
@@ -19,11 +20,12 @@ const START_DELIVER_TIME: &str = "__STARTDELIVERTIME";
 
 type Properties<'a> = BTreeMap<&'a str, &'a str>;
 
-/// When and where a message was sent, by the client's clock.
+/// When a message was sent, by the client's clock, from where, and to which queue.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Birth {
     pub at: Millis,
     pub host: SocketAddr,
+    pub queue: Option<u8>,
 }
 
 /// It has no `dedup_id`: nothing tells a client's retry from a message that is sent twice on purpose.
@@ -47,8 +49,8 @@ pub(crate) fn to_message(
     if given.contains_key(properties::LATERQ_ID) {
         given.retain(|name, value| !properties::is_spent_timer(name, value));
     }
-    if given.contains_key("REPLY_TO_CLIENT") {
-        return Err(no_request_reply());
+    if given.contains_key("INNER_MULTI_DISPATCH") {
+        return Err(no_light_queues());
     }
     let keys = given.get(properties::KEYS);
     let key = keys.and_then(|keys| keys.split(' ').find(|key| !key.is_empty()));
@@ -62,11 +64,19 @@ pub(crate) fn to_message(
             Owner::Client | Owner::Transient => {}
         }
     }
+    let (when, message_group) =
+        (timing(&given, limits)?, given.get(properties::SHARDING_KEY).copied());
+    if let Some(queue) = birth.queue.filter(|_| when != When::default() || message_group.is_some())
+    {
+        properties::push(&mut kept, properties::QUEUE, &queue.to_string());
+    }
     let envelope =
         Envelope { flag: entry.flag, born_at: birth.at, born_host: birth.host, properties: &kept };
     let kind = if str::from_utf8(&entry.body).is_ok() { BodyKind::Text } else { BodyKind::Binary };
-    let mut draft = Draft { when: timing(&given, limits)?, ..Draft::default() };
+    let mut draft = Draft { when, ..Draft::default() };
     draft.content.key = key.map(str::to_owned);
+    draft.content.order_key =
+        message_group.or(birth.queue.map(queues::order_key)).map(str::to_owned);
     draft.content.tag = given.get(properties::TAGS).map(|&tag| tag.to_owned());
     draft.content.headers = headers;
     draft.content.body = Body { kind, bytes: entry.body };

@@ -1,21 +1,23 @@
 //! What producers send.
 
 mod message;
+mod producers;
 mod publisher;
 
 use std::net::SocketAddr;
 
 use data_encoding::BASE64URL;
 use laterq_core::Published;
-use laterq_engine::{Caller, Charge, CheckedMessage, Engine, Priority, Role, Topic};
+use laterq_engine::{Caller, Charge, CheckedMessage, Engine, Priority, Role, Scope, Topic};
 
 pub(crate) use message::{Birth, to_message};
+pub(crate) use producers::{Client, Producers};
 pub(crate) use publisher::Publisher;
 
 use crate::names;
 use crate::outgoing::Responder;
+use crate::queues::QUEUES;
 use crate::refusal::{Refusal, Result};
-use crate::unserved::no_transactions;
 use crate::wire::{self, Entry, Reply, Request, code, decompress, properties};
 
 /// The fields that matter here, as [`code::SEND_SHORT`] and [`code::SEND`] name them.
@@ -30,7 +32,6 @@ const FIELD_NAMES: [(&str, &str); 9] = [
     ("l", "maxReconsumeTimes"),
     ("m", "batch"),
 ];
-const TRANSACTION_BITS: i32 = 0xc;
 /// About what a message takes in memory beside its bytes.
 const MESSAGE_OVERHEAD_BYTES: usize = 512;
 /// The same for each of its properties.
@@ -39,7 +40,11 @@ const PROPERTY_OVERHEAD_BYTES: usize = 32;
 const ID_BYTES: usize = 64;
 
 pub(crate) fn is_send(code: i32) -> bool {
-    matches!(code, code::SEND | code::SEND_SHORT | code::SEND_BATCH)
+    matches!(code, code::SEND | code::SEND_SHORT | code::SEND_BATCH) || is_reply(code)
+}
+
+fn is_reply(code: i32) -> bool {
+    matches!(code, code::SEND_REPLY | code::SEND_REPLY_SHORT)
 }
 
 pub(crate) fn spell_out_fields(request: &mut Request) {
@@ -71,13 +76,16 @@ impl Sending {
     ) -> Result<Self> {
         let (limits, now) = (engine.limits(), engine.now());
         let spelled = request.text("topic")?;
-        let topic = engine.topic(caller, names::topic(spelled)?)?;
+        let topic = match is_reply(request.head.code) {
+            // It reaches only a requester whose correlation id it has.
+            true => caller
+                .require(Role::Publish, Scope::SomeTopic)
+                .and(engine.own_topic(names::REPLIES))?,
+            false => engine.topic(caller, names::topic(spelled)?)?,
+        };
         // Before anything is unpacked, and because several callers' sends are stored in one call.
         topic.require(Role::Publish)?;
         let sys_flag = request.optional_number("sysFlag")?.unwrap_or(0);
-        if sys_flag & TRANSACTION_BITS != 0 {
-            return Err(no_transactions());
-        }
         // The C++ client writes a boolean as a number.
         let is_batch = request.head.code == code::SEND_BATCH
             || matches!(request.optional_text("batch"), Some("true" | "1"));
@@ -108,7 +116,9 @@ impl Sending {
         };
 
         let born_at = request.optional_number("bornTimestamp")?.unwrap_or(now.millis());
-        let birth = Birth { at: born_at, host: born_host };
+        let named = request.optional_number::<i32>("queueId")?.filter(|&queue| queue >= 0);
+        let queue = named.map(|queue| (queue % i32::from(QUEUES)) as u8);
+        let birth = Birth { at: born_at, host: born_host, queue };
         let mut messages = Vec::with_capacity(entries.len());
         for (index, entry) in entries.into_iter().enumerate() {
             messages.push(to_message(entry, birth, limits, now).map_err(
@@ -122,7 +132,7 @@ impl Sending {
         Ok(Self {
             topic,
             messages,
-            queue: request.optional_number("queueId")?.unwrap_or(0),
+            queue: named.unwrap_or(0),
             recallable_from: is_recallable.then(|| spelled.to_owned()),
             charge,
         })
@@ -137,11 +147,7 @@ impl Sending {
 
     fn reply(&self, broker: &str, published: &[Published]) -> Reply {
         let ids: Vec<_> = published.iter().map(|message| message.id.as_str()).collect();
-        let reply = Reply::ok()
-            .with("msgId", ids.join(","))
-            .with("queueId", self.queue)
-            .with("queueOffset", 0)
-            .with(properties::TRACE_ON, false);
+        let reply = confirmation(ids.join(","), self.queue, 0);
         let (Some(topic), [Published { id, due_at, .. }]) = (&self.recallable_from, published)
         else {
             return reply;
@@ -150,6 +156,12 @@ impl Sending {
         let handle = format!("v1 {topic} {broker} {due_at} {id}");
         reply.with("recallHandle", BASE64URL.encode(handle.as_bytes()))
     }
+}
+
+/// The reply to a send.
+pub(crate) fn confirmation(ids: String, queue: i32, offset: i64) -> Reply {
+    let reply = Reply::ok().with("msgId", ids).with("queueId", queue).with("queueOffset", offset);
+    properties::TRACING.into_iter().fold(reply, |reply, (name, value)| reply.with(name, value))
 }
 
 fn size_of_entry(Entry { body, properties: text, .. }: &Entry) -> usize {

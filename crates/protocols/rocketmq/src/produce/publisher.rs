@@ -1,14 +1,18 @@
 //! Storing a connection's sends in their order, many to a call.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
-use laterq_core::{Error, Limits, Published};
-use laterq_engine::{CheckedMessage, Engine, Topic};
+use laterq_core::{Error, Published};
+use laterq_engine::{CheckedMessage, Topic, if_found};
 use tokio::sync::mpsc;
 
 use super::Sending;
+use crate::consume::Registry;
+use crate::names;
 use crate::outgoing::{MAX_IN_FLIGHT, Responder};
+use crate::queues::ordering_queue;
 
 type Waiting = (Sending, Responder);
 
@@ -17,7 +21,7 @@ pub(crate) struct Publisher(mpsc::UnboundedSender<Waiting>);
 
 impl Publisher {
     /// The future does the work, and ends once the publisher is dropped and all is stored.
-    pub fn new(engine: Engine, broker: String) -> (Self, impl Future<Output = ()>) {
+    pub fn new(registry: Arc<Registry>, broker: String) -> (Self, impl Future<Output = ()>) {
         let (sender, mut receiver) = mpsc::unbounded_channel::<Waiting>();
         let work = async move {
             loop {
@@ -34,7 +38,7 @@ impl Publisher {
                     by_topic.entry(sender).or_default().push(waiting);
                 }
                 let topics = by_topic.into_values();
-                join_all(topics.map(|sends| publish(engine.limits(), &broker, sends))).await;
+                join_all(topics.map(|sends| publish(&registry, &broker, sends))).await;
             }
         };
         (Self(sender), work)
@@ -45,14 +49,14 @@ impl Publisher {
     }
 }
 
-async fn publish(limits: &Limits, broker: &str, mut sends: Vec<Waiting>) {
+async fn publish(registry: &Registry, broker: &str, mut sends: Vec<Waiting>) {
     let counts: Vec<_> = sends.iter().map(|(sending, _)| sending.messages.len()).collect();
     let mut messages = Vec::with_capacity(counts.iter().sum());
     for (sending, _) in &mut sends {
         messages.append(&mut sending.messages);
     }
     let mut published = Vec::with_capacity(messages.len());
-    let failure = store(&sends[0].0.topic, limits, messages, &mut published).await.err();
+    let failure = store(&sends[0].0.topic, registry, messages, &mut published).await.err();
     let mut start = 0;
     for ((sending, responder), count) in sends.into_iter().zip(counts) {
         let unanswered = || Error::unavailable("the store did not answer for the message");
@@ -67,10 +71,28 @@ async fn publish(limits: &Limits, broker: &str, mut sends: Vec<Waiting>) {
 /// No call to the store is larger than a request over HTTP could make it.
 async fn store(
     topic: &Topic<'_>,
-    limits: &Limits,
-    messages: Vec<CheckedMessage>,
+    registry: &Registry,
+    mut messages: Vec<CheckedMessage>,
     published: &mut Vec<Published>,
 ) -> laterq_core::Result<()> {
+    let (engine, limits) = (&registry.engine, registry.engine.limits());
+    // A topic that nobody consumes keeps everything, and some clients trace by default.
+    if topic.name() == names::TRACES
+        && if_found(engine.own_topic(names::TRACES)?.info().await)?.is_none()
+    {
+        let detail = "traces: are kept only once their topic exists; PUT a group on it, or turn off enableMsgTrace";
+        return Err(Error::invalid(detail));
+    }
+    let is_delayed_in_queue =
+        |it: &CheckedMessage| it.due_at > it.created_at && ordering_queue(&it.content).is_some();
+    if messages.iter().any(is_delayed_in_queue)
+        && !registry.orderly.contains(engine, topic.name()).await
+    {
+        messages
+            .iter_mut()
+            .filter(|it| is_delayed_in_queue(it))
+            .for_each(CheckedMessage::clear_order_key);
+    }
     let mut messages = messages.into_iter().peekable();
     while let Some(first) = messages.next() {
         let (mut bytes, mut call) = (first.content.size(), vec![first]);

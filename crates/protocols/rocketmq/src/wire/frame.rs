@@ -56,7 +56,7 @@ impl Sizes {
 pub(crate) struct Head {
     pub format: Format,
     pub code: i32,
-    version: i32,
+    pub version: i32,
     opaque: i32,
     flag: i32,
 }
@@ -75,9 +75,9 @@ impl Head {
         Self { code: reply.status, flag: IS_REPLY, ..self }.encode(reply)
     }
 
-    /// The frame of a one-way request to the client that sent this one.
-    pub fn notify(self, code: i32, fields: Vec<(&'static str, String)>) -> Vec<u8> {
-        Self { code, flag: IS_ONE_WAY, ..self }.encode(&Reply { fields, ..Reply::ok() })
+    /// The frame of a one-way request to the client that sent this one, up to its body.
+    pub fn notify(self, code: i32, content: &Reply) -> Vec<u8> {
+        Self { code, flag: IS_ONE_WAY, ..self }.encode(content)
     }
 
     fn encode(self, content: &Reply) -> Vec<u8> {

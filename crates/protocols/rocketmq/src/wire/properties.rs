@@ -12,8 +12,29 @@ pub(crate) const DELAY_SECONDS: &str = "TIMER_DELAY_SEC";
 pub(crate) const DELAY_MS: &str = "TIMER_DELAY_MS";
 pub(crate) const DELIVER_AT_MS: &str = "TIMER_DELIVER_MS";
 pub(crate) const TRACE_ON: &str = "TRACE_ON";
+pub(crate) const REGION: &str = "MSG_REGION";
+/// The queue that a producer named, where the order key may not tell it.
+pub(crate) const QUEUE: &str = "REAL_QID";
+/// The message group of a FIFO message.
+pub(crate) const SHARDING_KEY: &str = "__SHARDINGKEY";
+pub(crate) const IS_HALF: &str = "TRAN_MSG";
+pub(crate) const PRODUCER_GROUP: &str = "PGROUP";
+pub(crate) const CHECK_COUNT: &str = "TRANSACTION_CHECK_TIMES";
+/// These three tell of a dead letter.
+pub(crate) const ORIGIN_TOPIC: &str = "RETRY_TOPIC";
+pub(crate) const ORIGIN_ID: &str = "ORIGIN_MESSAGE_ID";
+pub(crate) const EARLIER_FAILURES: &str = "RECONSUME_TIME";
+/// These three are for request-reply.
+pub(crate) const REPLY_TO: &str = "REPLY_TO_CLIENT";
+pub(crate) const CORRELATION_ID: &str = "CORRELATION_ID";
+pub(crate) const CLUSTER: &str = "CLUSTER";
+/// What the ack of a POP consumer sends back.
+pub(crate) const POP_HANDLE: &str = "POP_CK";
 /// Ours: the message's id in the HTTP API.
 pub(crate) const LATERQ_ID: &str = "LATERQ_ID";
+
+/// Clients trace only what has a region and [`TRACE_ON`].
+pub(crate) const TRACING: [(&str, &str); 2] = [(TRACE_ON, "true"), (REGION, "DefaultRegion")];
 
 const SEPARATORS: [char; 2] = ['\u{1}', '\u{2}'];
 
@@ -31,16 +52,21 @@ pub(crate) enum Owner {
 pub(crate) fn owner(name: &str) -> Owner {
     match name {
         TAGS | KEYS | UNIQUE_KEY | DELAY_LEVEL | DELAY_SECONDS | DELAY_MS | DELIVER_AT_MS
-        | "WAIT" | "INSTANCE_ID" | "BUYER_ID" | "ORIGIN_MESSAGE_ID" | "PGROUP" => Owner::Client,
+        | "WAIT" | "INSTANCE_ID" | "BUYER_ID" | ORIGIN_ID | PRODUCER_GROUP => Owner::Client,
         TRACE_ON
         | LATERQ_ID
         | "MIN_OFFSET"
         | "MAX_OFFSET"
         | "CONSUME_START_TIME"
-        | "RETRY_TOPIC"
-        | "RECONSUME_TIME"
+        | ORIGIN_TOPIC
+        | EARLIER_FAILURES
         | "MAX_RECONSUME_TIMES"
-        | "TRAN_MSG" => Owner::Transient,
+        | "1ST_POP_TIME"
+        | POP_HANDLE
+        | REGION
+        | QUEUE
+        | CHECK_COUNT
+        | IS_HALF => Owner::Transient,
         _ => Owner::Application,
     }
 }

@@ -1,7 +1,5 @@
 //! What a Java consumer can do.
 
-use std::collections::HashMap;
-
 use serde_json::{Value, json};
 
 use crate::driver::{Client, Consumer, Jvm};
@@ -53,7 +51,7 @@ pub fn consumers_join_and_leave_without_repeats(node: &Node, client: &Client) {
     assert_eq!(numbers, (0..sent).collect::<Vec<_>>());
 }
 
-/// The steps are spread over so many `keys`. With 0 they have none.
+/// The steps go to one queue, and are spread over so many `keys`. With 0 they have none.
 pub fn orderly_consumers_keep_the_order(node: &Node, here: &Client, second: &Client, keys: i32) {
     let topic = &format!("steps-{keys}");
     let step = |number: i32| match number.checked_rem(keys) {
@@ -70,13 +68,8 @@ pub fn orderly_consumers_keep_the_order(node: &Node, here: &Client, second: &Cli
 
     let mut got: Vec<_> = consumers.into_iter().flat_map(Consumer::stop).collect();
     got.sort_by_key(|message| message["order"].number());
-    let mut by_key = HashMap::<_, Vec<i32>>::new();
-    for message in &got {
-        let key = message["properties"]["KEYS"].to_string();
-        by_key.entry(key).or_default().push(message["body"].text().parse().unwrap());
-    }
-    assert!(by_key.values().all(|steps| steps.is_sorted()), "{by_key:?}");
-    assert_eq!(got.len(), 202, "{by_key:?}");
+    let steps: Vec<i32> = got.iter().map(|it| it["body"].text().parse().unwrap()).collect();
+    assert!(steps.is_sorted() && steps.len() == 202, "{steps:?}");
 }
 
 pub fn an_orderly_message_out_of_retries_is_dead(node: &Node, client: &Client) {
@@ -87,6 +80,24 @@ pub fn an_orderly_message_out_of_retries_is_dead(node: &Node, client: &Client) {
         client.with(json!({"orderly": true, "maxReconsumeTimes": 2})).consume("poison", "g");
     assert_eq!([(); 4].map(|()| consumer.next()["body"].take()), ["bad", "bad", "bad", "next"]);
     node.await_counts("poison", "g", [0, 0, 0, 1]);
+}
+
+pub fn each_broadcasting_consumer_gets_all_and_leaves_nothing_behind(node: &Node, client: &Client) {
+    let numbered = |n: u8| json!({"body": n.to_string(), "n": n.to_string()});
+    client.send("sync", "news", (0..5).map(numbered).collect());
+    let broadcaster = client.with(json!({"broadcast": true, "from": "CONSUME_FROM_FIRST_OFFSET"}));
+    let all = broadcaster.consume("news", "g");
+    let some = broadcaster.with(json!({"sql": "n > 2"})).consume("news", "g");
+    assert_eq!((all.bodies(5).concat(), some.bodies(2).concat()), ("01234".into(), "34".into()));
+    client.send("sync", "news", json!([numbered(5)]));
+    for consumer in [all, some] {
+        assert_eq!(consumer.next()["body"], "5");
+        assert_eq!(consumer.stop(), [] as [Value; 0]);
+    }
+    until(|| {
+        let groups = &node.get("topics/news")["groups"];
+        groups.list().is_empty().then_some(()).ok_or(groups.to_string())
+    });
 }
 
 pub fn a_lite_pull_consumer_commits(node: &Node, client: &Client) {

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
 use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
-use laterq_services::{JavaProgram, Launch, tools};
+use laterq_services::{Launch, tools};
 use serde_json::{Value, json};
 
+use crate::compare::program;
 use crate::node::{Json, Node, PATIENCE, until};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,15 +88,6 @@ impl Drop for Jvm {
     fn drop(&mut self) {
         self.kill();
     }
-}
-
-/// Compiles a folder of `tests/java` against `org.apache.rocketmq:rocketmq-ARTIFACT`.
-pub fn program(name: &str, folder: &str, artifacts: &[&str]) -> JavaProgram {
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/java").join(folder);
-    let full: Vec<_> =
-        artifacts.iter().map(|it| format!("org.apache.rocketmq:rocketmq-{it}")).collect();
-    tools::java_program(name, &sources, &full.iter().map(String::as_str).collect::<Vec<_>>())
-        .unwrap()
 }
 
 pub struct Client<'a> {

@@ -67,15 +67,15 @@ fn a_refused_request_stores_nothing_and_leaves_the_connection_open() {
     ] {
         client.call(10, fields, &body).assert_refused(13, reason);
     }
-    let broadcaster =
-        r#"{"clientID":"c","consumerDataSet":[{"groupName":"g","messageModel":"BROADCASTING"}]}"#;
-    client.call(34, json!({}), broadcaster.as_bytes()).assert_refused(3, "broadcasting");
-    client.try_pull(0, "*").assert_refused(3, "broadcasting");
-    for (code, what) in
-        [(12, "message queries"), (30, "queue offsets"), (200_050, "POP"), (28, "request code 28")]
-    {
-        client.call(code, json!({}), b"").assert_refused(3, &format!("does not serve {what}"));
-    }
+    let consumer =
+        json!({"groupName": "g", "subscriptionDataSet": [{"topic": "t", "classFilterMode": true}]});
+    client.call(
+        34,
+        json!({}),
+        json!({"clientID": "c", "consumerDataSet": [consumer]}).to_string().as_bytes(),
+    );
+    client.try_pull(0, "*").assert_refused(3, "does not serve class filters");
+    client.call(28, json!({}), b"").assert_refused(3, "does not serve request code 28");
     assert_eq!(node.get("topics")["topics"], json!([]));
 }
 
@@ -87,12 +87,12 @@ fn refusals_show_in_the_log_without_flooding_it() {
     for number in 0..200 {
         client.call(10, json!({"topic": format!("bad name {number}")}), b"");
     }
-    let broadcaster = r#"{"clientID":"c","consumerDataSet":[{"groupName":"g","messageModel":0}]}"#;
+    let ambiguous = r#"{"clientID":"c","consumerDataSet":[{"groupName":"g%"}]}"#;
     for _ in 0..200 {
-        Raw::connect(&node).call(34, json!({}), broadcaster.as_bytes());
+        Raw::connect(&node).call(34, json!({}), ambiguous.as_bytes());
     }
     Raw::connect(&node).stream.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
-    for what in ["bad name", "does not serve broadcasting", "did not send a RocketMQ frame"] {
+    for what in ["bad name", "makes it ambiguous", "did not send a RocketMQ frame"] {
         let count = || node.server.log().lines().filter(|line| line.contains(what)).count();
         let lines = until(|| Some(count()).filter(|&lines| lines > 0).ok_or(what.into()));
         assert!(lines <= 30, "{}", node.server.log());
@@ -216,21 +216,29 @@ fn every_request_with_damaged_fields_is_answered() {
         "commitOffset": "1", "maxMsgNums": "32", "sysFlag": "5", "suspendTimeoutMillis": "0",
         "subscription": "a || b", "offset": "7", "delayLevel": "0", "maxReconsumeTimes": "16",
         "properties": "TAGS\u{1}a\u{2}TIMER_DELAY_MS\u{1}0", "bornTimestamp": "1", "recallHandle": "djEgdCBiIDEgeA==",
+        "producerGroup": "p", "commitOrRollback": "8", "tranStateTableOffset": "7", "timestamp": "1800000000000",
+        "key": "k", "maxNum": "2", "beginTimestamp": "0", "endTimestamp": "9223372036854775807",
+        "invisibleTime": "1000", "expType": "SQL92", "exp": "a > 1", "extraInfo": "0 1 2 0 0 b 0 0 0a~r",
     });
-    let body = r#"{"clientID":"c","consumerGroup":"g","mqSet":[{"topic":"t","brokerName":"b","queueId":0}]}"#;
+    let body = r#"{"clientID":"c","consumerGroup":"g","topic":"t","mode":"POP","mqSet":[{"topic":"t","brokerName":"b","queueId":0}]}"#;
     fuzz(1_000, |mutator| {
-        let code = *mutator.pick(&[10, 11, 11, 14, 15, 17, 34, 35, 36, 38, 41, 46, 105, 320, 370]);
+        let code = *mutator.pick(&[
+            10, 11, 11, 12, 14, 15, 17, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 41, 46, 105, 320,
+            324, 370, 400, 401, 200_050, 200_051, 200_053,
+        ]);
         let mut fields = fields.clone();
-        fields["sysFlag"] = if code == 11 { "5" } else { "0" }.into();
+        fields["sysFlag"] =
+            (*mutator.pick(if code == 11 { &["5", "4", "20"] } else { &["0", "0", "4"] })).into();
         let names: Vec<_> = fields.as_object().unwrap().keys().cloned().collect();
         for name in [(); 2].map(|()| mutator.pick(&names)) {
             fields[name] = mutator.text(fields[name].as_str().unwrap()).into();
         }
         // A pull must not be left to wait.
-        fields["suspendTimeoutMillis"] = "0".into();
+        (fields["suspendTimeoutMillis"], fields["pollTime"]) = ("0".into(), "0".into());
         let reply = client.call(code, fields, mutator.json(body).as_bytes());
         assert!(
-            reply.head["code"] == 0 || reply.head["code"] == 19 || reply.head["remark"].is_string()
+            [0, 19, 22].iter().any(|it| reply.head["code"] == *it)
+                || reply.head["remark"].is_string()
         );
     });
     assert!(!node.server.log().contains("panicked"), "{}", node.server.log());

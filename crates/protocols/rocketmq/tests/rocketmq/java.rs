@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::driver::{Jvm, Version};
 use crate::node::{ADMIN, Node};
-use crate::{consuming, faults, groups, leases, producing, side_by_side};
+use crate::{compare, consuming, faults, groups, leases, producing, side_by_side};
 
 #[test]
 #[ignore = "needs a JVM and the binary"]
@@ -31,6 +31,19 @@ fn two_nodes_serve_one_remote_store() {
     );
 }
 
+#[test]
+#[ignore = "needs a JVM, the binary, Redis and PostgreSQL"]
+fn applications_see_what_they_see_on_rocketmq() {
+    let embedded = Node::start("");
+    let redis = two_nodes("REDIS_CLUSTER_URL", "prefix");
+    let postgres = two_nodes("POSTGRES_URL", "schema");
+    compare::run(&[
+        ("embedded", &embedded.address, &embedded.address),
+        ("redis", &redis[0].address, &redis[1].address),
+        ("postgres", &postgres[0].address, &postgres[1].address),
+    ]);
+}
+
 fn everything(jvm: &Jvm) {
     let node = &Node::with_tokens("");
     let client = &jvm.client(node, json!({"secret": ADMIN}));
@@ -41,7 +54,8 @@ fn everything(jvm: &Jvm) {
         producing::delays_become_due_times(node, client),
         producing::every_send_of_one_message_is_stored(node, client),
         producing::a_message_that_is_sent_on_waits_as_on_rocketmq(jvm),
-        producing::what_is_not_served_says_so(node, client),
+        producing::what_is_not_served_says_so(client),
+        producing::a_transaction_is_published_once_it_commits(node, client),
         producing::tokens_decide_who_may_do_what(node, jvm),
         producing::tls_is_served_beside_plain_connections(jvm),
         consuming::a_late_consumer_gets_its_tags(node, client),
@@ -49,6 +63,7 @@ fn everything(jvm: &Jvm) {
         consuming::orderly_consumers_keep_the_order(node, client, client, 5),
         consuming::orderly_consumers_keep_the_order(node, client, client, 0),
         consuming::an_orderly_message_out_of_retries_is_dead(node, client),
+        consuming::each_broadcasting_consumer_gets_all_and_leaves_nothing_behind(node, client),
         consuming::a_lite_pull_consumer_commits(node, client),
         consuming::a_new_group_starts_where_rocketmq_would(jvm),
         consuming::failures_climb_the_ladder_and_die(jvm),
@@ -56,11 +71,15 @@ fn everything(jvm: &Jvm) {
     );
 }
 
-fn on_store(jvm: &Jvm, variable: &str, option: &str) {
+fn two_nodes(variable: &str, option: &str) -> [Node; 2] {
     let url = shared_url(variable).unwrap();
     let joint = if url.contains('?') { '&' } else { '?' };
     let config = format!("store = '{url}{joint}{option}=rocketmq_{}'", fastrand::u32(..));
-    let (one, other) = (&Node::start(&config), &Node::start(&config));
+    [(); 2].map(|()| Node::start(&config))
+}
+
+fn on_store(jvm: &Jvm, variable: &str, option: &str) {
+    let [one, other] = &two_nodes(variable, option);
     let (here, there) = (&jvm.client(one, json!({})), &jvm.client(other, json!({})));
     side_by_side!(
         producing::every_kind_of_send_arrives(other, here),

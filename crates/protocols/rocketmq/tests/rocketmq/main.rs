@@ -1,5 +1,6 @@
 //! The real binary with RocketMQ's own clients, and with frames that they send only by accident.
 
+mod compare;
 mod consuming;
 mod driver;
 mod faults;
@@ -12,6 +13,8 @@ mod node;
 mod other_clients;
 mod producing;
 mod raw;
+mod reading;
+mod transactions;
 
 /// Runs scenarios that mostly wait, each on a thread that bears its name.
 macro_rules! side_by_side {

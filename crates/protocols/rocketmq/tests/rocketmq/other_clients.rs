@@ -5,7 +5,7 @@ use std::process::Command;
 
 use laterq_services::{Launch, tools};
 
-use crate::driver::program;
+use crate::compare::program;
 use crate::node::{ADMIN, Node, until};
 
 /// On PyPI, with the C++ library in it.
@@ -30,7 +30,8 @@ fn a_spring_boot_application_needs_only_the_address() {
     let (mut orders, steps): (Vec<_>, Vec<_>) =
         seen(&printed).into_iter().partition(|line| line.starts_with("order"));
     orders.sort();
-    assert_eq!(orders, ["order batch", "order level", "order millis"], "{printed}");
+    let wanted = ["batch", "level", "millis", "of tea costs 3", "paid by COMMIT"];
+    assert_eq!(orders, wanted.map(|it| format!("order {it}")), "{printed}");
     assert_eq!(steps, (0..20).map(|step| format!("step {step}")).collect::<Vec<_>>());
     assert_eq!(node.get("topics/orders/groups/closer")["tags"][0], "timeout");
 }

@@ -5,7 +5,7 @@ use laterq_services::Certificates;
 use serde_json::{Value, json};
 
 use crate::driver::{Client, Jvm, Version};
-use crate::node::{Json, Node};
+use crate::node::{Json, Node, until};
 
 pub fn every_kind_of_send_arrives(node: &Node, client: &Client) {
     let consumer = client.consume("kinds", "g");
@@ -154,20 +154,18 @@ pub fn a_message_that_is_sent_on_waits_as_on_rocketmq(jvm: &Jvm) {
     }
 }
 
-pub fn what_is_not_served_says_so(node: &Node, client: &Client) {
+pub fn what_is_not_served_says_so(client: &Client) {
     for (op, topic, reason) in [
-        ("transaction", "refused", "does not serve transactional messages"),
-        ("sync", "%DLQ%g", "does not serve %DLQ% topics"),
+        ("sync", "%LMQ%a", "does not serve light message queues"),
+        ("sync", "RMQ_SYS_TRACE_TOPIC", "are kept only once their topic exists"),
         ("sync", "%RETRY%g", "does not serve sends to %RETRY% topics"),
     ] {
         let refusal = client.refusal(op, topic, json!({"body": "x"}));
         assert!(refusal.contains(reason), "{refusal}");
     }
-    // The client does not always pass this reason on.
-    client.refusal("request", "refused", json!({"body": "x"}));
-    assert!(node.server.log().contains("does not serve request-reply"));
-    let refusal = client.with(json!({"sql": "a > 1"})).consume("refused", "sql").next_of("error");
-    assert!(refusal.text().contains("does not serve SQL92"), "{refusal}");
+    let sql = client.with(json!({"sql": "a LIKE 'b%'"}));
+    let refusal = sql.consume("refused", "sql").next_of("error");
+    assert!(refusal.text().contains("the filter has \"LIKE\" where it needs"), "{refusal}");
 }
 
 pub fn tokens_decide_who_may_do_what(node: &Node, jvm: &Jvm) {
@@ -194,4 +192,28 @@ pub fn tls_is_served_beside_plain_connections(jvm: &Jvm) {
     let node = Node::start(&format!("tls_cert = {cert:?}\ntls_key = {key:?}"));
     jvm.client(&node, json!({"tls": true})).send("sync", "t", json!([{"body": "private"}]));
     assert_eq!(jvm.client(&node, json!({})).consume("t", "g").next()["body"], "private");
+}
+
+pub fn a_transaction_is_published_once_it_commits(node: &Node, client: &Client) {
+    let due_at = node.get("clock")["now"].millis() + DAY_MS;
+    for (outcome, silent) in
+        [("ROLLBACK", false), ("ROLLBACK", true), ("COMMIT", false), ("COMMIT", true)]
+    {
+        let message = json!({
+            "body": format!("{outcome} {silent}"), "keys": "A-1",
+            "__STARTDELIVERTIME": due_at.to_string(), "CHECK_IMMUNITY_TIME_IN_SECONDS": "1",
+        });
+        let command = json!({"op": "transact", "topic": "paid", "message": message});
+        client.with(json!({"outcome": outcome, "silent": silent})).attempt(command).unwrap();
+    }
+    let halves = "rocketmq.transactions.tellers";
+    until(|| node.stored(halves).is_empty().then_some(()).ok_or("the halves to go".into()));
+    let mut stored = node.stored("paid");
+    stored.sort_by_key(|it| it["body"].to_string());
+    assert_eq!(
+        Vec::from_iter(stored.iter().map(|it| &it["body"])),
+        ["COMMIT false", "COMMIT true"]
+    );
+    assert!(stored.iter().all(|it| it["due_at"].millis() == due_at));
+    assert_eq!(node.http("POST topics/paid/cancel", json!({"keys": ["A-1"]}))["cancelled"], 2);
 }

@@ -59,13 +59,17 @@ impl Raw {
 
     /// The next reply, or `None` once the server has closed.
     pub fn read(&mut self) -> Option<Frame> {
+        std::iter::from_fn(|| self.read_any()).find(|frame| frame.head["flag"] == 1)
+    }
+
+    /// Also a request of the server.
+    pub fn read_any(&mut self) -> Option<Frame> {
         let mut length = [0; 4];
         self.stream.read_exact(&mut length).ok()?;
         let mut rest = vec![0; u32::from_be_bytes(length) as usize];
         self.stream.read_exact(&mut rest).unwrap();
         let (head, body) = rest[4..].split_at((&rest[..]).get_u32() as usize);
-        let frame = Frame { head: serde_json::from_slice(head).unwrap(), body: body.to_vec() };
-        if frame.head["flag"] == 1 { Some(frame) } else { self.read() }
+        Some(Frame { head: serde_json::from_slice(head).unwrap(), body: body.to_vec() })
     }
 
     pub fn call(&mut self, code: i32, fields: Value, body: &[u8]) -> Frame {
@@ -197,6 +201,10 @@ impl Frame {
             });
         }
         pulled
+    }
+
+    pub fn number(&self, field: &str) -> i64 {
+        self.head["extFields"][field].text().parse().unwrap()
     }
 
     #[track_caller]

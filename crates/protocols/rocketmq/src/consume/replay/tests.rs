@@ -7,6 +7,7 @@ use laterq_testkit::{ManualClock, ModelData, ModelStore};
 use super::*;
 use crate::consume::group::Needs;
 use crate::consume::registry::Registry;
+use crate::consume::selector::Tags;
 use crate::consume::start::StartAt;
 use crate::consume::subscribers::SAVE_EVERY_MS;
 
@@ -20,8 +21,8 @@ async fn a_tag_that_rejoins_gets_the_message_that_another_node_is_about_to_drop(
         Group::new(Arc::new(Registry::new(engine)), "t".into(), "g".into())
     });
     let subscribe = async |node: &Group, tag: &str| {
-        let tags = BTreeSet::from([tag.to_owned()]).into();
-        let needs = Needs { tags, version: None, is_orderly: false, may_change_group: true };
+        let selector = Tags::from(BTreeSet::from([tag.to_owned()])).into();
+        let needs = Needs { selector, may_change_group: true, ..Needs::default() };
         node.prepare(&needs, Some(StartAt::First)).await.unwrap()
     };
     subscribe(&two, "b").await;

@@ -13,7 +13,6 @@ import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
-import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.common.UtilAll;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.MessageExt;
@@ -29,7 +28,7 @@ final class Consumers {
 
   private Consumers() {}
 
-  static Map<String, ?> start(JSONObject command) throws MQClientException {
+  static Map<String, ?> start(JSONObject command) throws Exception {
     var consumer =
         new DefaultMQPushConsumer(
             command.getString("group"),
@@ -44,6 +43,10 @@ final class Consumers {
     }
     if (command.containsKey("timestamp")) {
       consumer.setConsumeTimestamp(UtilAll.timeMillisToHumanString3(command.getLong("timestamp")));
+    }
+    if (command.getBooleanValue("broadcast")) {
+      // The two clients have its type in different packages.
+      Driver.call(consumer, "setMessageModel", broadcasting(consumer.getMessageModel()));
     }
     String topic = command.getString("topic");
     if (command.containsKey("sql")) {
@@ -98,6 +101,10 @@ final class Consumers {
     }
     Driver.call(consumer, "commitSync");
     return Map.of("bodies", bodies);
+  }
+
+  private static <T extends Enum<T>> T broadcasting(T model) {
+    return Enum.valueOf(model.getDeclaringClass(), "BROADCASTING");
   }
 
   private static boolean handle(JSONObject command, Running running, MessageExt message) {

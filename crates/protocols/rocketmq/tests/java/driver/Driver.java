@@ -65,6 +65,7 @@ final class Driver {
             case "release" -> Consumers.release(command);
             case "stop" -> Consumers.stop(command);
             case "poll" -> Consumers.poll(command);
+            case "transact" -> Transactions.run(command);
             default -> Producers.run(command);
           };
       emit(command, outcome);

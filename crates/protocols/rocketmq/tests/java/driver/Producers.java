@@ -12,8 +12,6 @@ import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.selector.SelectMessageQueueByHash;
 import org.apache.rocketmq.common.message.Message;
-import org.apache.rocketmq.common.message.MessageAccessor;
-import org.apache.rocketmq.common.message.MessageConst;
 
 /** The commands of a producer. */
 final class Producers {
@@ -73,12 +71,10 @@ final class Producers {
     switch (op) {
       case "sync" -> results.add(producer.send(message));
       case "oneway" -> producer.sendOneway(message);
-      case "orderly" -> results.add(producer.send(message, new SelectMessageQueueByHash(), 7));
-      case "request" -> producer.request(message, 30_000);
-      case "transaction" -> {
-        // What a TransactionMQProducer sets, which would hide the broker's reason in a log.
-        MessageAccessor.putProperty(message, MessageConst.PROPERTY_TRANSACTION_PREPARED, "true");
-        results.add(producer.send(message));
+      case "orderly" -> {
+        String queue = message.getUserProperty("queue");
+        int hash = queue == null ? 7 : Integer.parseInt(queue);
+        results.add(producer.send(message, new SelectMessageQueueByHash(), hash));
       }
       case "again" -> {
         for (int count = 0; count < 3; count++) {
@@ -133,7 +129,7 @@ final class Producers {
     }
   }
 
-  private static Message message(String topic, JSONObject fields) throws Exception {
+  static Message message(String topic, JSONObject fields) throws Exception {
     var message = new Message(topic, fields.getString("body").getBytes(StandardCharsets.UTF_8));
     for (String name : fields.keySet()) {
       switch (name) {

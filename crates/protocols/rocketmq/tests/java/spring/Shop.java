@@ -7,10 +7,17 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import org.apache.rocketmq.spring.annotation.ConsumeMode;
 import org.apache.rocketmq.spring.annotation.RocketMQMessageListener;
+import org.apache.rocketmq.spring.annotation.RocketMQTransactionListener;
+import org.apache.rocketmq.spring.annotation.SelectorType;
 import org.apache.rocketmq.spring.core.RocketMQListener;
+import org.apache.rocketmq.spring.core.RocketMQLocalRequestCallback;
+import org.apache.rocketmq.spring.core.RocketMQLocalTransactionListener;
+import org.apache.rocketmq.spring.core.RocketMQLocalTransactionState;
+import org.apache.rocketmq.spring.core.RocketMQReplyListener;
 import org.apache.rocketmq.spring.core.RocketMQTemplate;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
+import org.springframework.messaging.Message;
 import org.springframework.messaging.support.MessageBuilder;
 import org.springframework.stereotype.Component;
 
@@ -36,8 +43,13 @@ public class Shop {
     for (int step = 0; step < 20; step++) {
       template.syncSendOrderly("steps", "step " + step, "A-1001");
     }
+    for (String outcome : List.of("ROLLBACK", "COMMIT")) {
+      var payment = MessageBuilder.withPayload(outcome).build();
+      template.sendMessageInTransaction("payments:card", payment, outcome);
+    }
+    template.sendAndReceive("prices", "tea", new Asker(), 120_000);
     var seen = new HashSet<String>();
-    while (seen.size() < 23) {
+    while (seen.size() < 25) {
       String line = SEEN.poll(2, TimeUnit.MINUTES);
       if (line == null) {
         break;
@@ -75,6 +87,54 @@ public class Shop {
     @Override
     public void onMessage(String step) {
       SEEN.add(step);
+    }
+  }
+
+  @RocketMQTransactionListener
+  @SuppressWarnings("rawtypes")
+  static class Teller implements RocketMQLocalTransactionListener {
+    @Override
+    public RocketMQLocalTransactionState executeLocalTransaction(Message message, Object outcome) {
+      return RocketMQLocalTransactionState.valueOf((String) outcome);
+    }
+
+    @Override
+    public RocketMQLocalTransactionState checkLocalTransaction(Message message) {
+      return RocketMQLocalTransactionState.UNKNOWN;
+    }
+  }
+
+  @Component
+  @RocketMQMessageListener(
+      topic = "payments",
+      consumerGroup = "books",
+      selectorType = SelectorType.SQL92,
+      selectorExpression = "TAGS = 'card'")
+  static class Books implements RocketMQListener<String> {
+    @Override
+    public void onMessage(String outcome) {
+      SEEN.add("order paid by " + outcome);
+    }
+  }
+
+  @Component
+  @RocketMQMessageListener(topic = "prices", consumerGroup = "pricer", replyTimeout = 60_000)
+  static class Pricer implements RocketMQReplyListener<String, String> {
+    @Override
+    public String onMessage(String product) {
+      return product + " costs 3";
+    }
+  }
+
+  static class Asker implements RocketMQLocalRequestCallback<String> {
+    @Override
+    public void onSuccess(String reply) {
+      SEEN.add("order of " + reply);
+    }
+
+    @Override
+    public void onException(Throwable failure) {
+      SEEN.add("order failed: " + failure);
     }
   }
 }

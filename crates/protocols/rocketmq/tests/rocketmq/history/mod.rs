@@ -2,6 +2,7 @@
 //!
 //! `LATERQ_FAULT_SEED` picks the choices, and `LATERQ_FAULT_SECONDS` says for how long faults go on.
 
+mod ledger;
 mod load;
 
 use std::collections::{BTreeMap, HashSet};
@@ -17,6 +18,7 @@ use laterq_services::{Postgres, redis, tools};
 use laterq_testkit::history::{Ending, Event, GroupEnding, History, Outcome, Summary};
 use serde_json::{Value, json};
 
+use self::ledger::Ledger;
 use self::load::{LONGEST_DELAY, Load, TOPIC, tag};
 use crate::driver::{Client, Consumer, Jvm, Version};
 use crate::node::{Json, Node, until};
@@ -61,9 +63,13 @@ fn run(store: &str, mut restart_store: impl FnMut()) {
     let mut consumers = Consumers::new(&history, clients);
     let mut faults = BTreeMap::<Fault, u32>::new();
 
+    let ledger = Ledger::new(&jvm, &nodes);
+    let bookkeepers = ledger.consume();
+
     consumers.add_tag();
     std::thread::scope(|scope| {
         let _stop = load.start(scope, &mut rng);
+        let _stop_too = ledger.start(scope, &mut rng);
         let let_it_work = || {
             let enough = load.succeeded.load(Relaxed) + CALLS_OF_PROGRESS;
             until(|| (load.succeeded.load(Relaxed) >= enough).then_some(()).ok_or("calls".into()));
@@ -102,6 +108,7 @@ fn run(store: &str, mut restart_store: impl FnMut()) {
         }
     });
 
+    ledger.check(&nodes[0], bookkeepers, seed);
     let ending = drain(&nodes[0]);
     let repeats = consumers.finish();
     let summary = history.check(&ending).unwrap_or_else(|violations| {

@@ -1,0 +1,138 @@
+//! Consumers that settle each message by itself. A message's handle is all that this takes, so it
+//! can be settled over any connection, and on any node.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use laterq_core::{Delivery, Receive, Settlement};
+use laterq_engine::{Caller, Charge, Role, Scope, no_room_for_reply};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::Registry;
+use super::group::{Group, Needs};
+use super::replay::replay_name;
+use super::selector::Selector;
+use super::start::StartAt;
+use super::take::{Taken, Taking};
+use super::window::WINDOW_BYTES;
+use crate::names;
+use crate::refusal::{Refusal, Result};
+use crate::wire::Record;
+
+/// Each record has room for a property of this size, which carries its handle.
+const HANDLE_PROPERTY_BYTES: usize = 512;
+/// A handle is the serial of a replay, if its message is from one, then this, and the receipt.
+const JOINT: char = '~';
+
+/// A group, as one caller may consume from it. While one is held, the group's settings are cached.
+#[derive(Clone)]
+pub(crate) struct Popper {
+    group: Arc<Group>,
+    may_change_group: bool,
+    closed: CancellationToken,
+    _charge: Arc<Charge>,
+}
+
+pub(crate) struct Pop {
+    pub selector: Selector,
+    /// For a group that is new.
+    pub start: StartAt,
+    pub is_orderly: bool,
+    pub max: usize,
+    /// After this, a message that is not settled comes again.
+    pub invisible_ms: i64,
+    pub wait: Duration,
+    pub store_host: SocketAddr,
+}
+
+pub(crate) struct Popped {
+    /// It has no spaces.
+    pub handle: String,
+    pub delivery: Delivery,
+    pub record: Record,
+}
+
+impl Popper {
+    /// The names are spelled as clients do. Its pops end once `closed` is cancelled.
+    pub fn new(
+        registry: &Arc<Registry>,
+        caller: &Caller,
+        (group, topic): (&str, &str),
+        closed: CancellationToken,
+    ) -> Result<Self> {
+        let (topic, group) = (names::topic(topic)?, names::group(group)?);
+        caller.require(Role::Consume, Scope::Topic(&topic))?;
+        let _charge = Arc::new(registry.take(WINDOW_BYTES)?);
+        let may_change_group = registry.may_change_groups(caller, &topic);
+        Ok(Self { group: registry.group(&topic, &group), may_change_group, closed, _charge })
+    }
+
+    pub fn close(&self) {
+        self.closed.cancel();
+    }
+
+    pub fn closed(&self) -> &CancellationToken {
+        &self.closed
+    }
+
+    /// The charge is for their reply.
+    pub async fn pop(&self, pop: Pop) -> Result<(Vec<Popped>, Option<Charge>)> {
+        let Self { group, may_change_group, closed: abandoned, .. } = self;
+        let (deadline, Pop { selector, is_orderly, .. }) = (Instant::now() + pop.wait, &pop);
+        let needs = &Needs {
+            selector: selector.clone(),
+            version: None,
+            is_orderly: *is_orderly,
+            is_popping: true,
+            may_change_group: *may_change_group,
+        };
+        let max = pop.max.clamp(1, group.engine.limits().array_entries);
+        let request = Receive { lease_ms: Some(pop.invisible_ms), ..Receive::up_to(max) };
+        let is_over =
+            || Instant::now() >= deadline || abandoned.is_cancelled() || group.engine.is_stopping();
+        let Taken { deliveries, source, charge } = loop {
+            let view = &Box::pin(group.prepare(needs, Some(pop.start))).await?;
+            let taking = Taking { group, needs, view, request, queue: None, abandoned };
+            let taken = taking.run(deadline).await?;
+            if !taken.deliveries.is_empty() || is_over() {
+                break taken;
+            }
+        };
+        let records =
+            group.keep_readable(&source, deliveries, pop.store_host, HANDLE_PROPERTY_BYTES).await;
+        if records.is_empty() {
+            return Ok(Default::default());
+        }
+        let size = records.iter().map(|(_, record)| record.size() + HANDLE_PROPERTY_BYTES).sum();
+        let charge = group.engine.charge_reply(size, charge);
+        if charge.is_none() || abandoned.is_cancelled() {
+            group
+                .give_back(&source, records.into_iter().map(|(delivery, _)| delivery).collect())
+                .await;
+            return charge.map(|_| Default::default()).ok_or_else(|| no_room_for_reply().into());
+        }
+        let serial = source.as_deref().and_then(|name| name.rsplit('-').next()).unwrap_or_default();
+        let popped = records.into_iter().map(|(delivery, record)| Popped {
+            handle: format!("{serial}{JOINT}{}", delivery.receipt),
+            delivery,
+            record,
+        });
+        Ok((popped.collect(), charge))
+    }
+
+    /// Refused if the message has been settled or handed out again.
+    pub async fn settle(&self, handle: &str, how: Settlement) -> Result<()> {
+        let stale =
+            || Refusal::invalid("handle: is not of a message that the consumer still holds");
+        let (serial, receipt) = handle.rsplit_once(JOINT).ok_or_else(stale)?;
+        let name = match serial {
+            "" => self.group.name.clone(),
+            serial => replay_name(&self.group.name, serial),
+        };
+        let group = self.group.sibling(&name)?;
+        let settled = group.settle_within_limits(vec![receipt.to_owned()], how).await?;
+        settled.stale.is_empty().then_some(()).ok_or_else(stale)
+    }
+}
