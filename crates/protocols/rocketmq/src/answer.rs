@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use laterq_engine::Charge;
 
-use crate::produce::Sending;
+use crate::outgoing::Responder;
 use crate::refusal::Result;
 use crate::wire::Reply;
 
@@ -11,7 +11,8 @@ use crate::wire::Reply;
 pub(crate) enum Answer {
     Now(Reply),
     Later(BoxFuture<'static, Result<(Reply, Option<Charge>)>>),
-    Published(Sending),
+    /// It takes its place in a queue at once, so that it keeps its order.
+    Queued(Box<dyn FnOnce(Responder) + Send>),
     /// Success, and a request to take up the queues of this group.
     Rebalance(String),
 }

@@ -7,7 +7,8 @@ use laterq_core::{Content, Limits, Message, Now};
 use laterq_engine::{Budget, Filter, Priority};
 use laterq_fuzz::fuzz;
 
-use crate::consume::{Heartbeat, to_record};
+use crate::consume::Heartbeat;
+use crate::delivery::to_record;
 use crate::envelope::Envelope;
 use crate::produce::{Birth, to_message};
 use crate::refusal::Refusal;

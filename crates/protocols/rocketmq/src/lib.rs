@@ -10,6 +10,7 @@ mod answer;
 mod connection;
 mod consume;
 mod dead_topics;
+mod delivery;
 mod envelope;
 #[cfg(test)]
 mod fuzz;

@@ -9,7 +9,7 @@ use laterq_core::{
 use laterq_engine::{Caller, Engine, Role, Topic, if_found};
 
 use crate::answer::Answer;
-use crate::consume::{MAX_RECORDS_BYTES, NOT_LEASED, all_properties, stored_at, to_record};
+use crate::delivery::{MAX_RECORDS_BYTES, NOT_LEASED, all_properties, stored_at, to_record};
 use crate::queues::queue_of;
 use crate::refusal::{Refusal, Result};
 use crate::wire::{Reply, Request, properties};

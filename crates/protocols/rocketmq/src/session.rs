@@ -42,7 +42,6 @@ pub(crate) struct Session<'a> {
     broker: Broker,
     signatures: Signatures,
     outbox: Outbox,
-    publisher: Publisher,
     producers: Producers<'a>,
     consumers: Consumers,
     tasks: JoinSet<()>,
@@ -61,8 +60,7 @@ impl<'a> Session<'a> {
             broker,
             signatures: Signatures::default(),
             outbox,
-            publisher,
-            producers: Producers::new(node, ends.local),
+            producers: Producers::new(node, ends.local, publisher),
             consumers: Consumers::new(node.registry.clone(), ends.local),
             tasks,
         }
@@ -83,8 +81,8 @@ impl<'a> Session<'a> {
 
     /// Stores the sends that were read, acks what was committed, and gives back the other leases.
     pub async fn finish(self) {
-        let Self { publisher, producers, consumers, mut tasks, .. } = self;
-        drop((publisher, producers));
+        let Self { producers, consumers, mut tasks, .. } = self;
+        drop(producers);
         consumers.leave().await;
         while tasks.join_next().await.is_some() {}
     }
@@ -223,7 +221,7 @@ impl<'a> Session<'a> {
         match answer {
             Err(refusal) => responder.send(Err(refusal)),
             Ok(Answer::Now(reply)) => responder.send(Ok(reply)),
-            Ok(Answer::Published(sending)) => self.publisher.push(sending, responder),
+            Ok(Answer::Queued(enqueue)) => enqueue(responder),
             Ok(Answer::Rebalance(group)) => {
                 responder.send_and_notify(code::REBALANCE, vec![("consumerGroup", group)]);
             }

@@ -3,7 +3,6 @@
 //! Every request changes the ledgers before the next is read, so a commit counts before the
 //! close that follows it.
 
-mod delivery;
 mod group;
 mod ledger;
 mod offsets;
@@ -37,14 +36,12 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use delivery::{MAX_RECORDS_BYTES, all_properties, stored_at, to_record};
 use pop::Popper;
 use queue::{GroupQueue, Lock};
 use reader::Reader;
 pub(crate) use registry::Registry;
 pub(crate) use replay::replayed_group;
 pub(crate) use subscription::{Heartbeat, check_subscription};
-pub(crate) use window::NOT_LEASED;
 use window::{WINDOW_BYTES, Window};
 
 use crate::answer::Answer;

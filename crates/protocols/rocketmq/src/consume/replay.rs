@@ -19,8 +19,8 @@ use tokio::time::Instant;
 
 pub(crate) use plan::{Replay, replay_name, replayed_group};
 
-use super::delivery::stored_at;
 use super::group::{Group, receipts};
+use crate::delivery::stored_at;
 use crate::queues::queue_of;
 
 /// A message that returns to a replay counts as retrying for at least this long, so that it cannot

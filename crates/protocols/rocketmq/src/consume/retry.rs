@@ -9,11 +9,12 @@ use super::Consumers;
 use super::ledger::Found;
 use super::queue::GroupQueue;
 use super::settings::{DEFAULT_ATTEMPTS, FIRST_RETRY_LEVEL};
-use super::window::{Lease, NOT_LEASED, Window};
+use super::window::{Lease, Window};
 use crate::answer::Answer;
+use crate::delivery::NOT_LEASED;
 use crate::refusal::{Refusal, Result};
 use crate::wire::{Reply, Request, properties};
-use crate::{look_up, names, produce};
+use crate::{look_up, names};
 
 const INSTEAD: &str = "return RECONSUME_LATER from the listener, or send a new message";
 
@@ -137,7 +138,7 @@ impl Failure {
 }
 
 fn confirmation() -> Reply {
-    produce::confirmation("0".into(), 0, 0)
+    Reply::sent("0".into(), 0, 0)
 }
 
 fn not_held() -> Refusal {

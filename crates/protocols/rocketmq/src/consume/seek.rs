@@ -8,10 +8,10 @@ use std::ops::ControlFlow;
 
 use laterq_core::{EARLIEST_DUE_AT, ErrorKind, GroupSettings, Message, Millis};
 
-use super::delivery::stored_at;
 use super::group::{Group, Needs};
 use super::offsets::Offset;
 use super::replay::Replay;
+use crate::delivery::stored_at;
 use crate::look_up::Scan;
 use crate::queues::{QUEUES, queue_of};
 use crate::refusal::{Refusal, Result};

@@ -7,7 +7,7 @@ use laterq_core::{Limits, Message, excerpt};
 use laterq_engine::Filter;
 use serde::{Deserialize, Serialize};
 
-use super::delivery::all_properties;
+use crate::delivery::all_properties;
 use crate::refusal::{Refusal, Result};
 use crate::wire::properties;
 

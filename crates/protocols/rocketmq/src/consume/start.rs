@@ -6,9 +6,9 @@ use laterq_core::{
 };
 use laterq_engine::{Topic, if_found};
 
-use super::delivery::stored_at;
 use super::group::Group;
 use super::subscribers::Subscribers;
+use crate::delivery::stored_at;
 
 /// For how long RocketMQ keeps messages by default.
 const ROCKETMQ_RETENTION_MS: i64 = 72 * HOUR_MS;

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use laterq_core::{GroupInfo, MINUTE_MS, Message, Millis, SECOND_MS, Start};
 use serde::{Deserialize, Serialize};
 
-use super::delivery::stored_at;
 use super::replay::Replay;
 use super::selector::{Selector, Tags};
+use crate::delivery::stored_at;
 use crate::queues::queue_of;
 use crate::refusal::{Refusal, Result};
 

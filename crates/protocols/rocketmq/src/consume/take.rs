@@ -10,9 +10,9 @@ use laterq_engine::{Charge, Polled};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::delivery::{MAX_RECORDS_BYTES, TOO_MANY_PROPERTIES, to_record};
 use super::group::{Group, Needs, View, receipts};
 use super::replay::{Progress, REST, Replay};
+use crate::delivery::{MAX_RECORDS_BYTES, TOO_MANY_PROPERTIES, to_record};
 use crate::refusal::Result;
 use crate::wire::{Record, properties};
 

@@ -26,9 +26,6 @@ pub(super) const WINDOW_BYTES: usize = 6 << 10;
 /// An entry of the ledger, with its texts.
 pub(super) const LEASE_BYTES: usize = 320;
 
-/// The delivery id of a message that no window holds.
-pub(crate) const NOT_LEASED: i64 = 0;
-
 pub(super) type Turn = Arc<OwnedMutexGuard<()>>;
 
 pub(super) struct Window {

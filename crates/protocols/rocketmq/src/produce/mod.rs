@@ -147,7 +147,7 @@ impl Sending {
 
     fn reply(&self, broker: &str, published: &[Published]) -> Reply {
         let ids: Vec<_> = published.iter().map(|message| message.id.as_str()).collect();
-        let reply = confirmation(ids.join(","), self.queue, 0);
+        let reply = Reply::sent(ids.join(","), self.queue, 0);
         let (Some(topic), [Published { id, due_at, .. }]) = (&self.recallable_from, published)
         else {
             return reply;
@@ -156,12 +156,6 @@ impl Sending {
         let handle = format!("v1 {topic} {broker} {due_at} {id}");
         reply.with("recallHandle", BASE64URL.encode(handle.as_bytes()))
     }
-}
-
-/// The reply to a send.
-pub(crate) fn confirmation(ids: String, queue: i32, offset: i64) -> Reply {
-    let reply = Reply::ok().with("msgId", ids).with("queueId", queue).with("queueOffset", offset);
-    properties::TRACING.into_iter().fold(reply, |reply, (name, value)| reply.with(name, value))
 }
 
 fn size_of_entry(Entry { body, properties: text, .. }: &Entry) -> usize {

@@ -10,9 +10,9 @@ use laterq_core::{Message, excerpt};
 use laterq_engine::{Caller, Charge, Role, Scope};
 use tokio::time::Instant;
 
-use super::{Sending, confirmation};
+use super::{Publisher, Sending};
 use crate::answer::Answer;
-use crate::consume::to_record;
+use crate::delivery::to_record;
 use crate::identity::Identity;
 use crate::names;
 use crate::outgoing::Notifier;
@@ -39,6 +39,7 @@ const AWAITED_BYTES: usize = 384;
 pub(crate) struct Producers<'a> {
     node: &'a Node,
     store_host: SocketAddr,
+    publisher: Publisher,
     /// By the client's spelling of the name.
     groups: HashMap<String, (Arc<ProducerGroup>, Member, Charge)>,
     /// Oldest first, each with the time at which its requester gives up.
@@ -53,9 +54,9 @@ pub(crate) struct Client {
 }
 
 impl<'a> Producers<'a> {
-    pub fn new(node: &'a Node, store_host: SocketAddr) -> Self {
+    pub fn new(node: &'a Node, store_host: SocketAddr, publisher: Publisher) -> Self {
         let (groups, awaited, listening) = Default::default();
-        Self { node, store_host, groups, awaited, listening }
+        Self { node, store_host, publisher, groups, awaited, listening }
     }
 
     /// A heartbeat does not say which groups have transactions, so each is ready for checks.
@@ -91,7 +92,7 @@ impl<'a> Producers<'a> {
         if sys_flag & TRANSACTION_BITS != PREPARED
             && properties::find(given, properties::IS_HALF) != Some("true")
         {
-            return Ok(Answer::Published(sending));
+            return Ok(self.publisher.queue(sending));
         }
         let Sending { messages, queue, charge, .. } = sending;
         let Ok([message]) = <[_; 1]>::try_from(messages) else {
@@ -104,7 +105,7 @@ impl<'a> Producers<'a> {
             (group.prepare(caller, request.text("topic")?, message)?, self.store_host);
         Ok(Answer::later(async move {
             let (Token(token), _charge) = (prepared.await?, charge);
-            Ok(confirmation(offset_id(host, token), queue, token))
+            Ok(Reply::sent(offset_id(host, token), queue, token))
         }))
     }
 

@@ -9,6 +9,7 @@ use laterq_engine::{CheckedMessage, Topic, if_found};
 use tokio::sync::mpsc;
 
 use super::Sending;
+use crate::answer::Answer;
 use crate::consume::Registry;
 use crate::names;
 use crate::outgoing::{MAX_IN_FLIGHT, Responder};
@@ -44,8 +45,9 @@ impl Publisher {
         (Self(sender), work)
     }
 
-    pub fn push(&self, sending: Sending, responder: Responder) {
-        _ = self.0.send((sending, responder));
+    pub fn queue(&self, sending: Sending) -> Answer {
+        let sender = self.0.clone();
+        Answer::Queued(Box::new(move |responder| _ = sender.send((sending, responder))))
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, Deserializer, Visitor};
 use serde_json::{Value, json};
 
-use super::{take, take_text};
+use super::{properties, take, take_text};
 use crate::refusal::{Refusal, Result};
 use crate::status;
 
@@ -218,6 +218,13 @@ impl Reply {
 
     pub fn json(body: &Value) -> Self {
         Self { body: body.to_string().into(), ..Self::ok() }
+    }
+
+    /// The confirmation of a send.
+    pub fn sent(ids: String, queue: i32, offset: i64) -> Self {
+        let reply =
+            Self::ok().with("msgId", ids).with("queueId", queue).with("queueOffset", offset);
+        properties::TRACING.into_iter().fold(reply, |reply, (name, value)| reply.with(name, value))
     }
 
     pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {

@@ -17,10 +17,10 @@ use numbering::{Numbering, Seen};
 pub(super) use numbering::{position_at, time_of};
 
 use super::Registry;
-use super::delivery::{MAX_RECORDS_BYTES, to_record};
 use super::pull::{Asked, continue_from, nothing_new};
 use super::queue::GroupQueue;
-use super::window::{MAX_SILENCE, NOT_LEASED};
+use super::window::MAX_SILENCE;
+use crate::delivery::{MAX_RECORDS_BYTES, NOT_LEASED, to_record};
 use crate::queues::queue_of;
 use crate::refusal::Result;
 use crate::tail::Tail;

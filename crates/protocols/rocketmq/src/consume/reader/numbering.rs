@@ -9,9 +9,9 @@
 
 use laterq_core::{MINUTE_MS, Message, Millis, Start};
 
-use crate::consume::delivery::stored_at;
 use crate::consume::offsets::Offset;
 use crate::consume::subscribers::CLOCK_ERROR_MS;
+use crate::delivery::stored_at;
 
 const COUNT_BITS: u32 = 20;
 /// Counts from here on are in doubt.

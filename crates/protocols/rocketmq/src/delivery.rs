@@ -12,7 +12,10 @@ use crate::wire::properties::{self, Owner};
 /// Clients close a connection that brings a frame of more than 16 MiB.
 pub(crate) const MAX_RECORDS_BYTES: usize = 15 << 20;
 
-pub(super) const TOO_MANY_PROPERTIES: &str =
+/// The delivery id of a message that no consumer holds.
+pub(crate) const NOT_LEASED: i64 = 0;
+
+pub(crate) const TOO_MANY_PROPERTIES: &str =
     "its headers, key and tag exceed the 32,767 bytes that a RocketMQ client can read";
 
 /// The error says why no RocketMQ client could read it.
