@@ -159,6 +159,7 @@ pub trait Store: Send + Sync + 'static {
 
     async fn steer_group(&self, topic: &str, group: &str, steer: Steer) -> Result<GroupInfo>;
 
+    /// No receive creates it again, unless it is a [`TemporaryGroup`](crate::TemporaryGroup).
     async fn delete_group_if(
         &self,
         topic: &str,

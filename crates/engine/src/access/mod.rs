@@ -45,7 +45,7 @@ impl Tokens {
 }
 
 /// Who sent a request, and what they may do.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Caller {
     grants: Option<Vec<Grant>>,
     pub(crate) name: Option<Arc<str>>,

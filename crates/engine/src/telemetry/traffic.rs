@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
+use laterq_core::TemporaryGroup;
+
 /// No topic or group can have this name.
 pub(super) const OTHER: &str = "(other)";
 /// Of one topic; later ones share a label.
@@ -57,7 +59,8 @@ pub(crate) struct Traffic {
 
 impl Traffic {
     pub fn add(&mut self, group: Option<&str>, flow: Flow, late_micros: impl Iterator<Item = u64>) {
-        match group {
+        // Those would soon have taken every label.
+        match group.map(|name| if TemporaryGroup::is_one(name) { OTHER } else { name }) {
             Some(group) => *bounded_entry(&mut self.groups, group, METERED_GROUPS) += flow,
             None => self.producers += flow,
         }

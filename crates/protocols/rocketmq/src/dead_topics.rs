@@ -1,4 +1,5 @@
-//! `%DLQ%` topics. While one is consumed, the dead letters of its group move there from all topics.
+//! `%DLQ%` topics. While one is consumed, the dead letters of its group move there, from every topic
+//! that its consumer may consume.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -6,7 +7,7 @@ use std::time::Duration;
 use laterq_core::{
     Content, DeadAction, DeadFilter, DeadLetter, DeadReason, DeadSelection, PageRequest, Result,
 };
-use laterq_engine::{Draft, Engine};
+use laterq_engine::{Caller, Draft, Engine, Role, Scope};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -22,17 +23,23 @@ const LETTERS_PER_STEP: usize = 100;
 /// The groups whose dead letters a consumer on this node asks for.
 #[derive(Default)]
 pub(crate) struct Wanted {
-    groups: Mutex<HashMap<String, Instant>>,
+    groups: Mutex<HashMap<String, Vec<(Caller, Instant)>>>,
     /// There may be letters to move.
     pub look_now: Notify,
 }
 
 impl Wanted {
     /// Any topic may be given.
-    pub fn note_consumer(&self, topic: &str) {
+    pub fn note_consumer(&self, caller: &Caller, topic: &str) {
         let Some(group) = names::dead_letter_group(topic) else { return };
-        if self.groups.lock().insert(group.to_owned(), Instant::now()).is_none() {
-            self.look_now.notify_one();
+        let mut groups = self.groups.lock();
+        let callers = groups.entry(group.to_owned()).or_default();
+        match callers.iter_mut().find(|(known, _)| known == caller) {
+            Some((_, asked_at)) => *asked_at = Instant::now(),
+            None => {
+                callers.push((caller.clone(), Instant::now()));
+                self.look_now.notify_one();
+            }
         }
     }
 
@@ -42,10 +49,20 @@ impl Wanted {
         }
     }
 
-    pub fn groups(&self) -> Vec<String> {
+    /// Forgets the consumers that have gone, and says whether any is left.
+    pub fn has_consumers(&self) -> bool {
         let mut groups = self.groups.lock();
-        groups.retain(|_, asked_at| asked_at.elapsed() < WANTED_FOR);
-        groups.keys().cloned().collect()
+        groups.retain(|_, callers| {
+            callers.retain(|(_, asked_at)| asked_at.elapsed() < WANTED_FOR);
+            !callers.is_empty()
+        });
+        !groups.is_empty()
+    }
+
+    /// A group of the same name on another topic may be somebody else's.
+    pub fn includes(&self, topic: &str, group: &str) -> bool {
+        let may = |(caller, _): &(Caller, _)| caller.may(Role::Consume, Scope::Topic(topic));
+        self.groups.lock().get(group).is_some_and(|callers| callers.iter().any(may))
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use laterq_core::{
     EARLIEST_DUE_AT, MAX_PAGE, Message, MessageFilter, MessageState, Millis, PageRequest, SECOND_MS,
 };
-use laterq_engine::{Caller, Engine, Role, Topic, if_found};
+use laterq_engine::{Caller, Charge, Engine, Role, Topic, if_found, no_room_for_reply};
 
 use crate::answer::Answer;
 use crate::delivery::{MAX_RECORDS_BYTES, NOT_LEASED, all_properties, stored_at, to_record};
@@ -74,6 +74,7 @@ impl<'a> Scan<'a> {
 }
 
 struct Query {
+    engine: Engine,
     /// As the client spells it.
     topic: String,
     key: String,
@@ -83,6 +84,8 @@ struct Query {
     store_host: SocketAddr,
     found: usize,
     records: Vec<u8>,
+    /// For the records. It is lost once there is no room for one.
+    charge: Option<Charge>,
 }
 
 /// Only a message's first key and its laterq id have an index. If that finds nothing, the latest
@@ -95,6 +98,7 @@ pub(crate) fn query(
 ) -> Result<Answer> {
     let (topic, now) = (readable(engine, caller, request)?, engine.now().millis());
     let mut query = Query {
+        engine: engine.clone(),
         topic: request.text("topic")?.to_owned(),
         key: request.text("key")?.to_owned(),
         is_id: request.optional_text("_UNIQUE_KEY_QUERY") == Some("true"),
@@ -103,15 +107,18 @@ pub(crate) fn query(
         store_host,
         found: 0,
         records: Vec::new(),
+        charge: engine.charge_reply(0, None),
     };
-    Ok(Answer::later(async move {
+    Ok(Answer::Later(Box::pin(async move {
         query.run(&topic, now).await?;
+        let charge = query.charge.ok_or_else(no_room_for_reply)?;
         let reply = match query.found {
             0 => Reply { status: status::NOT_FOUND, ..Reply::ok() },
             _ => Reply { body: query.records.into(), ..Reply::ok() },
         };
-        Ok(reply.with("indexLastUpdateTimestamp", now).with("indexLastUpdatePhyoffset", 0))
-    }))
+        let reply = reply.with("indexLastUpdateTimestamp", now).with("indexLastUpdatePhyoffset", 0);
+        Ok((reply, Some(charge)))
+    })))
 }
 
 pub(crate) fn view(topic: Topic<'static>, id: String, store_host: SocketAddr) -> Answer {
@@ -182,11 +189,18 @@ impl Query {
         if self.is_id && self.key == message.id {
             properties::push(&mut record.properties, properties::UNIQUE_KEY, &self.key);
         }
-        if record.properties.len() <= properties::MAX_BYTES
-            && self.records.len() + record.size() <= MAX_RECORDS_BYTES
-        {
-            record.encode(&self.topic, queue_of(message), 0, NOT_LEASED, &mut self.records);
-            self.found += 1;
+        let size = self.records.len() + record.size();
+        if record.properties.len() > properties::MAX_BYTES || size > MAX_RECORDS_BYTES {
+            return;
+        }
+        self.found += 1;
+        self.charge =
+            self.charge.take().and_then(|held| self.engine.charge_reply(size, Some(held)));
+        match self.charge {
+            Some(_) => {
+                record.encode(&self.topic, queue_of(message), 0, NOT_LEASED, &mut self.records)
+            }
+            None => self.records = Vec::new(),
         }
     }
 }

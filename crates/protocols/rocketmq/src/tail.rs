@@ -6,12 +6,9 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use laterq_core::{GroupCounts, GroupSettings, Receive, Result, Settlement, Start};
+use laterq_core::{GroupCounts, GroupSettings, Receive, Result, Settlement, Start, TemporaryGroup};
 use laterq_engine::{Condition, Engine, Group, Polled};
 use tokio_util::sync::CancellationToken;
-
-const MARK: &str = ".reader-";
-const SERIAL_DIGITS: usize = 16;
 
 pub(crate) struct Tail {
     engine: Engine,
@@ -19,16 +16,10 @@ pub(crate) struct Tail {
     name: String,
 }
 
-pub(crate) fn is_tail(group: &str) -> bool {
-    group.rsplit_once(MARK).is_some_and(|(_, serial)| {
-        serial.len() == SERIAL_DIGITS && serial.bytes().all(|byte| byte.is_ascii_hexdigit())
-    })
-}
-
 impl Tail {
     /// The group's name begins with `label`. A missing topic is created.
     pub async fn open(engine: &Engine, topic: &str, label: &str, start: Start) -> Result<Self> {
-        let name = format!("{label:.170}{MARK}{:0SERIAL_DIGITS$x}", fastrand::u64(..));
+        let name = TemporaryGroup::Reader.name(label, fastrand::u64(..));
         let tail = Self { engine: engine.clone(), topic: topic.to_owned(), name };
         tail.group()?.change(|_| Ok(GroupSettings { start, ..GroupSettings::default() })).await?;
         Ok(tail)

@@ -124,6 +124,7 @@ impl Node {
             Some(Steer::Pause) => ("pause", None),
             Some(Steer::Resume) => ("resume", None),
             Some(Steer::Seek(to)) => ("seek", start_time(to)),
+            None if TemporaryGroup::is_one(subject.group) => ("forget", None),
             None => ("delete", None),
         };
         let (Subject { topic, group }, sql) =

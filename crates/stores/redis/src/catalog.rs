@@ -89,7 +89,9 @@ impl Backend {
             expected.check(entry.group_settings(group))?;
             let mut definition = entry.existing(topic)?.clone();
             definition.groups.remove(group).ok_or_else(|| Error::no_group(topic, group))?;
-            definition.deleted_groups.insert(group.to_owned());
+            if !TemporaryGroup::is_one(group) {
+                definition.deleted_groups.insert(group.to_owned());
+            }
             Ok(Some(definition))
         };
         self.edit(topic, news_of(topic, group), edit).await.map(drop)

@@ -184,7 +184,9 @@ impl Store for ModelStore {
     ) -> Result<()> {
         self.change_if(topic, false, group_is(group, expected), |topic, _| {
             topic.groups.remove(group).ok_or_else(|| Error::no_group(&topic.name, group))?;
-            topic.deleted_groups.insert(group.to_owned());
+            if !TemporaryGroup::is_one(group) {
+                topic.deleted_groups.insert(group.to_owned());
+            }
             Ok(())
         })?;
         self.wake(Wake::Settings { topic, group: Some(group) });

@@ -58,13 +58,22 @@ const LAST_COMMIT_WAIT: Duration = Duration::from_millis(500);
 /// A name in a set, beside its text.
 const NAME_BYTES: usize = 128;
 
+/// How a client has shown that it consumes in a group.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Manner {
+    /// It has asked for its share of the queues.
+    Sharing,
+    /// It has pulled from an offset of its own choice. Such a client asks for its share all the same.
+    Choosing,
+}
+
 pub(crate) struct Consumers {
     engine: Engine,
     registry: Arc<Registry>,
     store_host: SocketAddr,
     heartbeat: Heartbeat,
-    /// The groups in which the client has asked for its share, as it spells them.
-    sharing: HashMap<String, Charge>,
+    /// By group, as the client spells it.
+    manners: HashMap<String, (Manner, Charge)>,
     windows: HashMap<GroupQueue, Arc<Window>>,
     readers: HashMap<GroupQueue, Arc<Reader>>,
     /// By group and topic. Holding them saves each pop a look at its group.
@@ -78,14 +87,14 @@ pub(crate) struct Consumers {
 impl Consumers {
     pub fn new(registry: Arc<Registry>, store_host: SocketAddr) -> Self {
         let engine = registry.engine.clone();
-        let (heartbeat, sharing, windows, readers, poppers, saved, keepers, left) =
+        let (heartbeat, manners, windows, readers, poppers, saved, keepers, left) =
             Default::default();
         Self {
             engine,
             registry,
             store_host,
             heartbeat,
-            sharing,
+            manners,
             windows,
             readers,
             poppers,
@@ -129,7 +138,7 @@ impl Consumers {
     pub fn unregister(&mut self, request: &Request) -> Result<Answer> {
         let spelled = request.optional_text("consumerGroup").unwrap_or_default();
         self.heartbeat.groups.remove(spelled);
-        self.sharing.remove(spelled);
+        self.manners.remove(spelled);
         self.poppers.extract_if(|(group, _), _| group == spelled).for_each(|(_, it)| it.close());
         let group = names::group(spelled).ok();
         let readers = self.readers.extract_if(|queue, _| Some(&queue.group) == group.as_ref());
@@ -163,7 +172,7 @@ impl Consumers {
             let detail = "consumerGroup: is not known until the client's next heartbeat";
             return Err(Refusal::new(status::NO_SUBSCRIPTION, detail));
         }
-        self.note_sharing(group)?;
+        self.note_manner(group, Manner::Sharing)?;
         Ok(Answer::Now(Reply::json(&json!({"consumerIdList": [self.heartbeat.client_id]}))))
     }
 
@@ -182,9 +191,10 @@ impl Consumers {
         Ok(Answer::Now(Reply::json(&json!({"lockOKMQSet": mq_set}))))
     }
 
-    fn note_sharing(&mut self, group: &str) -> Result<()> {
-        if !self.sharing.contains_key(group) {
-            self.sharing.insert(group.to_owned(), self.registry.take(NAME_BYTES + group.len())?);
+    fn note_manner(&mut self, group: &str, manner: Manner) -> Result<()> {
+        if self.manners.get(group).is_none_or(|(known, _)| *known < manner) {
+            let charge = self.registry.take(NAME_BYTES + group.len())?;
+            self.manners.insert(group.to_owned(), (manner, charge));
         }
         Ok(())
     }

@@ -10,12 +10,12 @@ use laterq_core::{Checkpoint, EARLIEST_DUE_AT, ErrorKind, Millis};
 use laterq_engine::{Caller, Changes, Engine, Role, Scope, if_found};
 use tokio::time::sleep;
 
-use super::Consumers;
 use super::queue::GroupQueue;
 use super::reader::{position_at, time_of};
 use super::start::is_young;
 use super::subscription::FromWhere;
 use super::window::Window;
+use super::{Consumers, Manner};
 use crate::answer::Answer;
 use crate::refusal::{Refusal, Result};
 use crate::wire::{Reply, Request, code};
@@ -143,7 +143,7 @@ impl Consumers {
     /// Whether the client divides the work with its group, instead of choosing its queues.
     pub(super) fn is_sharing(&self, group: &str) -> bool {
         let declared = self.heartbeat.declared(group);
-        self.sharing.contains_key(group)
+        self.manners.get(group).is_some_and(|(manner, _)| *manner == Manner::Sharing)
             || declared.is_some_and(|it| it.is_push && !it.is_broadcast)
     }
 

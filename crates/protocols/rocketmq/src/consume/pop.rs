@@ -5,14 +5,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use laterq_core::{Delivery, Receive, Settlement};
+use laterq_core::{Delivery, Receive, Settlement, TemporaryGroup};
 use laterq_engine::{Caller, Charge, Role, Scope, no_room_for_reply};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Registry;
 use super::group::{Group, Needs};
-use super::replay::replay_name;
 use super::selector::Selector;
 use super::start::StartAt;
 use super::take::{Taken, Taking};
@@ -31,6 +30,8 @@ const JOINT: char = '~';
 pub(crate) struct Popper {
     group: Arc<Group>,
     may_change_group: bool,
+    /// Only on a `%DLQ%` topic, where its roles decide which letters come.
+    caller: Option<Caller>,
     closed: CancellationToken,
     _charge: Arc<Charge>,
 }
@@ -66,7 +67,14 @@ impl Popper {
         caller.require(Role::Consume, Scope::Topic(&topic))?;
         let _charge = Arc::new(registry.take(WINDOW_BYTES)?);
         let may_change_group = registry.may_change_groups(caller, &topic);
-        Ok(Self { group: registry.group(&topic, &group), may_change_group, closed, _charge })
+        let caller = names::dead_letter_group(&topic).map(|_| caller.clone());
+        Ok(Self {
+            group: registry.group(&topic, &group),
+            may_change_group,
+            caller,
+            closed,
+            _charge,
+        })
     }
 
     pub fn close(&self) {
@@ -79,7 +87,8 @@ impl Popper {
 
     /// The charge is for their reply.
     pub async fn pop(&self, pop: Pop) -> Result<(Vec<Popped>, Option<Charge>)> {
-        let Self { group, may_change_group, closed: abandoned, .. } = self;
+        let Self { group, may_change_group, caller, closed: abandoned, .. } = self;
+        caller.iter().for_each(|it| group.registry.dead_topics.note_consumer(it, &group.topic));
         let (deadline, Pop { selector, is_orderly, .. }) = (Instant::now() + pop.wait, &pop);
         let needs = &Needs {
             selector: selector.clone(),
@@ -113,7 +122,8 @@ impl Popper {
                 .await;
             return charge.map(|_| Default::default()).ok_or_else(|| no_room_for_reply().into());
         }
-        let serial = source.as_deref().and_then(|name| name.rsplit('-').next()).unwrap_or_default();
+        let replay = source.as_deref().and_then(|name| TemporaryGroup::Replay.parse(name));
+        let serial = replay.map(|(_, serial)| serial.to_string()).unwrap_or_default();
         let popped = records.into_iter().map(|(delivery, record)| Popped {
             handle: format!("{serial}{JOINT}{}", delivery.receipt),
             delivery,
@@ -126,10 +136,12 @@ impl Popper {
     pub async fn settle(&self, handle: &str, how: Settlement) -> Result<()> {
         let stale =
             || Refusal::invalid("handle: is not of a message that the consumer still holds");
-        let (serial, receipt) = handle.rsplit_once(JOINT).ok_or_else(stale)?;
+        let (serial, receipt) = handle.split_once(JOINT).ok_or_else(stale)?;
         let name = match serial {
             "" => self.group.name.clone(),
-            serial => replay_name(&self.group.name, serial),
+            serial => {
+                TemporaryGroup::Replay.name(&self.group.name, serial.parse().map_err(|_| stale())?)
+            }
         };
         let group = self.group.sibling(&name)?;
         let settled = group.settle_within_limits(vec![receipt.to_owned()], how).await?;

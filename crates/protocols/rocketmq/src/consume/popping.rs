@@ -7,12 +7,12 @@ use laterq_engine::{Caller, Changes, Role, Scope, if_found};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Consumers;
 use super::pop::{Pop, Popped, Popper};
 use super::pull::MAX_WAIT;
 use super::queue::GroupQueue;
 use super::selector::Selector;
 use super::start::StartAt;
+use super::{Consumers, Manner};
 use crate::answer::Answer;
 use crate::delivery::NOT_LEASED;
 use crate::queues::{QUEUES, queue_of};
@@ -63,7 +63,7 @@ impl Consumers {
     pub fn assign(&mut self, caller: &Caller, request: &Request, broker: &str) -> Result<Answer> {
         let Subject { topic, consumer_group, .. } = request.json_body()?;
         let queue = GroupQueue::new(caller, &consumer_group, &topic, 0)?;
-        self.note_sharing(&consumer_group)?;
+        self.note_manner(&consumer_group, Manner::Sharing)?;
         let (engine, broker) = (self.engine.clone(), broker.to_owned());
         Ok(Answer::later(async move {
             let (mode, ids) = match queue {

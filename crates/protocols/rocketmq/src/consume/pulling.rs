@@ -6,7 +6,6 @@ use std::time::Duration;
 use laterq_engine::Caller;
 use tokio::time::sleep;
 
-use super::Consumers;
 use super::group::unknown_subscription;
 use super::offsets::{MAX_OFFSET, Offset, has_group};
 use super::pull::{Asked, MAX_WAIT, Pull, nothing_new};
@@ -16,6 +15,7 @@ use super::selector::Selector;
 use super::start::StartAt;
 use super::subscription::FromWhere;
 use super::window::Window;
+use super::{Consumers, Manner};
 use crate::answer::Answer;
 use crate::queues::QUEUES;
 use crate::refusal::{Refusal, Result};
@@ -45,6 +45,7 @@ impl Consumers {
         let wait_ms = optional(MAY_WAIT, "suspendTimeoutMillis")?;
         let wait = Duration::from_millis(wait_ms.try_into().unwrap_or(0)).min(MAX_WAIT);
         let Some(queue) = GroupQueue::of(caller, request)? else { return self.idle(offset, wait) };
+        self.registry.dead_topics.note_consumer(caller, &queue.topic);
         let selector = self.selector(request, flags)?;
         let asked = Asked {
             _charge: self
@@ -72,8 +73,17 @@ impl Consumers {
         if flags & HAS_COMMIT == 0 && Offset::of(offset).is_place(request) {
             if flags & IS_LITE != 0 {
                 return self.seek(caller, request, queue, asked);
-            } else if !self.heartbeat.declared(group).is_some_and(|it| it.is_push) {
-                return self.read(caller, &queue, asked, false);
+            }
+            match self.heartbeat.declared(group) {
+                Some(declared) if declared.is_push => {}
+                // Those are a push consumer's marks. If it broadcasts, its offset counts all queues.
+                None if flags & MAY_WAIT != 0 && version_of(request)?.is_some() => {
+                    return Err(unknown_subscription());
+                }
+                _ => {
+                    self.note_manner(group, Manner::Choosing)?;
+                    return self.read(caller, &queue, asked, false);
+                }
             }
         }
 
@@ -111,7 +121,7 @@ impl Consumers {
         let is_sharing = self.is_sharing(request.text("consumerGroup")?);
         let (offset, (window, first)) = (asked.offset, self.take_up(queue.clone())?);
         window.state.lock().trail = Some(Trail::default());
-        let seeks = vec![Seek { queue: queue.id, to: Offset::of(offset) }];
+        let seeks = vec![Seek { queue: queue.id, to: Offset::of(offset), is_back: false }];
         let mut pull = self.leasing(caller, request, &queue, window, asked, seeks)?;
         let (engine, abandoned) = (self.engine.clone(), reader.next_pull());
         Ok(Answer::Later(Box::pin(async move {
@@ -162,7 +172,7 @@ impl Consumers {
             |id| Some((id, self.windows.get(&GroupQueue { id, ..queue.clone() })?.clone()));
         let siblings = others.filter_map(sibling).collect();
         drop(state);
-        let version = request.optional_number("subVersion")?.filter(|&version| version != 0);
+        let version = version_of(request)?;
         let may_change_group = self.registry.may_change_groups(caller, &queue.topic);
         Ok(Pull { asked, window, siblings, version, may_change_group, start, seeks, abandoned })
     }
@@ -187,4 +197,8 @@ impl Consumers {
         Selector::parse(request.optional_text("expressionType"), expression, self.engine.limits())
             .map(Some)
     }
+}
+
+fn version_of(request: &Request) -> Result<Option<i64>> {
+    Ok(request.optional_number("subVersion")?.filter(|&version| version != 0))
 }

@@ -58,6 +58,14 @@ impl Registry {
         self.engine.auto_create() || caller.may(Role::Admin, Scope::Topic(topic))
     }
 
+    pub async fn delete_replays(
+        self: &Arc<Self>,
+        topic: &str,
+        group: &str,
+    ) -> laterq_core::Result<()> {
+        self.group(topic, group).delete_replays().await
+    }
+
     pub(super) fn group(self: &Arc<Self>, topic: &str, name: &str) -> Arc<Group> {
         let make = || Group::new(self.clone(), topic.to_owned(), name.to_owned());
         let (Ok(group) | Err(group)) = self.groups.try_insert((topic.into(), name.into()), make);

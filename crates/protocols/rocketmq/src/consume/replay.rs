@@ -17,7 +17,7 @@ use laterq_core::{
 use laterq_engine::{Condition, Polled, if_found};
 use tokio::time::Instant;
 
-pub(crate) use plan::{Replay, replay_name, replayed_group};
+pub(crate) use plan::{Replay, replayed_group};
 
 use super::group::{Group, receipts};
 use crate::delivery::stored_at;
@@ -69,6 +69,19 @@ impl Group {
         Ok(if_found(removed.await)?.unwrap_or(true))
     }
 
+    /// For a group that has been deleted. They would keep the topic's messages for ever.
+    pub async fn delete_replays(&self) -> Result<()> {
+        let (revision, mut subscribers) = self.load().await?;
+        if subscribers.replays.is_empty() || if_found(self.main()?.info().await)?.is_some() {
+            return Ok(());
+        }
+        for replay in std::mem::take(&mut subscribers.replays) {
+            if_found(self.sibling(&replay.group)?.delete(&Condition::Always).await)?;
+        }
+        subscribers.seeks.clear();
+        self.save(revision, &subscribers).await
+    }
+
     pub async fn receive_replayed(&self, replay: &Replay, request: Receive) -> Result<Progress> {
         let mut rests = self.replaying.lock().await;
         rests.retain(|_, since| since.elapsed() < REST);
@@ -115,7 +128,7 @@ impl Group {
             && began.elapsed() < Duration::from_millis(SHORTEST_WAIT_MS as u64);
         let is_finished = is_idle(&after)
             && (after.counts.ready == 0 || is_only_newer_ready)
-            && (replay.queue.is_none() || now >= until + STRAGGLERS_MS)
+            && replay.alone_until.is_none_or(|alone_until| now >= alone_until + STRAGGLERS_MS)
             && !(replay.is_parked && after.counts.dead > 0);
         Ok(match is_finished {
             true => Progress::Finished,
@@ -133,11 +146,12 @@ impl Group {
         let (mut skipped, mut others, mut unsure) = (Vec::new(), Vec::new(), Vec::new());
         for delivery in deliveries {
             let message = &delivery.message;
+            let is_covered = stored_at(message) < until
+                && replay.takes(message.content.tag.as_deref())
+                && replay.queue.is_none_or(|queue| queue_of(message) == queue);
             let is_skipped =
-                if stored_at(message) >= until || !replay.takes(message.content.tag.as_deref()) {
-                    Ok(false)
-                } else if let Some(queue) = replay.queue {
-                    Ok(queue_of(message) == queue)
+                if !is_covered || replay.alone_until.is_some_and(|at| stored_at(message) < at) {
+                    Ok(is_covered)
                 } else if unsure.is_empty() {
                     self.is_done_with(&message.id, replay).await
                 } else {

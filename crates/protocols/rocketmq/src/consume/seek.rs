@@ -2,6 +2,8 @@
 //!
 //! The group drops that queue's messages from before the seek, and a replay hands out those that
 //! were asked for. Other queues, and later messages, go on as before.
+//!
+//! A seek back to a polled message drops nothing, since other consumers may hold earlier ones.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
@@ -24,6 +26,8 @@ const MOST_TRIES: usize = 50;
 pub(super) struct Seek {
     pub queue: u8,
     pub to: Offset,
+    /// It only repeats what the group has finished.
+    pub is_back: bool,
 }
 
 /// Where the messages that a window has numbered were stored, for a seek back to one of them.
@@ -57,7 +61,7 @@ impl Trail {
             let earlier = self.earlier[usize::from(queue)].take_if(|(last, _)| *last >= offset);
             let times = taken.iter().filter(|it| it.2 == queue).map(|it| it.1);
             let earliest = times.chain(earlier.map(|(_, at)| at)).min()?;
-            Some(Seek { queue, to: Offset::Position(earliest) })
+            Some(Seek { queue, to: Offset::Position(earliest), is_back: true })
         };
         (0..QUEUES).filter_map(seek).collect()
     }
@@ -66,7 +70,7 @@ impl Trail {
 impl Group {
     pub async fn seek(
         &self,
-        Seek { queue, to }: Seek,
+        Seek { queue, to, is_back }: Seek,
         needs: &Needs,
         settings: &GroupSettings,
     ) -> Result<()> {
@@ -83,11 +87,17 @@ impl Group {
             Offset::Count(count) => self.time_after(queue, count).await?.unwrap_or(until),
             Offset::Lease(time) | Offset::Position(time) => time.min(until),
         };
-        let replay =
-            Replay { queue: Some(queue), until: Some(until), ..Replay::new(&self.name, from) };
+        let replay = Replay {
+            queue: Some(queue),
+            until: Some(until),
+            alone_until: (!is_back).then_some(until),
+            // The ack for the client's last commit may still be under way.
+            repeats_leased: true,
+            ..Replay::new(&self.name, from)
+        };
         let _alone = self.changing.lock().await;
         self.create_replay(&replay, settings).await?;
-        let saved = self.save_seek(queue, until, &replay).await;
+        let saved = self.save_seek(queue, &replay).await;
         self.note_change();
         match saved {
             Ok(replaced) => {
@@ -104,14 +114,16 @@ impl Group {
         }
     }
 
-    /// Gives the replays of earlier seeks there.
-    async fn save_seek(&self, queue: u8, at: Millis, replay: &Replay) -> Result<Vec<Replay>> {
+    /// Gives the replays of earlier seeks that it replaces.
+    async fn save_seek(&self, queue: u8, replay: &Replay) -> Result<Vec<Replay>> {
         for _ in 0..MOST_TRIES {
             let (revision, mut subscribers) = self.load().await?;
-            let replaced =
-                Vec::from_iter(subscribers.replays.extract_if(.., |it| it.queue == Some(queue)));
-            subscribers.replays.push(replay.clone());
-            subscribers.seeks.insert(queue, at);
+            let is_replaced =
+                |it: &mut Replay| it.queue == Some(queue) && replay.alone_until.is_some();
+            let replaced = Vec::from_iter(subscribers.replays.extract_if(.., is_replaced));
+            subscribers.seeks.extend(replay.alone_until.map(|at| (queue, at)));
+            let alone_until = subscribers.seeks.get(&queue).copied();
+            subscribers.replays.push(Replay { alone_until, ..replay.clone() });
             match self.save(revision, &subscribers).await {
                 Err(error) if error.kind == ErrorKind::Stale => {}
                 saved => return Ok(saved.map(|()| replaced)?),

@@ -40,10 +40,7 @@ impl Group {
         }
         let created = self.main()?.auto_create().await;
         let is_deleted = created.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound);
-        if is_deleted && (subscribers.start.take().is_some() || !subscribers.replays.is_empty()) {
-            for replay in std::mem::take(&mut subscribers.replays) {
-                self.remove_replay(&replay).await?;
-            }
+        if is_deleted && subscribers.start.take().is_some() {
             self.save(revision, &subscribers).await?;
         }
         created

@@ -47,7 +47,6 @@ impl Taking<'_> {
     /// It may find nothing before the deadline, if all that came was for others.
     pub async fn run(&self, deadline: Instant) -> Result<Taken> {
         let Self { group, needs, view, .. } = self;
-        group.registry.dead_topics.note_consumer(&group.topic);
         let (Polled { mut deliveries, charge }, replay) = self.receive(deadline).await?;
         let source = replay.map(|replay| replay.group.as_str().into());
         if replay.is_none_or(|replay| replay.queue.is_none()) {

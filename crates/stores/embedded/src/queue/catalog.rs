@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use laterq_core::{
-    Error, GroupInfo, GroupSettings, Millis, Now, Page, PageRequest, Quotas, Start, TopicSettings,
-    Wake,
+    Error, GroupInfo, GroupSettings, Millis, Now, Page, PageRequest, Quotas, Start, TemporaryGroup,
+    TopicSettings, Wake,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -145,7 +145,9 @@ impl TopicOp<'_> {
         self.tables.remove(Group::settings_row(timeline.id, group.id));
         self.tables.remove(Group::progress_row(timeline.id, group.id));
         self.common.wake(Wake::Settings { topic: &timeline.name, group: Some(name) });
-        self.note_deleted_group(name);
+        if !TemporaryGroup::is_one(name) {
+            self.note_deleted_group(name);
+        }
         Ok(())
     }
 

@@ -199,8 +199,9 @@ BEGIN
     CALL laterq.announce(CASE WHEN p_how <> 'create' THEN p_topic || ' ' || p_group END);
 END $$;
 
--- p_how is pause, resume, delete, or seek to p_start. All of it takes effect with one commit. Then
--- a seek goes on clearing the group, while a deletion leaves the rest of that to upkeep.
+-- p_how is pause, resume, delete, forget (which also frees the name), or seek to p_start. All of it
+-- takes effect with one commit. Then a seek goes on clearing the group, while a deletion leaves the
+-- rest of that to upkeep.
 CREATE OR REPLACE PROCEDURE laterq.steer_group(
     p_now_us bigint, p_commit text, p_topic text, p_group text, p_expected text, p_how text,
     p_start bigint, OUT xid bigint
@@ -226,16 +227,18 @@ BEGIN
             g.sought_to := (laterq.read_timeline(owner_id)).watermark;
             DELETE FROM laterq.unsorted u WHERE u.topic_id = owner_id AND u.name = p_group;
             PERFORM laterq.seek(rules, g, p_start);
-        WHEN 'delete' THEN
+        WHEN 'delete', 'forget' THEN
+            rules.name := CASE p_how WHEN 'forget' THEN '#' || rules.id ELSE p_group END;
             DELETE FROM laterq.cursors c WHERE c.group_id = rules.id;
-            UPDATE laterq.groups r SET is_deleted = true, settings = '{}' WHERE r.id = rules.id;
+            UPDATE laterq.groups r SET is_deleted = true, settings = '{}', name = rules.name
+            WHERE r.id = rules.id;
         ELSE
             PERFORM laterq.save_cursor(g);
             UPDATE laterq.groups r SET is_paused = (p_how = 'pause') WHERE r.id = rules.id;
     END CASE;
-    IF p_how IN ('seek', 'delete') THEN
+    IF p_how IN ('seek', 'delete', 'forget') THEN
         UPDATE laterq.groups r SET clear_after = '{0, 0}' WHERE r.id = rules.id;
-        is_clearing := laterq.clear_step(owner_id, p_group, now_ms);
+        is_clearing := laterq.clear_step(owner_id, rules.name, now_ms);
     END IF;
     xid := laterq.require_sync();
     WHILE is_clearing AND p_how = 'seek' LOOP
@@ -245,7 +248,8 @@ BEGIN
         now_ms := now_ms + 1;
         is_clearing := laterq.clear_step(owner_id, p_group, now_ms);
     END LOOP;
-    CALL laterq.announce(CASE WHEN p_how = 'delete' THEN p_topic || ' ' || p_group END);
+    CALL laterq.announce(
+        CASE WHEN p_how IN ('delete', 'forget') THEN p_topic || ' ' || p_group END);
 END $$;
 
 -- Moves the cursor, and takes all deliveries but the dead letters out of its counts.

@@ -172,6 +172,9 @@ BEGIN
         last_position := ARRAY[laterq.never(), 0];
     END IF;
     UPDATE laterq.groups r SET clear_after = last_position WHERE r.id = rules.id;
+    -- Without its name, the row has nothing more to tell.
+    DELETE FROM laterq.groups r
+    WHERE r.id = rules.id AND r.name LIKE '#%' AND last_position IS NULL;
     RETURN last_position IS NOT NULL;
 END $$;
 

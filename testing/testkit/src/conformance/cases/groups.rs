@@ -155,6 +155,21 @@ pub async fn a_deleted_group_is_not_found_until_it_is_put_again(rig: &Rig) {
     group.assert_stale(&leased.receipt).await;
 }
 
+pub async fn not_even_the_name_of_a_temporary_group_is_kept(rig: &Rig) {
+    let (store, name) = (rig.store(), TemporaryGroup::Reader.name("g", 1));
+    store.put_group(TOPIC, &name, plain()).await.unwrap();
+    rig.publish_due(&["a"]).await;
+    let creating = Receive { create: true, ..request(1) };
+    for _ in 0..2 {
+        assert_eq!(
+            only(store.receive(TOPIC, &name, creating).await.unwrap().deliveries).attempt,
+            1
+        );
+        store.delete_group(TOPIC, &name).await.unwrap();
+        assert_not_found(store.group(TOPIC, &name).await);
+    }
+}
+
 pub async fn every_call_on_a_missing_group_is_not_found(rig: &Rig) {
     let (store, page) = (rig.store(), PageRequest::first(1));
     rig.group("deleted", plain()).await.delete().await;

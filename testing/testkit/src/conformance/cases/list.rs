@@ -126,6 +126,7 @@ macro_rules! with_cases {
                 new_tags_apply_to_what_lies_ahead_of_the_cursor
                 a_pause_stops_handing_out_until_resume
                 a_deleted_group_is_not_found_until_it_is_put_again
+                not_even_the_name_of_a_temporary_group_is_kept
                 every_call_on_a_missing_group_is_not_found
             }
             history {

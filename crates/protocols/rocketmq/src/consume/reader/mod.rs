@@ -89,7 +89,6 @@ impl Reader {
     ) -> Result<(Reply, Option<Charge>)> {
         let deadline = Instant::now() + asked.wait;
         self.has_begun.store(true, Relaxed);
-        self.registry.dead_topics.note_consumer(&self.queue.topic);
         let mut kept = self.place.lock().await;
         if abandoned.is_cancelled() {
             return Ok((nothing_new(asked.offset), None));

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use laterq_core::Millis;
+use laterq_core::{Millis, TemporaryGroup};
 use serde::{Deserialize, Serialize};
 
 use crate::consume::selector::Tags;
-
-const MARK: &str = ".replay-";
 
 /// A group of its own that goes over the recent messages again, for tags that have joined or
 /// after a seek.
@@ -26,15 +24,18 @@ pub(crate) struct Replay {
     /// so a node may hold such a message only to drop it.
     #[serde(default)]
     pub repeats_leased: bool,
-    /// After a seek: the one queue that it goes over, in place of the main group.
+    /// After a seek: the one queue that it goes over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<u8>,
+    /// The main group drops what was stored before then, so it hands out all of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alone_until: Option<Millis>,
 }
 
 impl Replay {
     /// Of everything in group `name`.
     pub fn new(name: &str, from: Millis) -> Self {
-        let group = replay_name(name, &format!("{:08x}", fastrand::u32(..)));
+        let group = TemporaryGroup::Replay.name(name, fastrand::u64(..));
         Self { group, from, ..Self::default() }
     }
 
@@ -48,11 +49,7 @@ impl Replay {
     }
 }
 
-pub(crate) fn replay_name(group: &str, serial: &str) -> String {
-    format!("{group:.180}{MARK}{serial}")
-}
-
 /// The group that `name` is a replay of, if it is one.
 pub(crate) fn replayed_group(name: &str) -> Option<&str> {
-    name.rsplit_once(MARK).map(|(group, _)| group)
+    TemporaryGroup::Replay.parse(name).map(|(group, _)| group)
 }
