@@ -29,7 +29,7 @@ impl Figures {
 /// Markdown, with the medians of the timings and the sums of the faults.
 pub fn table(comparison: &Comparison, runs: &[Vec<Figures>]) -> String {
     let mut table = format!(
-        "| {} | Messages/s | Slowest to fastest | The bridge is | Late p50, ms | Late p99, ms \
+        "| {} | Messages/s | Slowest to fastest | laterq is | Late p50, ms | Late p99, ms \
          | Lost | Early | Repeated | CPU, µs per message |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|---|\n",
         comparison.name
     );

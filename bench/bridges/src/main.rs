@@ -4,6 +4,7 @@ mod figures;
 mod kafka;
 mod load;
 mod rabbitmq;
+mod rocketmq;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -14,11 +15,11 @@ use laterq_services::{Laterq, tools};
 
 use crate::figures::Figures;
 
-const COMPARISONS: &[Comparison] = &[kafka::COMPARISON, rabbitmq::COMPARISON];
+const COMPARISONS: &[Comparison] = &[kafka::COMPARISON, rabbitmq::COMPARISON, rocketmq::COMPARISON];
 
 pub struct Comparison {
     pub name: &'static str,
-    /// The bridge first.
+    /// laterq first.
     pub contenders: &'static [&'static str],
     /// Runs one of them once, on servers of its own.
     pub run: fn(contender: &str, &Options) -> Result<Figures>,
@@ -74,7 +75,7 @@ fn main() -> Result<()> {
         println!("{}", figures::table(comparison, &runs));
         is_faultless &= runs[0].iter().all(Figures::is_faultless);
     }
-    ensure!(is_faultless, "a bridge lost messages or delivered them early: see above");
+    ensure!(is_faultless, "laterq lost messages or delivered them early: see above");
     Ok(())
 }
 

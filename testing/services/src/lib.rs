@@ -15,6 +15,7 @@ mod postgres;
 mod proxy;
 pub mod rabbitmq;
 pub mod redis;
+pub mod rocketmq;
 mod toolchains;
 pub mod tools;
 pub mod up;

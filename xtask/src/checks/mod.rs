@@ -41,6 +41,8 @@ const OTHER_TESTS: &[Check] = &[
     ("java", java::test),
     ("order-service", java::order_service),
 ];
+/// They run only when they are named.
+const ON_REQUEST: &[Check] = &[("real-rocketmq", rust::real_rocketmq)];
 
 /// Runs the named checks, or all. A failure does not stop the later ones.
 pub fn run(chosen: &[String]) -> Result<()> {
@@ -59,7 +61,7 @@ pub fn names() -> String {
 }
 
 fn all() -> impl Iterator<Item = Check> {
-    [COMPILING, LINTERS, RUST_TESTS, OTHER_TESTS].concat().into_iter()
+    [COMPILING, LINTERS, RUST_TESTS, OTHER_TESTS, ON_REQUEST].concat().into_iter()
 }
 
 /// Two at a time, since installs and tests spend much of theirs waiting.

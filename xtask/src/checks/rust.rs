@@ -29,6 +29,11 @@ pub fn test() -> Result<()> {
     super::with_services(&[], || run(&mut tests))
 }
 
+/// That a real RocketMQ does what the tests of the RocketMQ port expect of it.
+pub fn real_rocketmq() -> Result<()> {
+    run(&mut cargo("test --package laterq-rocketmq --locked --test real"))
+}
+
 /// The `laterq` that checks run against: `LATERQ_BINARY`, or else a fresh debug build.
 pub fn binary() -> Result<PathBuf> {
     if let Some(named) = std::env::var_os("LATERQ_BINARY") {

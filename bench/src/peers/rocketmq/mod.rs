@@ -1,6 +1,5 @@
 //! RocketMQ 5's timer messages. It takes none in a batch, so a batch is a run of pipelined sends.
 
-mod broker;
 mod remoting;
 
 use std::cell::{Cell, RefCell};
@@ -11,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bytes::Buf;
 use laterq_loadgen::{Connection, Key, Outgoing, Queue, unix_micros};
+use laterq_services::rocketmq;
 use tokio::sync::Mutex;
 
 use self::remoting::{Remoting, take, take_sized};
@@ -54,13 +54,15 @@ impl Peer for RocketMqPeer {
     type Queue = RocketMqQueue;
 
     fn version(&self) -> Result<String> {
-        broker::program()?;
-        let version = brokers::artifact_version(broker::ARTIFACT);
+        rocketmq::program()?;
+        let version = brokers::artifact_version(rocketmq::BROKER);
         Ok(format!("RocketMQ {version}: timer messages to 100 ms, `SYNC_FLUSH`, pipelined sends"))
     }
 
     fn start(&self) -> Result<Started<RocketMqQueue>> {
-        let (port, daemon) = broker::launch()?;
+        let mut java = brokers::java();
+        java.arg("-Drocketmq.serialize.type=ROCKETMQ");
+        let (port, daemon) = rocketmq::broker(java, include_str!("broker.conf"))?;
         let queue = RocketMqQueue { port, newest: RefCell::default() };
         Ok(Started { queue, port, parts: vec![Box::new(daemon)], postgres_url: None })
     }

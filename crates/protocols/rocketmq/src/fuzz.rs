@@ -129,13 +129,15 @@ fn decompression_stays_within_its_limit() {
 }
 
 #[test]
-fn a_filter_is_refused_or_decides() {
+fn a_filter_is_refused_or_never_holds_with_its_opposite() {
     let text = "NOT (a BETWEEN -1.5e1 AND 7L) OR TAGS NOT IN ('x', 'it''s') /* 订 */ AND shop CONTAINS '单'";
     assert!(Filter::parse("f", text).unwrap().matches(|name| properties::find(PROPERTIES, name)));
     fuzz(20_000, |mutator| match Filter::parse("f", &mutator.text(text)) {
         Ok(filter) => {
             let value = mutator.text("-7.5");
-            assert_eq!(filter.matches(|_| Some(&value)), filter.matches(|_| Some(&value)));
+            let holds = |filter: &Filter| filter.matches(|name| (name != "TAGS").then_some(&value));
+            let opposite = Filter::parse("f", &format!("NOT ({}\n)", filter.text()));
+            assert!(!(holds(&filter) && opposite.is_ok_and(|it| holds(&it))));
         }
         Err(error) => assert!(error.detail.starts_with("f: the filter ")),
     });

@@ -1,10 +1,9 @@
 //! Which scenarios run with which Java client, and on which store.
 
-use laterq_services::shared_url;
 use serde_json::json;
 
 use crate::driver::{Jvm, Version};
-use crate::node::{ADMIN, Node};
+use crate::node::{ADMIN, Node, shared_store};
 use crate::{compare, consuming, faults, groups, leases, producing, side_by_side};
 
 #[test]
@@ -72,9 +71,7 @@ fn everything(jvm: &Jvm) {
 }
 
 fn two_nodes(variable: &str, option: &str) -> [Node; 2] {
-    let url = shared_url(variable).unwrap();
-    let joint = if url.contains('?') { '&' } else { '?' };
-    let config = format!("store = '{url}{joint}{option}=rocketmq_{}'", fastrand::u32(..));
+    let config = shared_store(variable, option);
     [(); 2].map(|()| Node::start(&config))
 }
 

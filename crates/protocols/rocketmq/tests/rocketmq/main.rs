@@ -14,6 +14,8 @@ mod other_clients;
 mod producing;
 mod raw;
 mod reading;
+mod roles;
+mod seeking;
 mod transactions;
 
 /// Runs scenarios that mostly wait, each on a thread that bears its name.

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use laterq_services::{Laterq, free_port};
+use laterq_services::{Laterq, free_port, shared_url};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -66,6 +66,13 @@ impl Node {
             if counts == wanted.map(Some) { Ok(()) } else { Err(format!("{wanted:?}: {group}")) }
         });
     }
+}
+
+/// The setting for a new part of a shared server. `option` is what names such a part there.
+pub fn shared_store(variable: &str, option: &str) -> String {
+    let url = shared_url(variable).unwrap();
+    let joint = if url.contains('?') { '&' } else { '?' };
+    format!("store = '{url}{joint}{option}=rocketmq_{}'", fastrand::u32(..))
 }
 
 /// [`Node::http`] for a node that may be down.

@@ -39,6 +39,10 @@ impl Raw {
         Self { stream, secret: None, topic: "t" }
     }
 
+    pub fn signing(node: &Node, secret: &'static str, topic: &'static str) -> Self {
+        Self { secret: Some(secret), topic, ..Self::connect(node) }
+    }
+
     pub fn frame(&self, code: i32, fields: &Value, body: &[u8]) -> Vec<u8> {
         let as_text =
             |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);

@@ -22,6 +22,12 @@ fn a_reader_goes_on_after_a_kill_and_its_old_group_is_swept_away() {
     };
     let (_killed, first) = read(&node, 0);
     node.server.restart().unwrap();
+    // Until its heartbeat, nothing tells that its offset counts the messages of all queues.
+    let early = json!({
+        "queueOffset": first[0].offset, "maxMsgNums": 1, "sysFlag": 6,
+        "suspendTimeoutMillis": 15_000, "subVersion": 1,
+    });
+    Raw::connect(&node).on_queue(11, early).assert_refused(24, "next heartbeat");
     let (_, rest) = read(&node, first[0].offset + 1);
     assert_eq!(Vec::from_iter(first.iter().chain(&rest).map(|it| &it.body)), ["a", "b", "b", "c"]);
     until(|| {
@@ -29,6 +35,26 @@ fn a_reader_goes_on_after_a_kill_and_its_old_group_is_swept_away() {
         let groups = &node.get("topics/t")["groups"];
         groups.list().is_empty().then_some(()).ok_or(groups.to_string())
     });
+}
+
+#[test]
+#[ignore = "needs the binary"]
+fn only_a_search_without_an_index_is_limited() {
+    let node = Node::start("");
+    let sent = json!({"topic": "t", "properties": "KEYS\u{1}first second"});
+    let mut client = Raw::connect(&node);
+    client.call(10, sent, b"wanted");
+    let mut query = |key: &str| {
+        let times = json!({"key": key, "maxNum": 1, "beginTimestamp": 0, "endTimestamp": i64::MAX});
+        client.on_queue(12, times)
+    };
+    assert_eq!(query("second").messages()[0].body, "wanted");
+    let filler = json!({"topic": "t"});
+    for _ in 0..70 {
+        Raw::connect(&node).call(10, filler.clone(), &[b'x'; 1_000_000]);
+    }
+    assert_eq!(query("first").messages()[0].body, "wanted");
+    query("third").assert_refused(3, "more than 50000 messages or 64 MiB");
 }
 
 #[test]
@@ -53,6 +79,12 @@ fn a_popped_message_returns_after_its_invisible_time_and_is_acked_over_any_conne
     ack(&first).assert_refused(13, "still holds");
     assert_eq!(ack(&second).head["code"], 0);
     node.await_counts("t", "g", [0; 4]);
+
+    node.http("PATCH topics/t/groups/g", json!({"max_attempts": 1}));
+    node.publish("t", json!({"body": "b"}));
+    assert_eq!(pop().messages()[0].body, "b");
+    node.advance("1h");
+    node.await_counts("t", "g", [0, 0, 0, 1]);
 }
 
 #[test]
@@ -89,11 +121,14 @@ fn dead_letters_of_every_topic_move_once_their_topic_is_consumed() {
         Puller::new(&node, topic, "*").fail_next(-1);
         node.await_counts(topic, "g", [0, 0, 0, 1]);
     }
+    node.publish("late", json!({"due_at": "2020-01-01T00:00:00Z", "expires_after": "1s"}));
+    node.http("POST topics/late/groups/g/receive", json!({}));
     let mut bodies = Puller::new(&node, "%DLQ%g", "*").finish(2);
     bodies.sort();
     assert_eq!(bodies, ["one", "two"]);
     ["one", "two"].into_iter().for_each(|topic| node.await_counts(topic, "g", [0; 4]));
     assert_eq!(node.stored(".DLQ.g").len(), 2);
+    node.await_counts("late", "g", [0, 0, 0, 1]);
 }
 
 #[test]

@@ -4,16 +4,25 @@ use std::io::Write;
 
 use serde_json::json;
 
-use crate::node::{ADMIN, Json, Node, until};
+use crate::node::{ADMIN, Json, Node, shared_store, until};
 use crate::raw::{Frame, Raw};
+use crate::side_by_side;
 
 const HALVES: &str = "rocketmq.transactions.p";
 const HEARTBEAT: &[u8] = br#"{"clientID":"c","producerDataSet":[{"groupName":"p"}]}"#;
 
 #[test]
-#[ignore = "needs the binary"]
+#[ignore = "needs the binary, Redis and PostgreSQL"]
 fn an_unanswered_half_outlasts_a_kill_and_dies_and_can_still_be_committed() {
-    let mut node = Node::start("test_clock = true");
+    side_by_side!(
+        leave_a_half_open(""),
+        leave_a_half_open(&shared_store("REDIS_CLUSTER_URL", "prefix")),
+        leave_a_half_open(&shared_store("POSTGRES_URL", "schema")),
+    );
+}
+
+fn leave_a_half_open(store: &str) {
+    let mut node = Node::start(&format!("{store}\ntest_clock = true"));
     let token = send_half(&mut Raw::connect(&node), "t").number("queueOffset");
     node.server.restart().unwrap();
     let checks = format!("topics/{HALVES}/groups/checks");
@@ -37,6 +46,7 @@ fn an_unanswered_half_outlasts_a_kill_and_dies_and_can_still_be_committed() {
     assert_eq!(error, "its producer has not ended the transaction for topic t (key: A-1)");
     assert_eq!(node.get("topics/t")["code"], "not_found");
 
+    node.advance("30d");
     for _ in 0..2 {
         assert_eq!(commit(&mut heir, token).head["code"], 0);
     }
@@ -48,7 +58,7 @@ fn an_unanswered_half_outlasts_a_kill_and_dies_and_can_still_be_committed() {
 #[ignore = "needs the binary"]
 fn a_token_that_may_not_publish_there_is_not_asked_and_cannot_commit() {
     let node = Node::with_tokens("test_clock = true");
-    let as_token = |secret| Raw { secret: Some(secret), ..Raw::connect(&node) };
+    let as_token = |secret| Raw::signing(&node, secret, "t");
     let (mut bank, mut shop) = (as_token(ADMIN), as_token("producer-secret"));
     send_half(&mut shop, "bank").assert_refused(16, "lacks the role `publish`");
     let token = send_half(&mut bank, "bank").number("queueOffset");

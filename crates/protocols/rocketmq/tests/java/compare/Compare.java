@@ -17,6 +17,7 @@ final class Compare {
   public static void main(String[] brokers) throws InterruptedException {
     var scenarios = new TreeMap<String, Scenario>();
     scenarios.put("sends", Sending::everyKind);
+    scenarios.put("recall", Sending::recalled);
     scenarios.put("namespace", Sending::inNamespace);
     scenarios.put("transactions", Sending::inTransactions);
     scenarios.put("request", Sending::requestAndReply);
@@ -30,6 +31,9 @@ final class Compare {
     scenarios.put("filters", Pulling::filters);
     scenarios.put("assign", Pulling::assignAndSeek);
     scenarios.put("subscribe", Pulling::subscribeAndSeek);
+    scenarios.put("offsets", OwnOffsets::saved);
+    scenarios.put("balanced", OwnOffsets::balanced);
+    scenarios.put("litecast", OwnOffsets::broadcast);
     scenarios.put("query", Pulling::lookUp);
     var threads = new ArrayList<Thread>();
     for (String broker : brokers) {

@@ -66,8 +66,7 @@ final class Pulling {
       PROPERTIES.get(index).forEach(message::putUserProperty);
       Site.sendTo(producer, 1, message);
     }
-    var consumer = new DefaultMQPullConsumer(site.name);
-    site.connect(consumer, site.forConsumers, "consumer", consumer::shutdown);
+    var consumer = plain(site, "consumer");
     consumer.start();
     var queue = queue(() -> List.copyOf(consumer.fetchSubscribeMessageQueues(site.name)), 1);
     var all = MessageSelector.byTag("*");
@@ -183,12 +182,18 @@ final class Pulling {
     }
   }
 
-  private static MessageQueue queue(Callable<List<MessageQueue>> queues, int id) throws Exception {
+  static MessageQueue queue(Callable<List<MessageQueue>> queues, int id) throws Exception {
     Comparator<MessageQueue> byId = Comparator.comparing(MessageQueue::getQueueId);
     return Site.retry(() -> queues.call().stream().sorted(byId).toList().get(id));
   }
 
-  private static DefaultLitePullConsumer lite(Site site, String role) {
+  static DefaultMQPullConsumer plain(Site site, String role) {
+    var consumer = new DefaultMQPullConsumer(site.name);
+    site.connect(consumer, site.forConsumers, role, consumer::shutdown);
+    return consumer;
+  }
+
+  static DefaultLitePullConsumer lite(Site site, String role) {
     var consumer = new DefaultLitePullConsumer(site.name);
     site.connect(consumer, site.forConsumers, role, consumer::shutdown);
     consumer.setAutoCommit(false);
@@ -204,8 +209,7 @@ final class Pulling {
         });
   }
 
-  private static List<MessageExt> poll(DefaultLitePullConsumer consumer, int count)
-      throws TimeoutException {
+  static List<MessageExt> poll(DefaultLitePullConsumer consumer, int count) throws TimeoutException {
     var polled = new ArrayList<MessageExt>();
     while (polled.size() < count) {
       if (!polled.addAll(consumer.poll(Site.PATIENCE.toMillis()))) {

@@ -60,6 +60,15 @@ final class Sending {
     site.see("keeps its id", got.getMsgId().equals(sent.getMsgId()));
   }
 
+  static void recalled(Site site) throws Exception {
+    var producer = site.producer();
+    var message = site.message("tomorrow");
+    message.setDelayTimeSec(80_000);
+    String handle = producer.send(message).getRecallHandle();
+    site.see("is confirmed", !producer.recallMessage(site.name, handle).isEmpty());
+    site.see("without a delay", producer.send(site.message("now")).getRecallHandle());
+  }
+
   @SuppressWarnings("deprecation")
   static void inNamespace(Site site) throws Exception {
     for (String namespace : List.of("east", "west")) {
