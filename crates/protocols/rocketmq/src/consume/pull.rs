@@ -18,7 +18,7 @@ use super::start::StartAt;
 use super::take::{Source, Taken, Taking};
 use super::window::{LEASE_BYTES, LEASE_MS, Lease, Parcel, Turn, WINDOW_BYTES, Window};
 use crate::queues::{ordering_queue, sent_queue};
-use crate::refusal::Result;
+use crate::refusal::{Refusal, Result};
 use crate::status;
 use crate::wire::{Record, Reply};
 
@@ -86,7 +86,9 @@ impl Pull {
         };
         if self.window.state.lock().ledger.len() >= MAX_LEASES {
             self.abandoned.run_until_cancelled(sleep_until(deadline)).await;
-            return Ok((nothing_new(self.asked.offset), None));
+            let detail =
+                format!("consumer: holds {MAX_LEASES} messages of this queue; commit them");
+            return Err(Refusal::new(status::BUSY, detail));
         }
         // Otherwise it would take messages only to give them back.
         drop(group.registry.take(self.asked.max * LEASE_BYTES)?);

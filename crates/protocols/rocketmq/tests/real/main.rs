@@ -1,5 +1,5 @@
-//! The scenarios of `tests/java/compare` on a real RocketMQ. It shows that `expected.txt` is what an
-//! application sees there. That changes only with the scenarios, so it runs only when it is named:
+//! Shows that what the Java programs are expected to see is what they see on a real RocketMQ. That
+//! changes only with those programs, so it runs only when it is named:
 //!
 //!     cargo xtask test real-rocketmq
 
@@ -21,4 +21,5 @@ diskMaxUsedSpaceRatio=95
 fn applications_see_what_is_expected_on_rocketmq() {
     let (address, _rocketmq) = rocketmq::with_name_server(tools::java(), SETTINGS).unwrap();
     compare::run(&[("rocketmq", &address, &address)]);
+    compare::run_spring(&address, "unchecked");
 }

@@ -1,4 +1,4 @@
-//! Runs the scenarios of `tests/java/compare`, and compares what they see with `expected.txt`.
+//! Runs the programs that must see the same on RocketMQ and on laterq.
 
 use std::path::Path;
 
@@ -15,6 +15,8 @@ pub fn program(name: &str, folder: &str, artifacts: &[&str]) -> JavaProgram {
         .unwrap()
 }
 
+/// Compares what the scenarios of `tests/java/compare` see with its `expected.txt`.
+///
 /// Each broker has a label, an address for producers and one for consumers. One JVM serves them all.
 pub fn run(brokers: &[(&str, &str, &str)]) {
     let (home, mut java) = (Launch::new("compare").unwrap(), tools::java());
@@ -39,4 +41,33 @@ pub fn run(brokers: &[(&str, &str, &str)]) {
         }
     }
     assert!(differences.is_empty(), "- was expected, and + was seen:\n{differences}");
+}
+
+/// The same for the Spring Boot application.
+pub fn run_spring(address: &str, secret: &str) {
+    let logs = Launch::new("spring").unwrap();
+    let shop = program("rocketmq-spring", "spring", &["spring-boot-starter:2.3.6"]);
+    let mut java = tools::java();
+    java.arg(format!("-Duser.home={}", logs.folder().display()));
+    java.args(["-cp", &shop.class_path, "shop.Shop", "--rocketmq.producer.group=shop"]);
+    java.arg(format!("--rocketmq.name-server={address}"));
+    java.arg("--rocketmq.producer.send-message-timeout=60000");
+    java.args(["--rocketmq.pull-consumer.group=picker", "--rocketmq.pull-consumer.topic=shelf"]);
+    for side in ["producer", "consumer", "pull-consumer"] {
+        java.arg(format!("--rocketmq.{side}.access-key=shop"));
+        java.arg(format!("--rocketmq.{side}.secret-key={secret}"));
+    }
+    let printed = tools::output(&mut java).unwrap();
+    let (mut orders, steps): (Vec<_>, Vec<_>) =
+        seen(&printed).into_iter().partition(|line| line.starts_with("order"));
+    orders.sort();
+    let wanted =
+        ["batch", "for all", "level", "millis", "of tea costs 3", "paid by COMMIT", "picked"];
+    assert_eq!(orders, wanted.map(|it| format!("order {it}")), "{printed}");
+    assert_eq!(steps, (0..20).map(|step| format!("step {step}")).collect::<Vec<_>>());
+}
+
+/// What a program says that its listeners got.
+pub fn seen(printed: &str) -> Vec<String> {
+    printed.lines().filter_map(|line| line.strip_prefix("seen: ")).map(str::to_owned).collect()
 }

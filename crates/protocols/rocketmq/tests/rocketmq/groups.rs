@@ -179,7 +179,7 @@ fn a_put_that_takes_a_consumers_tag_away_loses_nothing() {
     consumer.finish(1);
     node.http("PUT topics/t/groups/g", json!({"tags": ["a"]}));
     publish(&node, "t", "b1");
-    node.http("POST topics/t/groups/g/receive", json!({}));
+    node.http("POST topics/t/groups/g/receive", json!({"wait": "0s"}));
     assert_eq!(consumer.finish(1), ["b1"]);
 }
 

@@ -97,6 +97,31 @@ fn a_message_that_was_sent_back_survives_the_commit_past_it() {
 
 #[test]
 #[ignore = "needs the binary"]
+fn the_offset_id_of_a_delivery_finds_it_until_it_is_finished() {
+    let (_node, mut client) = with_messages(&["a"]);
+    let id = json!({"offset": client.pull(0, "*")[0].ticket});
+    assert_eq!(bodies(&client.call(33, id.clone(), b"").messages()), ["a"]);
+    client.commit(1);
+    client.call(33, id, b"").assert_refused(3, "give the id from getMsgId()");
+}
+
+#[test]
+#[ignore = "needs the binary"]
+fn a_consumer_that_never_commits_is_told_so() {
+    let (node, mut client) = with_messages(&["a"]);
+    let mut offset = 0;
+    let mut pull = |offset: i64| {
+        client.on_queue(11, json!({"queueOffset": offset, "maxMsgNums": 1000, "sysFlag": 4}))
+    };
+    while offset < 10_000 {
+        node.publish("t", vec![json!({"body": "b"}); 1000].into());
+        offset = pull(offset).number("nextBeginOffset");
+    }
+    pull(offset).assert_refused(2, "commit them");
+}
+
+#[test]
+#[ignore = "needs the binary"]
 fn a_consumer_is_not_given_the_tags_of_another() {
     let (node, mut old) = with_messages(&["a"]);
     old.pull(0, "a");

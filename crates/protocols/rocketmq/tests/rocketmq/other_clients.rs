@@ -5,7 +5,7 @@ use std::process::Command;
 
 use laterq_services::{Launch, tools};
 
-use crate::compare::program;
+use crate::compare::{self, seen};
 use crate::node::{ADMIN, Node, until};
 
 /// On PyPI, with the C++ library in it.
@@ -15,24 +15,7 @@ const CPP_CLIENT: &str = "rocketmq==0.4.4";
 #[ignore = "needs a JVM and the binary"]
 fn a_spring_boot_application_needs_only_the_address() {
     let node = Node::with_tokens("");
-    let logs = Launch::new("spring").unwrap();
-    let shop = program("rocketmq-spring", "spring", &["spring-boot-starter:2.3.6"]);
-    let mut java = tools::java();
-    java.arg(format!("-Duser.home={}", logs.folder().display()));
-    java.args(["-cp", &shop.class_path, "shop.Shop", "--rocketmq.producer.group=shop"]);
-    java.arg(format!("--rocketmq.name-server={}", node.address));
-    java.arg("--rocketmq.producer.send-message-timeout=60000");
-    for side in ["producer", "consumer"] {
-        java.arg(format!("--rocketmq.{side}.access-key=shop"));
-        java.arg(format!("--rocketmq.{side}.secret-key={ADMIN}"));
-    }
-    let printed = tools::output(&mut java).unwrap();
-    let (mut orders, steps): (Vec<_>, Vec<_>) =
-        seen(&printed).into_iter().partition(|line| line.starts_with("order"));
-    orders.sort();
-    let wanted = ["batch", "level", "millis", "of tea costs 3", "paid by COMMIT"];
-    assert_eq!(orders, wanted.map(|it| format!("order {it}")), "{printed}");
-    assert_eq!(steps, (0..20).map(|step| format!("step {step}")).collect::<Vec<_>>());
+    compare::run_spring(&node.address, ADMIN);
     assert_eq!(node.get("topics/orders/groups/closer")["tags"][0], "timeout");
 }
 
@@ -100,10 +83,6 @@ fn the_cpp_client_sends_and_consumes_under_python() {
     for topic in ["orders", "retries", "steps"] {
         node.await_counts(topic, &format!("{topic}-group"), [0; 4]);
     }
-}
-
-fn seen(printed: &str) -> Vec<String> {
-    printed.lines().filter_map(|line| line.strip_prefix("seen: ")).map(str::to_owned).collect()
 }
 
 /// To be run on `tests/go`.

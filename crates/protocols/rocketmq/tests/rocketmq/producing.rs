@@ -196,18 +196,24 @@ pub fn tls_is_served_beside_plain_connections(jvm: &Jvm) {
 
 pub fn a_transaction_is_published_once_it_commits(node: &Node, client: &Client) {
     let due_at = node.get("clock")["now"].millis() + DAY_MS;
+    let (setter, time) = match client.jvm.version {
+        Version::Four => ("__STARTDELIVERTIME", json!(due_at.to_string())),
+        Version::Five => ("setDeliverTimeMs", json!(due_at)),
+    };
     for (outcome, silent) in
         [("ROLLBACK", false), ("ROLLBACK", true), ("COMMIT", false), ("COMMIT", true)]
     {
         let message = json!({
             "body": format!("{outcome} {silent}"), "keys": "A-1",
-            "__STARTDELIVERTIME": due_at.to_string(), "CHECK_IMMUNITY_TIME_IN_SECONDS": "1",
+            setter: time, "CHECK_IMMUNITY_TIME_IN_SECONDS": "1",
         });
         let command = json!({"op": "transact", "topic": "paid", "message": message});
         client.with(json!({"outcome": outcome, "silent": silent})).attempt(command).unwrap();
     }
     let halves = "rocketmq.transactions.tellers";
     until(|| node.stored(halves).is_empty().then_some(()).ok_or("the halves to go".into()));
+    let checks = node.get(&format!("topics/{halves}/groups/checks"));
+    assert_eq!([&checks["max_attempts"], &checks["backoff"][0]], [&json!(15), &json!("30s")]);
     let mut stored = node.stored("paid");
     stored.sort_by_key(|it| it["body"].to_string());
     assert_eq!(

@@ -122,7 +122,7 @@ fn dead_letters_of_every_topic_move_once_their_topic_is_consumed() {
         node.await_counts(topic, "g", [0, 0, 0, 1]);
     }
     node.publish("late", json!({"due_at": "2020-01-01T00:00:00Z", "expires_after": "1s"}));
-    node.http("POST topics/late/groups/g/receive", json!({}));
+    node.http("POST topics/late/groups/g/receive", json!({"wait": "0s"}));
     let mut bodies = Puller::new(&node, "%DLQ%g", "*").finish(2);
     bodies.sort();
     assert_eq!(bodies, ["one", "two"]);

@@ -3,9 +3,11 @@ package shop;
 import java.util.HashSet;
 import java.util.List;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import org.apache.rocketmq.spring.annotation.ConsumeMode;
+import org.apache.rocketmq.spring.annotation.MessageModel;
 import org.apache.rocketmq.spring.annotation.RocketMQMessageListener;
 import org.apache.rocketmq.spring.annotation.RocketMQTransactionListener;
 import org.apache.rocketmq.spring.annotation.SelectorType;
@@ -25,6 +27,7 @@ import org.springframework.stereotype.Component;
 @SpringBootApplication
 public class Shop {
   private static final BlockingQueue<String> SEEN = new LinkedBlockingQueue<>();
+  private static final CountDownLatch HEARD = new CountDownLatch(1);
 
   /** The payload, which travels as JSON. */
   public static class Order {
@@ -47,9 +50,15 @@ public class Shop {
       var payment = MessageBuilder.withPayload(outcome).build();
       template.sendMessageInTransaction("payments:card", payment, outcome);
     }
+    template.syncSend("shelf", order("picked"));
     template.sendAndReceive("prices", "tea", new Asker(), 120_000);
+    // A new broadcasting consumer starts at the end, whenever it gets there.
+    for (int tries = 0; tries < 240 && !HEARD.await(500, TimeUnit.MILLISECONDS); tries++) {
+      template.syncSend("news", "for all");
+    }
+    template.receive(Order.class, 120_000).forEach(order -> SEEN.add("order " + order.number));
     var seen = new HashSet<String>();
-    while (seen.size() < 25) {
+    while (seen.size() < 27) {
       String line = SEEN.poll(2, TimeUnit.MINUTES);
       if (line == null) {
         break;
@@ -87,6 +96,21 @@ public class Shop {
     @Override
     public void onMessage(String step) {
       SEEN.add(step);
+    }
+  }
+
+  @Component
+  @RocketMQMessageListener(
+      topic = "news",
+      consumerGroup = "hearer",
+      messageModel = MessageModel.BROADCASTING)
+  static class Hearer implements RocketMQListener<String> {
+    @Override
+    public synchronized void onMessage(String news) {
+      if (HEARD.getCount() > 0) {
+        SEEN.add("order " + news);
+        HEARD.countDown();
+      }
     }
   }
 
