@@ -24,6 +24,11 @@ pub trait Store: Send + Sync + 'static {
     /// The store's time, which all nodes share, with the test clock's offset.
     fn now(&self) -> Now;
 
+    /// Whether a timeline is kept in parts. Its order then holds only within an `order_key`.
+    fn is_sharded(&self) -> bool {
+        false
+    }
+
     /// Moves the test clock; `Forbidden` if the store was opened without one.
     async fn move_clock(&self, change: ClockMove) -> Result<Now>;
 

@@ -79,6 +79,11 @@ impl Engine {
         self.0.settings.auto_create
     }
 
+    /// See [`Store::is_sharded`].
+    pub fn is_sharded(&self) -> bool {
+        self.0.store.is_sharded()
+    }
+
     pub fn capacity(&self) -> &Capacity {
         &self.0.settings.capacity
     }

@@ -54,6 +54,10 @@ impl Store for RedisStore {
         self.backend.clock.now()
     }
 
+    fn is_sharded(&self) -> bool {
+        self.backend.layout.count() > 1
+    }
+
     async fn move_clock(&self, change: ClockMove) -> Result<Now> {
         self.backend.move_clock(change).await
     }

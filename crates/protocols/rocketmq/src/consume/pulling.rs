@@ -65,9 +65,10 @@ impl Consumers {
         let broadcaster = self.heartbeat.declared(group).filter(|it| it.is_broadcast);
         if let Some(is_push) = broadcaster.map(|it| it.is_push) {
             // Such a consumer has every queue, and one reader costs a quarter of four.
-            return match (is_push, queue.id) {
+            // But shards keep no order between queues, so its offsets could not count on one.
+            return match (is_push && !self.engine.is_sharded(), queue.id) {
                 (true, 1..) => self.idle(offset, wait),
-                _ => self.read(caller, &queue, asked, is_push),
+                (is_all, _) => self.read(caller, &queue, asked, is_all),
             };
         }
         if flags & HAS_COMMIT == 0 && Offset::of(offset).is_place(request) {

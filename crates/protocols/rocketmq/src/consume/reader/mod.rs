@@ -186,7 +186,8 @@ impl Reader {
         oldest_waiting: Millis,
         now: Millis,
     ) -> Vec<(i64, Record)> {
-        let seen: Vec<_> = deliveries.iter().map(|it| Seen::of(&it.message)).collect();
+        let is_sharded = self.registry.engine.is_sharded();
+        let seen: Vec<_> = deliveries.iter().map(|it| Seen::of(&it.message, is_sharded)).collect();
         let offsets = numbering.number(&seen, oldest_waiting, now);
         let taken =
             deliveries.into_iter().zip(offsets).filter_map(|(Delivery { message, .. }, offset)| {

@@ -12,6 +12,7 @@ use laterq_core::{MINUTE_MS, Message, Millis, Start};
 use crate::consume::offsets::Offset;
 use crate::consume::subscribers::CLOCK_ERROR_MS;
 use crate::delivery::stored_at;
+use crate::queues::ordering_queue;
 
 const COUNT_BITS: u32 = 20;
 /// Counts from here on are in doubt.
@@ -19,6 +20,8 @@ const INEXACT: i64 = 1 << (COUNT_BITS - 1);
 /// The anchor moves after so many messages, or so much time.
 const STRETCH: i64 = 1000;
 const STRETCH_MS: i64 = MINUTE_MS;
+/// An erratic message from so long before an anchor may be unread.
+const DOUBT_MS: i64 = 2 * CLOCK_ERROR_MS;
 
 pub(crate) fn position_at(time: Millis) -> i64 {
     time << COUNT_BITS
@@ -35,13 +38,15 @@ fn count_of(position: i64) -> i64 {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Seen {
     at: Millis,
-    /// It may overtake others, or be gone the next time.
+    /// It may overtake others, be overtaken, or be gone the next time.
     is_erratic: bool,
 }
 
 impl Seen {
-    pub fn of(message: &Message) -> Self {
-        let is_erratic = message.content.has_lane() || message.expires_after_ms.is_some();
+    pub fn of(message: &Message, is_sharded: bool) -> Self {
+        let is_erratic = message.content.has_lane()
+            || message.expires_after_ms.is_some()
+            || (is_sharded && ordering_queue(&message.content).is_none());
         Self { at: stored_at(message), is_erratic }
     }
 }
@@ -71,8 +76,12 @@ impl Numbering {
             (Offset::Count(skip), _) => (Self { skip, ..plain }, Start::Earliest),
             (Offset::Position(anchor), count @ 1..INEXACT) => {
                 let skip = count.unsigned_abs() - 1;
-                (Self { is_counted: true, awaited: Some(anchor), skip, ..plain }, Start::At(anchor))
+                (
+                    Self { is_counted: true, awaited: Some(anchor), skip, ..plain },
+                    Start::At(anchor - DOUBT_MS),
+                )
             }
+            (Offset::Position(anchor), INEXACT..) => (plain, Start::At(anchor - DOUBT_MS)),
             (Offset::Position(time) | Offset::Lease(time), _) => (plain, Start::At(time)),
         }
     }
@@ -113,7 +122,7 @@ impl Numbering {
 
     /// No message from before `unread_since` is still to come.
     fn offset_of(&mut self, Seen { at, is_erratic }: Seen, unread_since: Millis) -> Option<i64> {
-        // Those joined the timeline late, but still before the anchor's message.
+        // Those joined the timeline before the anchor's message.
         if self.awaited.is_some_and(|anchor| at < anchor) && !is_erratic {
             return None;
         }
@@ -157,6 +166,7 @@ mod tests {
     fn read(
         timeline: &[(Millis, Seen)],
         offset: i64,
+        erratic_shift_ms: i64,
         rng: &mut fastrand::Rng,
     ) -> Vec<(usize, i64)> {
         let (mut numbering, start) = Numbering::resume(offset);
@@ -164,7 +174,10 @@ mod tests {
             |(joined, _): &(Millis, Seen)| matches!(start, Start::At(at) if *joined < at);
         let mut order: Vec<_> =
             (0..timeline.len()).filter(|&it| !is_before(&timeline[it])).collect();
-        order.sort_by_key(|&index| !timeline[index].1.is_erratic);
+        order.sort_by_key(|&index| {
+            let (joined, seen) = timeline[index];
+            joined + if seen.is_erratic { erratic_shift_ms } else { 0 }
+        });
         let mut numbered = Vec::new();
         while !order.is_empty() {
             let batch: Vec<_> = order.drain(..rng.usize(1..40).min(order.len())).collect();
@@ -179,7 +192,7 @@ mod tests {
         numbered
     }
 
-    /// With bursts, pauses and messages that join late. Erratic ones have a priority.
+    /// With bursts, pauses and messages that join late.
     fn timeline(rng: &mut fastrand::Rng, erratic_share: f32) -> Vec<(Millis, Seen)> {
         let mut joined = BEGAN;
         let next = |_| {
@@ -196,15 +209,15 @@ mod tests {
         for seed in 0..10 {
             let rng = &mut fastrand::Rng::with_seed(seed);
             let timeline = timeline(rng, 0.0);
-            let all = read(&timeline, 0, rng);
+            let all = read(&timeline, 0, 0, rng);
             assert!(all.len() == timeline.len() && all.is_sorted_by(|a, b| a.1 < b.1));
             assert!(all.windows(2).filter(|pair| pair[1].1 > pair[0].1 + 1).count() < 20);
-            assert_eq!(read(&timeline, 7, rng)[0].0, 7);
+            assert_eq!(read(&timeline, 7, 0, rng)[0].0, 7);
             for _ in 0..10 {
                 let (index, offset) = all[rng.usize(..all.len() - 1)];
                 for step in 0..2 {
                     let again =
-                        read(&timeline, offset + step as i64, rng).into_iter().map(|it| it.0);
+                        read(&timeline, offset + step as i64, 0, rng).into_iter().map(|it| it.0);
                     assert!(again.eq(index + step..all.len()), "seed {seed}, message {index}");
                 }
             }
@@ -212,15 +225,16 @@ mod tests {
     }
 
     #[test]
-    fn priorities_and_retention_cause_repeats_but_no_loss() {
-        for seed in 0..20 {
+    fn priorities_shards_and_retention_cause_repeats_but_no_loss() {
+        for seed in 0..30 {
             let rng = &mut fastrand::Rng::with_seed(seed);
-            let timeline = timeline(rng, if seed % 2 == 0 { 0.02 } else { 0.0 });
-            let all = read(&timeline, 0, rng);
+            let (share, shift_ms) = [(0.0, 0), (0.02, -BEGAN), (0.02, 200)][seed as usize % 3];
+            let timeline = timeline(rng, share);
+            let all = read(&timeline, 0, shift_ms, rng);
             for _ in 0..10 {
                 let (stop, removed) = (rng.usize(..all.len()), rng.usize(..all.len()));
                 let removed = timeline.partition_point(|it| it.0 < timeline[removed].0);
-                let again = read(&timeline[removed..], all[stop].1, rng);
+                let again = read(&timeline[removed..], all[stop].1, shift_ms, rng);
                 let again: std::collections::HashSet<_> =
                     again.iter().map(|it| it.0 + removed).collect();
                 let mut unread = all[stop..].iter().filter(|it| it.0 >= removed);

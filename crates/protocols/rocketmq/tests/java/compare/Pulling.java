@@ -69,7 +69,8 @@ final class Pulling {
     var consumer = plain(site, "consumer");
     consumer.start();
     var queue = queue(() -> List.copyOf(consumer.fetchSubscribeMessageQueues(site.name)), 1);
-    var all = MessageSelector.byTag("*");
+    // A client sends no SQL until a heartbeat has told it the broker's version.
+    var all = MessageSelector.bySql("TRUE");
     Site.retry(() -> readAll(consumer, queue, all).get(PROPERTIES.size() - 1));
     for (String filter : FILTERS) {
       site.see(filter, readAll(consumer, queue, MessageSelector.bySql(filter)));
