@@ -47,6 +47,7 @@ use window::{WINDOW_BYTES, Window};
 use crate::answer::Answer;
 use crate::names;
 use crate::outgoing::MAX_IN_FLIGHT;
+use crate::queues::QUEUES;
 use crate::refusal::{Refusal, Result};
 use crate::status;
 use crate::wire::{Reply, Request};
@@ -183,9 +184,13 @@ impl Consumers {
             if let Some(queue) =
                 GroupQueue::new(caller, &consumer_group, &named.topic, named.queue_id)?
             {
-                let window = self.window(queue, 0)?;
-                let mut state = window.state.lock();
-                (state.is_orderly, state.heard_at) = (true, Instant::now());
+                // A client may pull before it has locked the others. Their messages then wait for it.
+                let is_first = !self.windows.contains_key(&queue);
+                for id in (0..QUEUES).filter(|&id| is_first || id == queue.id) {
+                    let window = self.window(GroupQueue { id, ..queue.clone() }, 0)?;
+                    let mut state = window.state.lock();
+                    (state.is_orderly, state.heard_at) = (true, Instant::now());
+                }
             }
         }
         Ok(Answer::Now(Reply::json(&json!({"lockOKMQSet": mq_set}))))

@@ -8,8 +8,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use laterq_core::{Checkpoint, EARLIEST_DUE_AT, ErrorKind, Millis};
 use laterq_engine::{Caller, Changes, Engine, Role, Scope, if_found};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
+use super::ledger::Ledger;
 use super::queue::GroupQueue;
 use super::reader::{position_at, time_of};
 use super::start::is_young;
@@ -159,13 +160,20 @@ impl Consumers {
     pub(super) fn take_up(&mut self, queue: GroupQueue) -> Result<(Arc<Window>, i64)> {
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let (mut first, mut is_orderly) = (since_epoch.as_micros() as i64, false);
-        if let Some(earlier) = self.windows.remove(&queue) {
-            earlier.closed.cancel();
-            let state = earlier.state.lock();
+        if let Some(earlier) = self.windows.get(&queue) {
+            let mut state = earlier.state.lock();
             is_orderly = state.is_orderly;
             if matches!(Offset::of(state.ledger.next()), Offset::Lease(_)) {
                 first = first.max(state.ledger.next());
             }
+            // An orderly client asks again just before its first pull here. By then, the pulls of
+            // its other queues are passing messages to this window.
+            if is_orderly && state.ledger.len() == 0 && !earlier.closed.is_cancelled() {
+                state.pull.cancel();
+                (state.ledger, state.heard_at) = (Ledger::starting_at(first), Instant::now());
+                return Ok((earlier.clone(), first));
+            }
+            earlier.closed.cancel();
         }
         let window = self.window(queue, first)?;
         window.state.lock().is_orderly = is_orderly;

@@ -237,7 +237,7 @@ fn every_request_with_damaged_fields_is_answered() {
         (fields["suspendTimeoutMillis"], fields["pollTime"]) = ("0".into(), "0".into());
         let reply = client.call(code, fields, mutator.json(body).as_bytes());
         assert!(
-            [0, 19, 22].iter().any(|it| reply.head["code"] == *it)
+            [0, 19, 20, 22].iter().any(|it| reply.head["code"] == *it)
                 || reply.head["remark"].is_string()
         );
     });

@@ -148,6 +148,6 @@ fn a_delayed_message_is_ordered_by_its_queue_only_on_a_topic_with_an_orderly_con
     );
     let mut orderly = Puller::new(&node, "t", "*");
     orderly.lock();
-    orderly.finish(1);
+    assert_eq!(orderly.look(), [""; 0], "it got the message of a queue that it has yet to pull");
     assert_eq!(order_key(delayed), "queue-2");
 }

@@ -19,10 +19,12 @@ pub(super) use numbering::{position_at, time_of};
 use super::Registry;
 use super::pull::{Asked, continue_from, nothing_new};
 use super::queue::GroupQueue;
+use super::selector::Selector;
 use super::window::MAX_SILENCE;
 use crate::delivery::{MAX_RECORDS_BYTES, NOT_LEASED, to_record};
 use crate::queues::queue_of;
 use crate::refusal::Result;
+use crate::status;
 use crate::tail::Tail;
 use crate::wire::{Record, Reply};
 
@@ -43,6 +45,8 @@ struct Place {
     /// The offsets that go on from here: the one after the last message that was sent, and what
     /// the last pull asked for if it found nothing, and was told.
     goes_on_from: [i64; 3],
+    /// Another one may take what this has passed over.
+    selector: Option<Selector>,
 }
 
 impl Reader {
@@ -93,12 +97,14 @@ impl Reader {
         if abandoned.is_cancelled() {
             return Ok((nothing_new(asked.offset), None));
         }
-        if let Some(elsewhere) = kept.take_if(|it| !it.goes_on_from.contains(&asked.offset)) {
+        let goes_on =
+            |it: &Place| it.goes_on_from.contains(&asked.offset) && it.selector == asked.selector;
+        if let Some(elsewhere) = kept.take_if(|it| !goes_on(it)) {
             elsewhere.tail.close().await;
         }
         let mut place = match kept.take() {
             Some(place) => place,
-            None => self.open(asked.offset).await?,
+            None => self.open(&asked).await?,
         };
         match self.go_on(&mut place, &asked, is_all, deadline, &abandoned).await {
             Ok(Some(reply)) => {
@@ -116,14 +122,19 @@ impl Reader {
         }
     }
 
-    async fn open(&self, offset: i64) -> Result<Place> {
+    async fn open(&self, asked: &Asked) -> Result<Place> {
         let (engine, GroupQueue { topic, group, .. }) = (&self.registry.engine, &self.queue);
         if !engine.auto_create() {
             engine.own_topic(topic)?.info().await?;
         }
-        let (numbering, start) = Numbering::resume(offset);
+        let (numbering, start) = Numbering::resume(asked.offset);
         let tail = Tail::open(engine, topic, group, start).await?;
-        Ok(Place { tail, numbering, goes_on_from: [offset; 3] })
+        Ok(Place {
+            tail,
+            numbering,
+            goes_on_from: [asked.offset; 3],
+            selector: asked.selector.clone(),
+        })
     }
 
     /// `None` once it is abandoned.
@@ -164,7 +175,8 @@ impl Reader {
                     continue;
                 }
                 place.goes_on_from = [place.goes_on_from[0], asked.offset, next];
-                return Ok(Some((nothing_new(next), None)));
+                let status = if is_idle { status::NOTHING_NEW } else { status::NOTHING_MATCHED };
+                return Ok(Some((Reply { status, ..continue_from(next) }, None)));
             };
             let size = records.iter().map(|(_, record)| record.size()).sum();
             let charge = engine.charge_reply(size, charge).ok_or_else(no_room_for_reply)?;

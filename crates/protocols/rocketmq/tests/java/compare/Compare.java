@@ -1,13 +1,16 @@
-import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Map;
-import java.util.TreeMap;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
 
 /**
- * Runs every scenario side by side, and prints what each application saw. Each argument is a
- * broker, as {@code LABEL,ADDRESS,ADDRESS}. Producers use the first, and consumers the second.
+ * Runs every scenario, and prints what each application saw. Each argument is a broker, as
+ * {@code LABEL,ADDRESS,ADDRESS}. Producers use the first, and consumers the second.
  */
 final class Compare {
+  /** Each client has dozens of threads, so all at once would starve the servers. */
+  private static final int AT_ONCE = 6;
+
   private interface Scenario {
     void run(Site site) throws Exception;
   }
@@ -15,11 +18,13 @@ final class Compare {
   private Compare() {}
 
   public static void main(String[] brokers) throws InterruptedException {
-    var scenarios = new TreeMap<String, Scenario>();
+    var scenarios = new LinkedHashMap<String, Scenario>();
+    // Those that wait longest go first.
+    scenarios.put("pop", Pushing::pop);
+    scenarios.put("transactions", Sending::inTransactions);
     scenarios.put("sends", Sending::everyKind);
     scenarios.put("recall", Sending::recalled);
     scenarios.put("namespace", Sending::inNamespace);
-    scenarios.put("transactions", Sending::inTransactions);
     scenarios.put("request", Sending::requestAndReply);
     scenarios.put("traces", Sending::traced);
     scenarios.put("order", Pushing::orderByQueue);
@@ -27,7 +32,6 @@ final class Compare {
     scenarios.put("broadcast", Pushing::broadcast);
     scenarios.put("dead", Pushing::deadLetters);
     scenarios.put("selector", Pushing::sqlSelector);
-    scenarios.put("pop", Pushing::pop);
     scenarios.put("filters", Pulling::filters);
     scenarios.put("assign", Pulling::assignAndSeek);
     scenarios.put("subscribe", Pulling::subscribeAndSeek);
@@ -35,18 +39,16 @@ final class Compare {
     scenarios.put("balanced", OwnOffsets::balanced);
     scenarios.put("litecast", OwnOffsets::broadcast);
     scenarios.put("query", Pulling::lookUp);
-    var threads = new ArrayList<Thread>();
-    for (String broker : brokers) {
-      List<String> parts = List.of(broker.split(","));
-      for (Map.Entry<String, Scenario> named : scenarios.entrySet()) {
-        var site = new Site(parts.get(0), named.getKey(), parts.get(1), parts.get(2));
-        threads.add(new Thread(() -> run(named.getValue(), site)));
-      }
-    }
-    threads.forEach(Thread::start);
-    for (Thread thread : threads) {
-      thread.join();
-    }
+    var pool = Executors.newFixedThreadPool(AT_ONCE);
+    scenarios.forEach(
+        (name, scenario) -> {
+          for (String broker : brokers) {
+            String[] parts = broker.split(",");
+            pool.execute(() -> run(scenario, new Site(parts[0], name, parts[1], parts[2])));
+          }
+        });
+    pool.shutdown();
+    pool.awaitTermination(10, TimeUnit.MINUTES);
     Runtime.getRuntime().halt(0);
   }
 
@@ -56,6 +58,6 @@ final class Compare {
     } catch (Exception failure) {
       site.see("FAILED", failure + " " + failure.getCause() + List.of(failure.getStackTrace()));
     }
-    site.close();
+    new Thread(site::close).start();
   }
 }

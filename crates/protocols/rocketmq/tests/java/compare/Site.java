@@ -23,7 +23,7 @@ import org.apache.rocketmq.common.message.MessageExt;
 /** One scenario on one broker. Its name is also that of its topic and its groups. */
 final class Site {
   static final int QUEUES = 4;
-  static final Duration PATIENCE = Duration.ofMinutes(4);
+  static final Duration PATIENCE = Duration.ofMinutes(3);
 
   final String name;
   final String forProducers;
