@@ -47,6 +47,37 @@ pub struct Sample {
     pub lateness_p99_ms: Option<f64>,
 }
 
+/// The running nodes of a replicated set. Any other server has none.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct NodeList {
+    pub nodes: Vec<Node>,
+    /// The size of the set's journal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal_bytes: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Node {
+    /// Its `advertise`.
+    pub url: String,
+    /// `leader` or `follower`.
+    pub role: String,
+    /// How long ago it last had all that the journal held.
+    pub lag_ms: i64,
+}
+
+impl From<laterq_core::SetInfo> for NodeList {
+    fn from(set: laterq_core::SetInfo) -> Self {
+        let nodes = set.nodes.into_iter().map(|node| {
+            let role = if node.is_leader { "leader" } else { "follower" };
+            Node { url: node.url, role: role.into(), lag_ms: node.lag_ms }
+        });
+        Self { nodes: nodes.collect(), journal_bytes: Some(set.journal_bytes) }
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct BridgeList {

@@ -1,6 +1,7 @@
 //! Progress that is kept with a topic, and saved in one write with the changes that it stands for.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::{NewMessage, Selection};
 
@@ -8,7 +9,7 @@ use crate::{NewMessage, Selection};
 pub const CHECKPOINT_ENTRIES: usize = 1000;
 
 /// Such as how far a bridge has read its source, and which node may read on.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// How often it has been saved.
     pub revision: u64,
@@ -16,7 +17,7 @@ pub struct Checkpoint {
     pub state: Bytes,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
     Publish(Vec<NewMessage>),
     /// Of scheduled messages, without `force`.
@@ -24,7 +25,7 @@ pub enum Step {
 }
 
 /// What the steps of a save did.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Applied {
     /// Messages that were created, including those that replaced others.
     pub published: u64,

@@ -1,5 +1,7 @@
 //! Instants and the source they come from.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result};
 
 /// Milliseconds since the Unix epoch. Durations are plain `i64`s whose names end in `_ms`.
@@ -10,7 +12,7 @@ pub type Millis = i64;
 pub const CLOCK_SLACK_MS: i64 = 60_000;
 
 /// A clock reading, finer than the model's milliseconds so that rounding never makes a message early.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Now {
     /// Microseconds since the Unix epoch.
     pub micros: i64,
@@ -41,7 +43,7 @@ pub trait Clock: Send + Sync + 'static {
 }
 
 /// A change to the test clock, which keeps running afterwards.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ClockMove {
     Advance { by_ms: i64 },
     Set(Millis),

@@ -31,7 +31,7 @@ const EXTRAS_PUBLISHER: u8 = b'b';
 const EXTRAS_ENVELOPE: u8 = b'e';
 
 /// What a producer sends and a consumer gets back unchanged.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content {
     pub key: Option<String>,
     pub tag: Option<String>,
@@ -48,7 +48,7 @@ pub struct Content {
 }
 
 /// No store parses a body.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Body {
     pub kind: BodyKind,
     pub bytes: Bytes,

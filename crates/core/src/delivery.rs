@@ -1,5 +1,7 @@
 //! Leases, their settlement, and dead letters.
 
+use serde::{Deserialize, Serialize};
+
 use crate::message::narrows_to;
 use crate::{Message, Millis, REPLY_BYTES, code};
 
@@ -8,7 +10,7 @@ pub const MAX_LEASES_PER_GROUP: usize = 250_000;
 /// How soon such a group is asked again, since the ack that makes room wakes nobody.
 pub const FULL_GROUP_PAUSE_MS: i64 = 100;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receive {
     /// With 0, nothing is leased and `create` still holds.
     pub max: usize,
@@ -28,7 +30,7 @@ impl Receive {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Received {
     /// Repeats whose time has come, oldest time first; then first attempts in timeline order. That
     /// is within each *lane*, if there are tenants or priorities: see `lane.rs`.
@@ -41,7 +43,7 @@ pub struct Received {
     pub needs_room: Option<usize>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Delivery {
     pub message: Message,
     /// From 1.
@@ -53,7 +55,7 @@ pub struct Delivery {
 }
 
 /// What a consumer does with a delivery.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Settlement {
     Ack,
     Nack {
@@ -73,7 +75,7 @@ pub enum Settlement {
     },
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settled {
     pub done: u64,
     /// In request order. A receipt that the store cannot read is stale too.
@@ -84,6 +86,7 @@ pub struct Settled {
 pub const LEASE_ENDED: &str = "the lease ended";
 
 code! {
+    #[derive(Serialize, Deserialize)]
     pub enum DeadReason {
         Attempts = "attempts",
         Rejected = "rejected",
@@ -91,7 +94,7 @@ code! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeadLetter {
     pub message: Message,
     pub reason: DeadReason,
@@ -108,7 +111,7 @@ impl DeadLetter {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeadFilter {
     pub key: Option<String>,
     pub tag: Option<String>,
@@ -143,14 +146,14 @@ impl DeadFilter {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DeadSelection {
     Ids(Vec<String>),
     /// Those that [`DeadFilter::selects`].
     All(DeadFilter),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DeadAction {
     /// Back at attempt 1, after a random part of the spread. An expired one does not expire again.
     Redrive {

@@ -1,9 +1,11 @@
 //! Changing settings only if nobody else has.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result};
 
 /// What a change expects to find stored.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Expected<T> {
     Anything,
     Nothing,

@@ -144,7 +144,7 @@ impl std::fmt::Debug for Webhook {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Steer {
     Pause,
     Resume,
@@ -152,7 +152,7 @@ pub enum Steer {
     Seek(Start),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GroupInfo {
     pub name: String,
     pub settings: GroupSettings,
@@ -160,7 +160,7 @@ pub struct GroupInfo {
     pub counts: GroupCounts,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GroupCounts {
     /// Due messages in the state `Waiting`, including those behind a blocked key. Until the group's
     /// cursor is past them, messages with other tags and dead letters under replay may be counted too.

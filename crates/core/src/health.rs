@@ -114,3 +114,18 @@ impl Measure {
         Self { name, help, is_counter: true, value }
     }
 }
+
+/// The running nodes of a replicated set, by URL.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SetInfo {
+    pub nodes: Vec<NodeInfo>,
+    pub journal_bytes: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NodeInfo {
+    pub url: String,
+    pub is_leader: bool,
+    /// How long ago it last had all that the journal held.
+    pub lag_ms: i64,
+}

@@ -18,6 +18,8 @@
 //!   come, oldest time first; then first attempts in timeline order.
 //! - A tenant's limits cover all its priorities, and repeats as well as first attempts.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Content;
 
 pub const MAX_PRIORITY: u8 = 9;
@@ -32,7 +34,7 @@ impl Content {
 }
 
 /// Some or all of a tenant's part in a group's [counts](crate::GroupCounts).
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TenantCounts {
     pub tenant: Option<String>,
     pub ready: u64,

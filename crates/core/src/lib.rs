@@ -12,6 +12,7 @@ mod expected;
 mod group;
 mod health;
 mod history;
+pub mod journal;
 mod lane;
 mod limits;
 mod message;

@@ -1,12 +1,14 @@
 //! Messages, from publishing to looking them up.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Content, Event, Millis, Outcome, code};
 
 /// The refusal of an `if_exists` on a message without a key.
 pub const IF_EXISTS_NEEDS_KEY: &str = "if_exists: compares keys; give the message a `key`";
 
 /// A validated message with its due time worked out.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NewMessage {
     pub content: Content,
     pub created_at: Millis,
@@ -38,7 +40,7 @@ impl NewMessage {
 
 code! {
     /// What to do when a scheduled message has the same key and tag.
-    #[derive(Default)]
+    #[derive(Default, Serialize, Deserialize)]
     pub enum IfExists {
         #[default]
         Add = "add",
@@ -60,7 +62,7 @@ impl IfExists {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Published {
     pub id: String,
     pub due_at: Millis,
@@ -68,6 +70,7 @@ pub struct Published {
 }
 
 code! {
+    #[derive(Serialize, Deserialize)]
     pub enum PublishOutcome {
         Created = "created",
         Kept = "kept",
@@ -84,7 +87,7 @@ impl Published {
 }
 
 /// A stored message.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     /// Opaque, URL-safe and kept for life.
     pub id: String,
@@ -102,6 +105,7 @@ impl Message {
 }
 
 code! {
+    #[derive(Serialize, Deserialize)]
     pub enum MessageState {
         Scheduled = "scheduled",
         Due = "due",
@@ -110,14 +114,14 @@ code! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listed {
     pub message: Message,
     pub state: MessageState,
 }
 
 /// A message and how far each group has come with it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Traced {
     pub message: Message,
     pub state: MessageState,
@@ -127,7 +131,7 @@ pub struct Traced {
     pub events: Vec<Event>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GroupTrace {
     pub name: String,
     pub state: DeliveryState,
@@ -139,6 +143,7 @@ pub struct GroupTrace {
 }
 
 code! {
+    #[derive(Serialize, Deserialize)]
     pub enum DeliveryState {
         /// Not yet due, or ready to be handed out, for the first time or again.
         Waiting = "waiting",
@@ -151,7 +156,7 @@ code! {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MessageFilter {
     /// With a key, cancelled records are listed too.
     pub key: Option<String>,

@@ -1,8 +1,10 @@
 //! Paging through lists.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result, check_name};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PageRequest {
     pub limit: usize,
     /// The `next` of the page before.
@@ -35,7 +37,7 @@ pub fn cursor_after(name: &str) -> String {
 }
 
 /// A page may be short, even empty, before the end: a store bounds the work and bytes of one call.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Page<T> {
     pub items: Vec<T>,
     /// Opaque and URL-safe; `None` at the end.

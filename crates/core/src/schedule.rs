@@ -1,10 +1,11 @@
 //! Recurring schedules as a store sees them. The engine works out their ticks.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::Millis;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredSchedule {
     pub topic: String,
     pub name: String,
@@ -19,7 +20,7 @@ pub struct StoredSchedule {
     pub state: Bytes,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DueSchedules {
     /// Those whose `next_at` has been reached or whose `valid_from` has not, of all topics.
     pub schedules: Vec<StoredSchedule>,

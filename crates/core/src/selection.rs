@@ -1,11 +1,13 @@
 //! Choosing messages to cancel or reschedule, and the report of what happened to them.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{EARLIEST_DUE_AT, MessageState, Millis, code};
 
 /// A report lists this many messages; its counts cover all.
 pub const REPORTED_MESSAGES: usize = 1000;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selection {
     pub by: SelectBy,
     /// Only messages with this tag.
@@ -13,14 +15,14 @@ pub struct Selection {
 }
 
 /// Entries are applied in order, each atomically. The engine has removed repeats.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SelectBy {
     Keys(Vec<String>),
     Ids(Vec<String>),
 }
 
 /// What to do with the selected messages.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ChangeAction {
     /// `force` also removes the messages for which it is too late.
     Cancel { force: bool },
@@ -32,7 +34,7 @@ pub enum ChangeAction {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NewDue {
     At(Millis),
     /// So many milliseconds after its own due time, or before.
@@ -69,7 +71,7 @@ impl ChangeAction {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChangeReport {
     /// Cancelled or rescheduled by this call.
     pub changed: u64,
@@ -95,7 +97,7 @@ impl ChangeReport {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     pub id: String,
     pub key: Option<String>,
@@ -106,6 +108,7 @@ pub struct Change {
 }
 
 code! {
+    #[derive(Serialize, Deserialize)]
     pub enum ChangeOutcome {
         Cancelled = "cancelled",
         Rescheduled = "rescheduled",

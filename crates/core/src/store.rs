@@ -43,6 +43,11 @@ pub trait Store: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
+    /// `None` unless this is a node of a replicated set.
+    async fn set_info(&self) -> Result<Option<SetInfo>> {
+        Ok(None)
+    }
+
     /// Stores messages in order, and answers for each. `create` makes a missing topic.
     ///
     /// A `dedup_id` is remembered with the answer it first got, also if that was `Kept`.
@@ -111,12 +116,10 @@ pub trait Store: Send + Sync + 'static {
     /// have several entries, on several pages, which add up. None is all zero.
     async fn tenants(
         &self,
-        _topic: &str,
-        _group: &str,
-        _page: &PageRequest,
-    ) -> Result<Page<TenantCounts>> {
-        Err(Error::unavailable("this store cannot count tenants yet"))
-    }
+        topic: &str,
+        group: &str,
+        page: &PageRequest,
+    ) -> Result<Page<TenantCounts>>;
 
     /// Lists a group's dead letters in timeline order.
     async fn dead_letters(
@@ -249,18 +252,14 @@ pub trait Store: Send + Sync + 'static {
 
     /// Lists all that a topic holds, and changes nothing. `Conflict` unless it is [`Transfer::Leaving`].
     /// A cursor stays good through a restart, and on every node. The `limit` may be up to 10,000.
-    async fn dump(&self, _topic: &str, _page: &PageRequest) -> Result<Page<Dumped>> {
-        Err(Error::unavailable("this store cannot dump a topic yet"))
-    }
+    async fn dump(&self, topic: &str, page: &PageRequest) -> Result<Page<Dumped>>;
 
     /// Stores the next items of a dump, in order. `Conflict` unless the topic is [`Transfer::Arriving`].
     ///
     /// An item that the topic already has changes nothing, so a call can be repeated after any failure.
     /// Items come from outside: one that cannot stand where it is, such as a progress of an unknown
     /// group, is an `InvalidRequest`.
-    async fn restore(&self, _topic: &str, _items: Vec<Dumped>) -> Result<()> {
-        Err(Error::unavailable("this store cannot restore a topic yet"))
-    }
+    async fn restore(&self, topic: &str, items: Vec<Dumped>) -> Result<()>;
 
     /// Gives back the space of what has outlived its retention, goes on sorting what a receive left
     /// unsorted, and says when to call again.

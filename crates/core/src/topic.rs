@@ -33,7 +33,7 @@ impl TopicSettings {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TopicInfo {
     pub name: String,
     pub settings: TopicSettings,
@@ -50,7 +50,7 @@ impl TopicInfo {
 }
 
 /// `count` adjoining spans of due times. `from` and `step_ms` are whole minutes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Buckets {
     pub from: Millis,
     pub step_ms: i64,

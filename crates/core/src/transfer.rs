@@ -33,7 +33,7 @@ impl Error {
 }
 
 /// One thing that a topic holds. A dump has them in this order. Schedules are listed by their own call.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Dumped {
     Group(Box<DumpedGroup>),
     /// A name that a receive must not create again.
@@ -46,7 +46,7 @@ pub enum Dumped {
     FirstAnswer(FirstAnswer),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DumpedGroup {
     pub name: String,
     /// A restored group stands before all messages, whatever its `start`.
@@ -57,7 +57,7 @@ pub struct DumpedGroup {
     pub starts_at: Option<Millis>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DumpedMessage {
     /// It keeps its id, which has 1 to [`MAX_ID_BYTES`] URL-safe characters. The new store never gives
     /// that id to another message of the topic.
@@ -74,7 +74,7 @@ pub struct DumpedMessage {
 
 pub const MAX_ID_BYTES: usize = 64;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DumpedState {
     Scheduled,
     /// It stays too late to change, whatever the new store's clock says, and a seek by time finds it where it
@@ -88,7 +88,7 @@ pub enum DumpedState {
 }
 
 /// How far a group has come with a message.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Progress {
     /// Sorted, behind its key, retrying or leased. A lease is dumped as a wait until its end, which spends no
     /// attempt. In an ordered group, the first restored message of a key holds that key.
@@ -111,7 +111,7 @@ pub enum Progress {
 }
 
 /// What a `dedup_id` was answered with.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FirstAnswer {
     pub key: Option<String>,
     pub tag: Option<String>,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use laterq_core::{BackupFile, ClockMove, Error, ErrorKind, Health, Now, Result};
+use laterq_core::{BackupFile, ClockMove, Error, ErrorKind, Health, Now, Result, SetInfo};
 use tokio::sync::OwnedMutexGuard;
 
 use crate::access::{Caller, Role, Scope};
@@ -46,6 +46,12 @@ impl Engine {
             budget_used_bytes: self.budget().used(),
         };
         scrape.into_text().map_err(|_| Error::unavailable("cannot write the metrics"))
+    }
+
+    /// `None` unless this is a node of a replicated set.
+    pub async fn set_info(&self, caller: &Caller) -> Result<Option<SetInfo>> {
+        caller.require(Role::Read, Scope::SomeTopic)?;
+        self.0.store.set_info().await
     }
 
     pub async fn move_clock(&self, caller: &Caller, change: ClockMove) -> Result<Now> {

@@ -6,8 +6,8 @@ use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    backup, bench, change, check, clock, dead, export, find, group, health, recv, schedule, send,
-    topic,
+    backup, bench, change, check, clock, dead, export, find, group, health, leave, recv, schedule,
+    send, topic,
 };
 use crate::options::ClientOptions;
 use crate::output::{self, Output};
@@ -69,6 +69,8 @@ enum Command {
     Backup(backup::BackupArgs),
     /// Verify a data folder that no server is using, or salvage a damaged one
     Check(check::CheckArgs),
+    /// End a replicated set, and make one node's folder a single server's
+    Leave(leave::LeaveArgs),
     /// Measure a running server
     Bench(laterq_loadgen::BenchArgs),
     /// Print a shell's completion script
@@ -113,6 +115,7 @@ impl Cli {
             Command::Move(args) => args.run(&self.options, out).await,
             Command::Backup(args) => args.run(&client()?, out).await,
             Command::Check(args) => args.run(out).await,
+            Command::Leave(args) => args.run(out).await,
             Command::Bench(args) => bench::run(&self.options, args, out).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -16,6 +16,10 @@ pub struct Config {
     pub data: PathBuf,
     /// A Redis or PostgreSQL server, instead of the embedded store.
     pub store: Option<SecretUrl>,
+    /// A PostgreSQL server, which makes the embedded store one node of a replicated set.
+    pub journal: Option<SecretUrl>,
+    /// The URL at which the set's other nodes reach this one. `None` takes the address it listens on.
+    pub advertise: Option<String>,
     /// On a store below this the server does not start, and later takes no new messages.
     pub min_durability: Durability,
     /// Lets `POST /v1/clock` move the clock.
@@ -52,6 +56,8 @@ impl Default for Config {
             rocketmq_advertise: None,
             data: "./laterq-data".into(),
             store: None,
+            journal: None,
+            advertise: None,
             min_durability: Durability::default(),
             test_clock: false,
             tokens: Vec::new(),

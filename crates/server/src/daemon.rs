@@ -23,7 +23,12 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
     warn_about_access(&config);
     let data = config.store.is_none().then(|| tracing::field::debug(config.data.clone()));
     let (test_clock, tokens) = (config.test_clock, config.tokens.len());
-    let server = Server::start(config).await?;
+    // A node of a set waits for a leader, however long that takes.
+    let may_wait = config.journal.is_some();
+    let server = tokio::select! {
+        server = Server::start(config) => server?,
+        () = async { while signals.next().await != Signal::Stop {} }, if may_wait => return Ok(()),
+    };
     let (health, _) = server.engine().readiness().await?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),

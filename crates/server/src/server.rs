@@ -16,6 +16,7 @@ use crate::listen::{bind, check_reach};
 use crate::memory::{self, Shares};
 use crate::reload::LiveSettings;
 use crate::rocketmq::{self, RocketMq};
+use crate::store::{self, Opened};
 use crate::{Config, open_files};
 
 /// A running broker. Dropping it begins a shutdown without waiting for it.
@@ -45,7 +46,7 @@ impl Server {
         let address = listener.local_addr()?;
         let rocketmq = rocketmq::listen(&config)?;
 
-        let store = crate::store::open(&config, store_bytes).await?;
+        let Opened { store, sharer } = store::open(&config, store_bytes, address).await?;
         let (limits, webhook_hosts) = (config.limits.clone(), live.webhook_hosts.clone());
         let quotas = config.quotas;
         let settings =
@@ -63,7 +64,7 @@ impl Server {
 
         let scheme = if tls.is_some() { "https" } else { "http" };
         let (stop, stopped) = oneshot::channel();
-        let port = Port { engine: engine.clone(), access: live.access.clone(), tls };
+        let port = Port { engine: engine.clone(), access: live.access.clone(), tls, sharer };
         let running = tokio::spawn(run(port, listener, rocketmq, bridges, stopped));
         Ok(Self { scheme, address, rocketmq_address, engine, live, alerts, stop, running })
     }

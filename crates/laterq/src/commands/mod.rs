@@ -12,6 +12,7 @@ pub mod find;
 pub mod group;
 mod group_settings;
 pub mod health;
+pub mod leave;
 pub mod recv;
 pub mod schedule;
 pub mod send;

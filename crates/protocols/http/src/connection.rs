@@ -24,6 +24,8 @@ use crate::read_buffer::{HEAD_BYTES, ReadBuffer};
 const SPARE_TIMEOUT: Duration = Duration::from_secs(2);
 /// For the head of a request on a contested seat. A handshake gets ten times this.
 const CONTESTED_TIMEOUT: Duration = Duration::from_millis(20);
+/// A connection that is silent for longer is taken for HTTP.
+const SHARER_TIMEOUT: Duration = Duration::from_millis(100);
 const TOO_SLOW: &[u8] =
     b"HTTP/1.1 429 Too Many Requests\r\nretry-after: 1\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
 
@@ -47,6 +49,12 @@ pub(crate) async fn converse(
     let mut patience = port.engine.capacity().client_timeout;
     if seat != Seat::Regular {
         patience = patience.min(SPARE_TIMEOUT);
+    }
+    if let Some(sharer) = &port.sharer
+        && timeout(SHARER_TIMEOUT, sharer.claims(&stream)).await == Ok(true)
+    {
+        _ = timeout(patience, sharer.accept(stream, port.tls.clone())).await;
+        return;
     }
     let conversation = Conversation { port: &port, seat, charge, patience, closing };
     match port.tls.clone() {

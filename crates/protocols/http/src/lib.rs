@@ -15,4 +15,4 @@ mod read_buffer;
 
 pub use access::Access;
 pub use listen::SPARE_CONNECTIONS;
-pub use port::Port;
+pub use port::{Port, Sharer};

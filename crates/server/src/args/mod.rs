@@ -73,6 +73,14 @@ struct Layer {
     #[arg(long, env = "LATERQ_STORE", value_name = "URL", hide_env_values = true)]
     store: Option<SecretUrl>,
 
+    /// Be one node of a replicated set, whose log is in this PostgreSQL database
+    #[arg(long, env = "LATERQ_JOURNAL", value_name = "URL", hide_env_values = true)]
+    journal: Option<SecretUrl>,
+
+    /// The URL at which the set's other nodes reach this one [default: that of --listen]
+    #[arg(long, env = "LATERQ_ADVERTISE", value_name = "URL")]
+    advertise: Option<String>,
+
     /// The least that a confirmation must be worth: replicated, synced, buffered or memory
     /// [default: synced]
     #[arg(long, env = "LATERQ_MIN_DURABILITY", value_name = "LEVEL")]
@@ -236,6 +244,8 @@ impl Layer {
             rocketmq_advertise: self.rocketmq_advertise.or(below.rocketmq_advertise),
             data: self.data.or(below.data),
             store: self.store.or(below.store),
+            journal: self.journal.or(below.journal),
+            advertise: self.advertise.or(below.advertise),
             min_durability: self.min_durability.or(below.min_durability),
             test_clock: self.test_clock.or(below.test_clock),
             auto_create: self.auto_create.or(below.auto_create),

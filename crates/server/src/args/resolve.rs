@@ -39,6 +39,8 @@ impl Layer {
             rocketmq_advertise: self.rocketmq_advertise.filter(|text| !text.is_empty()),
             data: self.data.unwrap_or(defaults.data),
             store,
+            journal: self.journal.filter(|url| !url.0.is_empty()),
+            advertise: self.advertise.filter(|text| !text.is_empty()),
             min_durability: min_durability.map_or(Ok(defaults.min_durability), |it| it.parse())?,
             alerts,
             test_clock: self.test_clock.unwrap_or(defaults.test_clock),

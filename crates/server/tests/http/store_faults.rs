@@ -32,7 +32,7 @@ async fn a_full_store_is_a_507() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}{MESSAGES}", listener.local_addr().unwrap());
     let engine = Engine::start(Arc::new(FullStore), Settings::default()).unwrap();
-    let port = Port { engine, access: Access::Loopback.into(), tls: None };
+    let port = Port { engine, access: Access::Loopback.into(), tls: None, sharer: None };
     tokio::spawn(port.serve(listener, Box::pin(std::future::pending())));
     Reply::to(client().post(url).body("{}")).await.refused(507, "the disk is full");
 }

@@ -22,8 +22,6 @@ pub(crate) trait Disk: Send + Sync {
     /// Makes sure that a file of this name occupies `bytes`, whatever it holds.
     fn allocate(&self, name: &str, bytes: u64) -> Result<()>;
     fn free_bytes(&self) -> Result<u64>;
-    /// Lets another store open the folder.
-    fn unlock(&self);
 
     /// The size of all files together.
     fn used_bytes(&self) -> Result<u64> {
@@ -84,6 +82,12 @@ impl Folder {
             ))),
             Err(TryLockError::Error(error)) => Err(Fault::io("lock", path, error)),
         }
+    }
+
+    /// Lets another store open the folder.
+    pub fn unlock(&self) {
+        // Closing the handle, at the latest when the process ends, unlocks too.
+        let _ = self.handle.unlock();
     }
 
     /// Keeps the store out of another folder that has taken the place of its own.
@@ -154,11 +158,6 @@ impl Disk for Folder {
         let status = rustix::fs::fstatvfs(&self.handle);
         let status = status.map_err(|error| Fault::io("measure", &self.path, error.into()))?;
         Ok(status.f_bavail * status.f_frsize)
-    }
-
-    fn unlock(&self) {
-        // Closing the handle, at the latest when the process ends, unlocks too.
-        let _ = self.handle.unlock();
     }
 }
 

@@ -47,6 +47,10 @@ impl Fault {
         Self::io("sync", path, error).lasting()
     }
 
+    pub fn temporary(message: impl Display) -> Self {
+        Self { message: message.to_string().into(), cause: Cause::Refused(io::ErrorKind::Other) }
+    }
+
     pub fn lasting(self) -> Self {
         if self.is_temporary() { Self { cause: Cause::Lasting, ..self } } else { self }
     }

@@ -15,7 +15,7 @@ const LEAST_BYTES: usize = 1 << 20;
 const MEMTABLES_PER_DISK: u64 = 32;
 
 /// What is left over is for the log's copy of the memtables, and for merges.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Shares {
     /// Of each of the three.
     pub memtable_bytes: usize,

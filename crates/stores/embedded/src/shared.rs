@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use laterq_core::{DataLoss, Millis, Now, Result};
+use laterq_core::{DataLoss, Error, Millis, Now, Result};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::clock::StoreClock;
 use crate::fault::{self, Fault, LastFault};
 use crate::files::{self, Files};
-use crate::log::{CommitNumber, Log, LogWriter};
+use crate::log::{Chain, CommitNumber, Log, LogWriter, Role};
 use crate::queue::{Failure, MergeFilter, Outcome, Queues};
 use crate::signal::Signal;
 use crate::tables::Tables;
@@ -20,6 +20,8 @@ pub(crate) struct Shared {
     pub queues: Mutex<Queues>,
     pub log: Arc<Log>,
     writer: Mutex<LogWriter>,
+    /// On a node of a set.
+    pub chain: Option<Arc<Chain>>,
     pub files: Files,
     pub clock: StoreClock,
     pub flush_signal: Signal,
@@ -36,6 +38,7 @@ impl Shared {
         queues: Queues,
         log: Arc<Log>,
         writer: LogWriter,
+        chain: Option<Arc<Chain>>,
         files: Files,
         clock: StoreClock,
     ) -> Self {
@@ -43,6 +46,7 @@ impl Shared {
             queues: Mutex::new(queues),
             log,
             writer: Mutex::new(writer),
+            chain,
             files,
             clock,
             flush_signal: Signal::default(),
@@ -61,6 +65,9 @@ impl Shared {
     ) -> Result<(T, CommitNumber)> {
         let mut queues = self.queues.lock();
         self.log.check().map_err(Fault::refusal)?;
+        if self.chain.as_ref().is_some_and(|chain| !chain.is_in_term()) {
+            return Err(Error::unavailable("this node no longer leads its set; try again"));
+        }
         let flush_state = |tables: &Tables| (tables.frozen(), tables.active_since);
         let before = flush_state(&queues.tables);
         let reply = match step(&mut queues, self.clock.now()) {
@@ -123,14 +130,28 @@ impl Shared {
     }
 
     /// For a merge of this tree.
-    pub fn merge_filter(&self, kind: TreeKind) -> MergeFilter {
+    pub fn merge_filter(&self, kind: TreeKind) -> fault::Result<MergeFilter> {
         let (now, halvings) = (self.clock.now().millis(), self.files.reserve.halvings());
-        MergeFilter::new(&self.queues.lock(), kind, now, halvings)
+        let queues = self.queues.lock();
+        let Some(Role::Follower { as_of }) = self.chain.as_ref().map(|chain| chain.role()) else {
+            return Ok(MergeFilter::new(&queues, kind, now, halvings));
+        };
+        // A follower has only rows. It goes by their time, as a later frame may lengthen a retention.
+        let mut snapshot = queues.snapshot_of_state();
+        drop(queues);
+        snapshot.load_catalog()?;
+        Ok(MergeFilter::new(&snapshot, kind, as_of, 0))
     }
 
     /// Applies retention, and says when to do so again.
     pub fn upkeep(&self) -> Result<Option<Millis>> {
         Ok(self.transact(|queues, now| Ok(queues.upkeep(now, self.files.reserve.halvings())))?.0)
+    }
+
+    /// Fails if the store has stopped, and stops it if its files are gone.
+    pub fn check_folder(&self) -> fault::Result<()> {
+        self.log.check_running()?;
+        self.files.check_in_place().map_err(|fault| self.fail(fault))
     }
 
     /// Stops the store for good. Its log is whole, so a restart loses nothing confirmed.

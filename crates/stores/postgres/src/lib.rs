@@ -2,7 +2,7 @@
 //!
 //! The rules live in the routines under `sql/routines`, so that a call is one round trip and holds no lock
 //! while it waits for the network. This crate installs them, calls them, and follows the server's
-//! clock and the other nodes' wakes.
+//! clock and the other nodes' wakes. `journal` is apart from that: it keeps only a replicated set's log.
 
 mod arguments;
 mod bookmark;
@@ -20,6 +20,7 @@ mod heartbeat;
 mod history;
 mod hosts;
 mod inbox;
+mod journal;
 mod link;
 mod listen;
 mod loss;
@@ -39,4 +40,5 @@ mod store;
 mod tenants;
 mod upkeep;
 
+pub use journal::PostgresJournal;
 pub use store::PostgresStore;

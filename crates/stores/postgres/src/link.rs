@@ -132,11 +132,7 @@ impl Link {
 
     pub fn sql(&self, text: &str) -> String {
         let text = text.replace("$now", self.now_sql);
-        // The SQL is written for the schema `laterq`. The name has been checked to need no escapes.
-        let schema = &self.settings.schema;
-        text.replace("$commit", self.commit.lock().literal())
-            .replace("laterq.", &format!("\"{schema}\"."))
-            .replace("'laterq'", &format!("'{schema}'"))
+        self.settings.in_schema(&text.replace("$commit", self.commit.lock().literal()))
     }
 
     /// Why no call can be served, if none can.
@@ -156,9 +152,7 @@ impl Link {
     }
 
     pub fn failure(&self, cause: &Failure) -> Error {
-        let is_full = cause.code() == Some("53100");
-        let kind = if is_full { ErrorKind::StorageFull } else { ErrorKind::Unavailable };
-        Error::new(kind, format!("PostgreSQL at {}: {cause}", self.settings.shown))
+        self.settings.failure(cause)
     }
 
     async fn send(

@@ -83,7 +83,7 @@ impl Security {
         let mut config = laterq_net::client_config_with(trust, check).map_err(|cause| {
             let cause = cause.to_string().replace("ca_file", "sslrootcert");
             let cause = cause.replace("cert_file", "sslcert").replace("key_file", "sslkey");
-            Error::invalid(format!("store: {cause}"))
+            Error::invalid(cause)
         })?;
         config.enable_sni = self.sends_name;
         if self.negotiation == SslNegotiation::Direct {

@@ -4,11 +4,12 @@ use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
-use laterq_core::{Error, Result};
+use laterq_core::{Error, ErrorKind, Result};
 use laterq_net::ServerUrl;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, TargetSessionAttrs};
 
+use crate::connection::Failure;
 use crate::hosts::Hosts;
 use crate::security::Security;
 
@@ -24,34 +25,53 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn parse(url: &str) -> Result<Self> {
-        let mut url = ServerUrl::parse("store", url)?;
+        Self::parse_setting("store", url, "laterq")
+    }
+
+    pub fn parse_setting(setting: &'static str, url: &str, default_schema: &str) -> Result<Self> {
+        let mut url = ServerUrl::parse(setting, url)?;
         let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
         let schema = url.take_with("schema", "1 to 63 of a-z 0-9 _", |text| {
             ((1..=63).contains(&text.len()) && text.bytes().all(is_allowed)).then(|| text.into())
         })?;
-        let schema = schema.unwrap_or_else(|| "laterq".into());
+        let schema = schema.unwrap_or_else(|| default_schema.into());
         let pool_size = url.take_number("pool_size", 1..=1000)?.unwrap_or(16);
         let is_pooled = url.take_as("pgbouncer", "true or false")?.unwrap_or(false);
         let listen_url =
-            url.take("listen_url").map(|url| ServerUrl::parse("store", &url)).transpose()?;
+            url.take("listen_url").map(|url| ServerUrl::parse(setting, &url)).transpose()?;
         let (session, endpoint) = (Session::take(&mut url)?, Endpoint::take(&mut url)?);
         url.finish()?;
 
+        let hosts = |endpoint| session.hosts(&endpoint).map_err(|cause| url.refusal(cause));
         let listen = match listen_url {
             Some(direct) if direct.finish().is_err() => {
                 return Err(
                     url.refusal("the option `listen_url` must be a URL without options of its own")
                 );
             }
-            Some(mut direct) => Some(session.hosts(&Endpoint::take(&mut direct)?)?),
-            None => (!is_pooled).then(|| session.hosts(&endpoint)).transpose()?,
+            Some(mut direct) => Some(hosts(Endpoint::take(&mut direct)?)?),
+            None => (!is_pooled).then(|| hosts(endpoint.clone())).transpose()?,
         };
-        let server = session.hosts(&endpoint)?;
+        let server = hosts(endpoint)?;
         Ok(Self { shown: url.to_string(), server, listen, schema, pool_size })
+    }
+
+    /// The SQL is written for the schema `laterq`. The name has been checked to need no escapes.
+    pub fn in_schema(&self, sql: &str) -> String {
+        let schema = &self.schema;
+        sql.replace("laterq.", &format!("\"{schema}\"."))
+            .replace("'laterq'", &format!("'{schema}'"))
+    }
+
+    pub fn failure(&self, cause: &Failure) -> Error {
+        let is_full = cause.code() == Some("53100");
+        let kind = if is_full { ErrorKind::StorageFull } else { ErrorKind::Unavailable };
+        Error::new(kind, format!("PostgreSQL at {}: {cause}", self.shown))
     }
 }
 
 /// Whom to connect to, and as whom. As in libpq, an option overrides the same part of the URL.
+#[derive(Clone)]
 struct Endpoint {
     hosts: Vec<Host>,
     addresses: Vec<IpAddr>,
@@ -63,13 +83,11 @@ struct Endpoint {
 
 impl Endpoint {
     fn take(url: &mut ServerUrl) -> Result<Self> {
-        let shown = url.to_string();
-        let unreadable = || {
-            Error::invalid(format!(
-                "store: cannot read {shown}; write postgres://USER:PASSWORD@HOST:PORT/DATABASE, \
-                 with the password percent-encoded"
-            ))
-        };
+        let refusal = url.refusal(format!(
+            "cannot read {url}; write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with the \
+             password percent-encoded"
+        ));
+        let unreadable = || refusal.clone();
         let mut base = url.without_options().parse::<Config>().map_err(|_| unreadable())?;
         let addresses: Vec<IpAddr> = list(url, "hostaddr", "IP addresses")?.unwrap_or_default();
         let mut names: Option<Vec<String>> = list(url, "host", "names")?;

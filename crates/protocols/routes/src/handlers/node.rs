@@ -26,6 +26,12 @@ pub(super) async fn list_bridges(call: &Call<'_>) -> Result<Response> {
     Ok(reply::ok(&api::BridgeList::new(reports.into_iter().map(bridge).collect())))
 }
 
+pub(super) async fn list_nodes(call: &Call<'_>) -> Result<Response> {
+    call.no_input()?;
+    let set = call.engine.set_info(call.caller).await?;
+    Ok(reply::ok(&set.map(api::NodeList::from).unwrap_or_default()))
+}
+
 pub(super) async fn get_activity(call: &Call<'_>) -> Result<Response> {
     call.no_input()?;
     if call.caller.may(Role::Read, Scope::AllTopics) {

@@ -4,7 +4,7 @@ use laterq_api as api;
 use laterq_core::{ClockMove, Error, Result, parse_duration, parse_time};
 use laterq_engine::Role;
 
-use super::node::{get_activity, list_bridges, list_roles};
+use super::node::{get_activity, list_bridges, list_nodes, list_roles};
 use crate::archive::Archive;
 use crate::call::Call;
 use crate::reply::{self, Response};
@@ -32,6 +32,10 @@ pub(super) const ROUTES: &[Route] = &[
         .summary("List this node's bridges with their states")
         .details("Only those whose topic the token may read.")
         .reply::<api::BridgeList>(200, "The bridges"),
+    route!(GET "/v1/nodes", READER, list_nodes)
+        .summary("List the running nodes of a replicated set")
+        .details("The list is empty on a server without a `journal`.")
+        .reply::<api::NodeList>(200, "The nodes"),
     route!(GET "/v1/clock", READER, get_clock)
         .summary("Read the server's clock")
         .reply::<api::Clock>(200, "The time"),

@@ -83,7 +83,7 @@ fn merge_tiers(shared: &Shared, busy: &[u64], size_limit: u64) -> Result<()> {
 }
 
 fn collect_garbage(shared: &Shared, kind: TreeKind) -> Result<()> {
-    let (is_full, mut filter) = (shared.files.reserve.is_full(), shared.merge_filter(kind));
+    let (is_full, mut filter) = (shared.files.reserve.is_full(), shared.merge_filter(kind)?);
     let live_eighths = if is_full { 7 } else { 4 };
     let Some(whole) = Job::new(&runs_of(shared, kind), true, 0) else { return Ok(()) };
     let mut outcome = Ok(());
@@ -113,7 +113,7 @@ fn collect_run_by_run(shared: &Shared, kind: TreeKind, live_eighths: u64) -> Res
     };
     // Only numbers are kept, since a run that is held open keeps its space.
     let numbers: Vec<u64> = runs_of(shared, kind).iter().map(|run| run.number).collect();
-    let (mut filter, mut worthwhile) = (shared.merge_filter(kind), Vec::new());
+    let (mut filter, mut worthwhile) = (shared.merge_filter(kind)?, Vec::new());
     for job in numbers.into_iter().filter_map(job_for) {
         let live_bytes = live_bytes(&job, &mut filter)?;
         if live_bytes * 8 < job.size() * live_eighths {
@@ -168,7 +168,7 @@ fn merge(shared: &Shared, job: &Job, expected_bytes: u64, busy: &[u64]) -> Resul
     }
     let busy: Vec<u64> =
         job.runs.iter().map(|run| run.number).chain(busy.iter().copied()).collect();
-    let mut filter = shared.merge_filter(job.label.kind);
+    let mut filter = shared.merge_filter(job.label.kind)?;
     // What the filter drops must stay unwanted after a crash.
     shared.confirm_blocking(filter.as_of)?;
     let new = shared

@@ -39,7 +39,10 @@ fn flush_oldest(shared: &Shared) -> Result<()> {
     let runs = shared.files.write_memtables(&memtables, last_log)?;
     // The manifest will name the next log file, which exists once the rotation is confirmed.
     shared.confirm_blocking(committed)?;
-    install(shared, runs, Replaced::OldestLog)
+    let end = shared.chain.as_ref().map(|chain| chain.end_of_file(last_log));
+    install(shared, runs, Replaced::OldestLog(end))?;
+    shared.chain.iter().for_each(|chain| chain.note_flushed(last_log));
+    Ok(())
 }
 
 /// Makes a change to the set of files durable, then visible, and removes what it replaces.
@@ -48,7 +51,7 @@ pub(super) fn install(shared: &Shared, new_runs: Vec<NewRun>, replaced: Replaced
     let mut current = files.manifest.lock();
 
     let (old_runs, old_log) = match replaced {
-        Replaced::OldestLog => ([].as_slice(), Some(current.first_log)),
+        Replaced::OldestLog(_) => ([].as_slice(), Some(current.first_log)),
         Replaced::Runs(runs) => (runs, None),
     };
     let new_runs = files.replace(&mut current, new_runs, replaced);

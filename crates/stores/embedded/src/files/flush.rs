@@ -28,8 +28,8 @@ impl Files {
         let mut manifest = self.manifest.lock();
         while tables.frozen() > 0 {
             let runs = self.write_memtables(&oldest_frozen(tables), manifest.first_log)?;
-            let runs = self.replace(&mut manifest, runs, Replaced::OldestLog)?;
-            Replaced::OldestLog.apply(tables, &runs);
+            let runs = self.replace(&mut manifest, runs, Replaced::OldestLog(None))?;
+            Replaced::OldestLog(None).apply(tables, &runs);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use laterq_core::journal::Place;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, FORMAT_VERSION, Put, STAMP_BYTES};
@@ -20,9 +21,20 @@ pub(crate) struct Manifest {
     /// Earlier log files have become runs.
     pub first_log: u64,
     pub runs: BTreeSet<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub membership: Option<Membership>,
     /// It was read in an earlier format, whose release would still open the folder.
     #[serde(skip)]
     pub is_outdated: bool,
+}
+
+/// The folder is a node's, and the journal of its set has what follows the runs.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Membership {
+    pub set: u64,
+    pub place: Place,
+    /// The runs hold confirmed frames that the journal has lost.
+    pub is_stranded: bool,
 }
 
 impl Manifest {
@@ -50,6 +62,11 @@ impl Manifest {
         file.sync()?;
         // The runs that it names must be findable before it is.
         disk.sync_names()
+    }
+
+    pub fn write(&self, disk: &dyn Disk) -> Result<()> {
+        self.write_draft(disk)?;
+        Self::adopt_draft(disk)
     }
 
     pub fn adopt_draft(disk: &dyn Disk) -> Result<()> {

@@ -9,13 +9,13 @@ mod reserve;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use laterq_core::journal::Place;
 use parking_lot::Mutex;
 
 pub(crate) use self::flush::oldest_frozen;
 pub(crate) use self::inspection::{Inspection, inspect};
-pub(crate) use self::manifest::MANIFEST;
-use self::manifest::Manifest;
-pub(crate) use self::recovery::{Recovered, recover};
+pub(crate) use self::manifest::{MANIFEST, Manifest, Membership};
+pub(crate) use self::recovery::{Recovered, number_of, recover};
 use self::reserve::Reserve;
 pub(crate) use self::reserve::drain_bytes;
 use crate::disk::Disk;
@@ -97,18 +97,19 @@ impl Files {
     ) -> Result<Vec<Arc<Run>>> {
         let mut next = manifest.clone();
         match replaced {
-            Replaced::OldestLog => next.first_log += 1,
+            Replaced::OldestLog(end) => {
+                next.first_log += 1;
+                if let Some((membership, end)) = next.membership.as_mut().zip(end) {
+                    membership.place = end;
+                }
+            }
             Replaced::Runs(old) => next.runs.retain(|it| old.iter().all(|old| old.number != *it)),
         }
         next.runs.extend(new_runs.iter().map(|new| new.run.number));
         next.write_draft(&*self.disk)?;
 
         // From here on the new manifest may be the one in force, whatever is reported.
-        let keep = |NewRun { run, file }| {
-            std::mem::forget::<Unlisted>(file);
-            run
-        };
-        let new_runs = new_runs.into_iter().map(keep).collect();
+        let new_runs = new_runs.into_iter().map(NewRun::keep).collect();
         Manifest::adopt_draft(&*self.disk).map_err(Fault::lasting)?;
         *manifest = next;
         Ok(new_runs)
@@ -118,8 +119,7 @@ impl Files {
     pub fn raise_format(&self) -> Result<()> {
         let mut manifest = self.manifest.lock();
         if manifest.is_outdated {
-            manifest.write_draft(&*self.disk)?;
-            Manifest::adopt_draft(&*self.disk)?;
+            manifest.write(&*self.disk)?;
             manifest.is_outdated = false;
         }
         Ok(())
@@ -138,10 +138,19 @@ pub(crate) struct NewRun<'a> {
     file: Unlisted<'a>,
 }
 
+impl NewRun<'_> {
+    /// Leaves its file in the folder, for a manifest to name.
+    pub fn keep(self) -> Arc<Run> {
+        std::mem::forget(self.file);
+        self.run
+    }
+}
+
 /// What new runs take the place of.
 #[derive(Clone, Copy)]
 pub(crate) enum Replaced<'a> {
-    OldestLog,
+    /// With its last frame in a journal.
+    OldestLog(Option<Place>),
     Runs(&'a [Arc<Run>]),
 }
 
@@ -151,7 +160,7 @@ impl Replaced<'_> {
         for kind in TreeKind::ALL {
             let tree = tables.tree_mut(kind);
             match self {
-                Self::OldestLog => drop(tree.frozen.pop_front()),
+                Self::OldestLog(_) => drop(tree.frozen.pop_front()),
                 Self::Runs(old) => {
                     tree.runs.retain(|it| old.iter().all(|old| old.number != it.number))
                 }

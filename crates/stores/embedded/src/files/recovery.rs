@@ -61,6 +61,7 @@ pub(crate) fn recover(
                 hash_key,
                 first_log: 1,
                 runs: BTreeSet::new(),
+                membership: None,
                 is_outdated: false,
             },
         )?;
@@ -140,8 +141,7 @@ fn create(disk: &dyn Disk, names: &[String], manifest: &Manifest) -> Result<()> 
     }
 
     LogFile::create(disk, manifest.first_log, None)?;
-    manifest.write_draft(disk)?;
-    Manifest::adopt_draft(disk)
+    manifest.write(disk)
 }
 
 /// The files of flushes, merges and rotations that a crash cut short.
@@ -170,6 +170,6 @@ pub(super) fn leftovers(
     Ok(leftovers)
 }
 
-pub(super) fn number_of(name: &str, extension: &str) -> Option<u64> {
+pub(crate) fn number_of(name: &str, extension: &str) -> Option<u64> {
     name.strip_suffix(extension).filter(|digits| digits.len() >= 10)?.parse().ok()
 }

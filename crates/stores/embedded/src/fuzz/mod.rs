@@ -85,8 +85,9 @@ fn replay_and_tour(payload: &[u8], from_runs: bool) -> Result<usize> {
     let mut tables = Tables::new(trees, store.shared.log.clone(), usize::MAX);
     tables.replay(payload)?;
     let shares = Shares::new(&Options::new(folder.path()), u64::MAX);
-    *store.shared.queues.lock() =
-        Queues::load(tables, HASH_KEY, Default::default(), shares, store.shared.clock.now())?;
+    let mut queues = Queues::new(tables, HASH_KEY, Default::default(), shares);
+    queues.load(store.shared.clock.now())?;
+    *store.shared.queues.lock() = queues;
     if from_runs {
         _ = store.settle_files();
     }

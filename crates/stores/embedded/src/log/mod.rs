@@ -1,5 +1,6 @@
 //! The write-ahead log: commits gather in memory while the previous ones sync.
 
+mod chain;
 mod file;
 mod writer;
 
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
+pub(crate) use self::chain::{Chain, Role, unpack};
 use self::file::FRAME_HEADER_BYTES;
 pub(crate) use self::file::{LogFile, Replayed};
 pub(crate) use self::writer::LogWriter;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::LogFile;
+use super::{Chain, FRAME_HEADER_BYTES, LogFile};
 use crate::disk::Disk;
 use crate::fault::Result;
 
@@ -14,19 +14,21 @@ const KEPT_BUFFER_BYTES: usize = 2 << 20;
 pub(crate) struct LogWriter {
     disk: Arc<dyn Disk>,
     file: LogFile,
+    /// Takes the frames instead of the file.
+    chain: Option<Arc<Chain>>,
     /// Each is emptied once it is written, and removed once its file has ended.
     closing_frames: VecDeque<Vec<u8>>,
     frame: Vec<u8>,
 }
 
 impl LogWriter {
-    pub fn new(disk: Arc<dyn Disk>, file: LogFile) -> Self {
-        Self { disk, file, closing_frames: VecDeque::new(), frame: Vec::new() }
+    pub fn new(disk: Arc<dyn Disk>, file: LogFile, chain: Option<Arc<Chain>>) -> Self {
+        Self { disk, file, chain, closing_frames: VecDeque::new(), frame: Vec::new() }
     }
 
     /// Marks what is synced as such, unless a write is half done.
     pub fn seal(&mut self) {
-        if self.closing_frames.is_empty() && self.frame.is_empty() {
+        if self.chain.is_none() && self.closing_frames.is_empty() && self.frame.is_empty() {
             self.file.seal();
         }
     }
@@ -39,20 +41,24 @@ impl LogWriter {
 
     pub(super) fn write_taken(&mut self, spare: &Mutex<Option<u64>>) -> Result<()> {
         while let Some(closing) = self.closing_frames.front_mut() {
-            append(&mut self.file, closing)?;
+            append(&mut self.file, self.chain.as_deref(), closing)?;
+            self.chain.iter().for_each(|chain| chain.note_end_of_file(self.file.number));
             let spare = spare.lock().take();
             self.file.rotate(&*self.disk, spare)?;
             self.closing_frames.pop_front();
         }
-        append(&mut self.file, &mut self.frame)
+        append(&mut self.file, self.chain.as_deref(), &mut self.frame)
     }
 }
 
-fn append(file: &mut LogFile, frame: &mut Vec<u8>) -> Result<()> {
-    if !frame.is_empty() {
-        file.append(frame)?;
-        frame.clear();
-        frame.shrink_to(KEPT_BUFFER_BYTES);
+fn append(file: &mut LogFile, chain: Option<&Chain>, frame: &mut Vec<u8>) -> Result<()> {
+    if frame.len() > FRAME_HEADER_BYTES {
+        match chain {
+            Some(chain) => chain.append(&frame[FRAME_HEADER_BYTES..])?,
+            None => file.append(frame)?,
+        }
     }
+    frame.clear();
+    frame.shrink_to(KEPT_BUFFER_BYTES);
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Creating, changing, deleting and loading topics and groups.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use laterq_core::{
     Error, GroupInfo, GroupSettings, Millis, Now, Page, PageRequest, Quotas, Start, TemporaryGroup,
@@ -19,21 +20,16 @@ use super::{Common, Outcome, Queues, Topic, TopicOp};
 use crate::fault::Result;
 use crate::memory::{Allowance, Shares};
 use crate::tables::Tables;
-use crate::tree::Key;
+use crate::tree::{Key, Tree, TreeKind};
 
 /// About what a topic takes in memory beside its name, mostly for the marks of its retention.
 const TOPIC_BYTES: usize = 2048;
 
 impl Queues {
-    pub fn load(
-        tables: Tables,
-        hash_key: [u64; 2],
-        quotas: Quotas,
-        shares: Shares,
-        now: Now,
-    ) -> Result<Self> {
+    /// Knows no topic until it is [loaded](Self::load).
+    pub fn new(tables: Tables, hash_key: [u64; 2], quotas: Quotas, shares: Shares) -> Self {
         let common = Common {
-            counters: Counters::load(&tables)?,
+            counters: Counters::default(),
             schedule_times: Default::default(),
             hashing: Hashing::new(hash_key),
             quotas,
@@ -42,20 +38,46 @@ impl Queues {
             is_disk_full: false,
             listener: None,
         };
-        let mut queues = Self { tables, common, topics: BTreeMap::new() };
-        for (id, row) in read_rows::<TopicRow>(&queues.tables, Table::Topics, STORE)? {
-            let name = row.name.clone();
-            let mut topic = Topic::new(row.into_timeline(id), &queues.common);
-            TopicOp {
-                tables: &mut queues.tables,
-                common: &mut queues.common,
-                topic: &mut topic,
-                now,
-            }
-            .load()?;
-            queues.topics.insert(name, topic);
+        Self { tables, common, topics: BTreeMap::new() }
+    }
+
+    /// Reads the topics, and begins to write what a restart has changed about them.
+    pub fn load(&mut self, now: Now) -> Result<()> {
+        let without_history = self.load_catalog()?;
+        for topic in self.topics.values_mut() {
+            let mut op = TopicOp { tables: &mut self.tables, common: &mut self.common, topic, now };
+            op.load_schedules()?;
+            op.each_group(|group| {
+                if without_history.contains(&group.owners().group) {
+                    group.begin_history();
+                }
+                group.note_restart()
+            })?;
+            op.note_finished();
         }
-        Ok(queues)
+        Ok(())
+    }
+
+    /// Reads the topics and their groups, and returns the groups that format 1 has left without a history.
+    pub fn load_catalog(&mut self) -> Result<BTreeSet<u64>> {
+        self.common.counters = Counters::load(&self.tables)?;
+        let mut without_history = BTreeSet::new();
+        for (id, row) in read_rows::<TopicRow>(&self.tables, Table::Topics, STORE)? {
+            let mut topic = Topic::new(row.into_timeline(id), &self.common);
+            topic.load(&self.tables, &self.common, &mut without_history)?;
+            self.topics.insert(topic.timeline.name.clone(), topic);
+        }
+        Ok(without_history)
+    }
+
+    /// Enough to [load the catalog](Self::load_catalog) from, outside the lock.
+    pub fn snapshot_of_state(&self) -> Self {
+        let trees = TreeKind::ALL.map(|kind| match kind {
+            TreeKind::State => self.tables.state().clone(),
+            _ => Tree::new(kind, &[]),
+        });
+        let tables = Tables::new(trees, Arc::default(), 0);
+        Self::new(tables, Default::default(), self.common.quotas, Shares::default())
     }
 
     pub fn topic_names(&self, page: &PageRequest) -> Result<Page<String>, Error> {
@@ -194,38 +216,33 @@ impl TopicOp<'_> {
         }
         Ok(groups.values().map(|group| (group.name.clone(), group.owners())).collect())
     }
+}
 
-    fn load(&mut self) -> Result<()> {
-        let Topic { timeline, groups, deleted_groups_from, .. } = &mut *self.topic;
-        timeline.load(self.tables, &self.common.counters)?;
-        let mut without_history = Vec::new();
-        self.tables.state().visit_all(Table::Groups.all(timeline.id), |row, json| {
+impl Topic {
+    fn load(
+        &mut self,
+        tables: &Tables,
+        common: &Common,
+        without_history: &mut BTreeSet<u64>,
+    ) -> Result<()> {
+        let Self { timeline, groups, deleted_groups_from, .. } = self;
+        timeline.load(tables, &common.counters)?;
+        tables.state().visit_all(Table::Groups.all(timeline.id), |row, json| {
             let GroupRow { name, settings, paused, has_history } = parse_json(json)?;
             let Some(settings) = settings else {
                 deleted_groups_from.get_or_insert(row);
                 return Ok(());
             };
-            let mut group = Group::new(row.1, name.clone(), settings, timeline.floor, self.common);
+            let mut group = Group::new(row.1, name.clone(), settings, timeline.floor, common);
             group.paused = paused;
-            group.load_progress(self.tables, timeline)?;
-            group.load_lanes(self.tables)?;
+            group.load_progress(tables, timeline)?;
+            group.load_lanes(tables)?;
             without_history.extend((!has_history).then_some(group.id));
             groups.insert(name, group);
             Ok(())
-        })?;
-        self.load_schedules()?;
-        self.each_group(|group| {
-            if without_history.contains(&group.owners().group) {
-                group.begin_history();
-            }
-            group.note_restart()
-        })?;
-        self.note_finished();
-        Ok(())
+        })
     }
-}
 
-impl Topic {
     fn new(timeline: Timeline, common: &Common) -> Self {
         let memory = common.catalog_memory.take(topic_bytes(&timeline.name));
         let (groups, deleted_groups_from, schedules, claims, written) = Default::default();

@@ -14,6 +14,7 @@ const RESERVED_SEQS: u64 = 1 << 16;
 /// At a million a second, it takes over a century to get here.
 const UNREACHABLE_SEQ: u64 = 1 << 52;
 
+#[derive(Default)]
 pub(super) struct Counters {
     next_seq: u64,
     reserved_until: u64,

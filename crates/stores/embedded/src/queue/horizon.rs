@@ -149,3 +149,11 @@ impl TopicOp<'_> {
         self.topic.timeline.watermark.max(self.now.millis() + ahead_ms)
     }
 }
+
+#[cfg(test)]
+impl Queues {
+    /// A bug for the simulation to plant.
+    pub fn forget_horizons(&mut self) {
+        self.topics.values_mut().for_each(|topic| topic.timeline.horizon.crashes.clear());
+    }
+}

@@ -184,8 +184,6 @@ impl Disk for SimulatedDisk {
     fn free_bytes(&self) -> Result<u64> {
         Ok(self.state().free() as u64)
     }
-
-    fn unlock(&self) {}
 }
 
 struct SimulatedFile {

@@ -11,6 +11,7 @@ mod image;
 mod lanes;
 mod moves;
 mod process;
+mod set;
 mod work;
 mod world;
 
@@ -28,26 +29,7 @@ const SEEDS: u64 = 10_000;
 
 #[test]
 fn the_promises_hold_under_faults() {
-    let first = seed_variable("LATERQ_SIM_SEED");
-    let count =
-        seed_variable("LATERQ_SIM_SEEDS").unwrap_or(if first.is_some() { 1 } else { SEEDS });
-    let (mut totals, mut failures) = (Totals::default(), Vec::new());
-    for seed in (first.unwrap_or(1)..).take(count as usize) {
-        let world = World::new(seed);
-        match catch_unwind(AssertUnwindSafe(|| world.run())) {
-            Ok(Ok(more)) => more.0.into_iter().for_each(|(what, count)| totals.add(what, count)),
-            Ok(Err(violations)) => failures.push(format!("LATERQ_SIM_SEED={seed}: {violations}")),
-            Err(_) => failures.push(format!("LATERQ_SIM_SEED={seed}: a panic, printed above")),
-        }
-        if count == 1 {
-            println!("{}", world.history.transcript());
-        }
-        if failures.len() == 10 {
-            break;
-        }
-    }
-    totals.0.iter().for_each(|(what, count)| println!("{count:>12} {what}"));
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    try_seeds(SEEDS, |world| world.run().map_err(|violations| violations.to_string()));
 }
 
 #[test]
@@ -125,6 +107,29 @@ fn a_full_disk_refuses_publishing_until_it_has_been_drained() {
         assert!(is_resumed, "seed {seed}: the disk stays full");
         world.finish(process).unwrap();
     }
+}
+
+fn try_seeds(seeds: u64, run: impl Fn(&World) -> Result<Totals, String>) {
+    let first = seed_variable("LATERQ_SIM_SEED");
+    let count =
+        seed_variable("LATERQ_SIM_SEEDS").unwrap_or(if first.is_some() { 1 } else { seeds });
+    let (mut totals, mut failures) = (Totals::default(), Vec::new());
+    for seed in (first.unwrap_or(1)..).take(count as usize) {
+        let world = World::new(seed);
+        match catch_unwind(AssertUnwindSafe(|| run(&world))) {
+            Ok(Ok(more)) => more.0.into_iter().for_each(|(what, count)| totals.add(what, count)),
+            Ok(Err(failure)) => failures.push(format!("LATERQ_SIM_SEED={seed}: {failure}")),
+            Err(_) => failures.push(format!("LATERQ_SIM_SEED={seed}: a panic, printed above")),
+        }
+        if count == 1 {
+            println!("{}", world.history.transcript());
+        }
+        if failures.len() == 10 {
+            break;
+        }
+    }
+    totals.0.iter().for_each(|(what, count)| println!("{count:>12} {what}"));
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 /// How often each thing happened.

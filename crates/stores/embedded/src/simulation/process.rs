@@ -50,9 +50,17 @@ impl Process {
         clients: &Arc<Mutex<Clients>>,
     ) -> Result<Arc<Self>> {
         let hash_key = [fastrand::u64(..), fastrand::u64(..)];
-        let embedded = Arc::new(EmbeddedStore::recover(Arc::new(disk.clone()), options, hash_key)?);
+        let embedded = EmbeddedStore::recover(Arc::new(disk.clone()), options, hash_key)?;
+        Ok(Self::of(Arc::new(embedded), disk, clients))
+    }
+
+    pub fn of(
+        embedded: Arc<EmbeddedStore>,
+        disk: &SimulatedDisk,
+        clients: &Arc<Mutex<Clients>>,
+    ) -> Arc<Self> {
         let (disk, clients, busy) = (disk.clone(), clients.clone(), Mutex::default());
-        Ok(Arc::new(Self { store: embedded.clone(), embedded, disk, clients, busy }))
+        Arc::new(Self { store: embedded.clone(), embedded, disk, clients, busy })
     }
 
     /// From now on, clients and the other threads may get on while a file syncs.

@@ -91,14 +91,7 @@ impl World {
     pub fn set_up(&self) -> Arc<Process> {
         loop {
             let process = self.boot();
-            let put = process.wait_for(async {
-                process.store.put_topic(TOPIC, self.topic_settings()).await?;
-                for group in self.groups {
-                    let settings = group_settings(group, self.tenant_concurrency);
-                    process.store.put_group(TOPIC, group, settings).await?;
-                }
-                Ok::<_, Error>(())
-            });
+            let put = process.wait_for(self.declare(&*process.store));
             if !process.has_stopped() {
                 put.unwrap();
                 return process;
@@ -108,7 +101,15 @@ impl World {
         }
     }
 
-    /// Ends the faults, and demands that the store serves, drains, and has kept its promises.
+    pub async fn declare(&self, store: &dyn Store) -> Result<()> {
+        store.put_topic(TOPIC, self.topic_settings()).await?;
+        for group in self.groups {
+            store.put_group(TOPIC, group, group_settings(group, self.tenant_concurrency)).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the faults, and judges the store.
     pub fn finish(&self, mut process: Arc<Process>) -> Result<(Totals, Arc<Process>), Violations> {
         if fastrand::u8(..4) == 0 {
             process = self.restart(process);
@@ -116,6 +117,11 @@ impl World {
         let mut disk = self.disk.state();
         (disk.dies_in, disk.fails_sync_in, disk.capacity, disk.meanwhile) = Default::default();
         drop(disk);
+        Ok((self.judge(&process)?, process))
+    }
+
+    /// Demands that the store serves, drains, and has kept its promises.
+    pub fn judge(&self, process: &Process) -> Result<Totals, Violations> {
         process.work_all();
         process.finish_calls();
         let messages = vec![self.clients.lock().message(self.now())];
@@ -124,7 +130,7 @@ impl World {
         assert!(is_healed, "the healed store does not publish: {published:?}");
 
         self.step_clock(START + 2 * YEAR_MS - self.now());
-        self.groups.iter().for_each(|group| _ = drain(&process, group));
+        self.groups.iter().for_each(|group| _ = drain(process, group));
         let summary =
             self.history.check(&process.wait_for(self.ending(&*process.store)).unwrap())?;
         let mut totals = self.disk.state().totals.clone();
@@ -134,7 +140,7 @@ impl World {
         totals.add("calls with an unknown outcome", summary.unknown_calls);
         totals.add("messages", summary.messages);
         totals.add("deliveries", summary.deliveries);
-        Ok((totals, process))
+        Ok(totals)
     }
 
     pub fn now(&self) -> Millis {
@@ -232,7 +238,7 @@ impl World {
         }
     }
 
-    fn step_clock(&self, by_ms: i64) {
+    pub fn step_clock(&self, by_ms: i64) {
         self.clock.advance(by_ms);
         self.history.note_clock();
     }

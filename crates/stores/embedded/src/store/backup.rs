@@ -9,13 +9,14 @@ use crate::background::{flush_all, rotate};
 use crate::fault::Result;
 use crate::files::MANIFEST;
 use crate::log::LogFile;
+use crate::member::FolderCopy;
 use crate::shared::Shared;
 use crate::tree::{Run, TreeKind};
 
 const READ_BYTES: usize = 1 << 20;
 
 /// Holds all that was confirmed before the call. Merges go on: an open file outlives its name.
-pub(super) fn backup(shared: &Shared) -> Result<Vec<BackupFile>> {
+pub(crate) fn backup(shared: &Shared) -> Result<FolderCopy> {
     rotate(shared);
     flush_all(shared)?;
     let manifest = shared.files.manifest.lock();
@@ -28,16 +29,19 @@ pub(super) fn backup(shared: &Shared) -> Result<Vec<BackupFile>> {
             content: Box::new(RunReader { run: run.clone(), offset: 0 }),
         })
         .collect();
+    // Whoever restores a node's backup gets a single server.
+    let mut alone = manifest.clone();
+    let place = alone.membership.take().map(|membership| membership.place);
     // The manifest comes last, so that a copy cut short is refused rather than taken for whole.
     let empty_log = (LogFile::file_name(manifest.first_log), LogFile::header(fastrand::u64(..)));
-    for (name, bytes) in [empty_log, (MANIFEST.to_owned(), manifest.encode())] {
+    for (name, bytes) in [empty_log, (MANIFEST.to_owned(), alone.encode())] {
         files.push(BackupFile {
             name,
             size: bytes.len() as u64,
             content: Box::new(Cursor::new(bytes)),
         });
     }
-    Ok(files)
+    Ok(FolderCopy { files, place })
 }
 
 struct RunReader {

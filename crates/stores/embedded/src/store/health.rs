@@ -5,12 +5,9 @@ use laterq_core::{Durability, Health, Measure, Result};
 use crate::shared::Shared;
 
 pub(super) fn check(shared: &Shared) -> Result<Health> {
-    if shared.log.check_running().is_ok()
-        && let Err(fault) = shared.files.check_in_place()
-    {
-        shared.fail(fault);
-    }
-    let weakness = "the embedded store keeps one copy; use Redis or PostgreSQL with a replica";
+    _ = shared.check_folder();
+    let weakness =
+        "the embedded store keeps one copy; add a journal on PostgreSQL with a synchronous standby";
     let health = Health::new("embedded", Durability::Synced, weakness);
     match shared.loss.get() {
         Some(loss) => {

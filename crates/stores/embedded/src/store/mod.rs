@@ -1,6 +1,6 @@
 //! The [`Store`] trait in terms of atomic steps.
 
-mod backup;
+pub(crate) mod backup;
 mod health;
 mod messages;
 mod topics;
@@ -12,6 +12,7 @@ use laterq_core::*;
 
 use self::messages::size_of_all;
 use crate::admission::{Access, Load};
+use crate::member::FolderCopy;
 use crate::open::EmbeddedStore;
 use crate::queue::{Batch, Pager, Queues, Resolving, TenantWalk};
 
@@ -309,8 +310,7 @@ impl Store for EmbeddedStore {
     }
 
     async fn backup(&self) -> Result<Vec<BackupFile>> {
-        let shared = self.shared.clone();
-        blocking(move || backup::backup(&shared)).await
+        Ok(self.copy().await?.files)
     }
 
     async fn close(&self) -> Result<()> {
@@ -321,6 +321,20 @@ impl Store for EmbeddedStore {
         let outcome = async { self.shared.confirmed(saved?).await }.await;
         self.stop();
         outcome
+    }
+}
+
+impl EmbeddedStore {
+    /// A backup, with what a node needs to go on from it.
+    pub async fn copy(&self) -> Result<FolderCopy> {
+        let shared = self.shared.clone();
+        blocking(move || backup::backup(&shared)).await
+    }
+
+    /// Whether a leader can take requests: its term lasts, and the journal takes its writes.
+    pub fn is_serving(&self) -> bool {
+        self.shared.chain.as_ref().is_none_or(|chain| chain.is_in_term())
+            && self.shared.log.check().is_ok()
     }
 }
 

@@ -1,0 +1,46 @@
+//! A journal that has lost what it had confirmed.
+
+use laterq_core::Store;
+use laterq_embedded::{EmbeddedStore, leave_without_journal};
+
+use crate::support::*;
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_node_stops_loudly_and_keeps_what_the_journal_has_lost() {
+    for loss in [
+        "DELETE FROM journal.frames WHERE number = (SELECT max(number) FROM journal.frames)",
+        "UPDATE journal.frames SET checksum = checksum + 1",
+        "DROP TABLE journal.frames, journal.lead, journal.nodes",
+    ] {
+        let site = Site::new();
+        let a = site.start("a").await;
+        publish(&*a, 1, 100).await;
+        publish(&*a, 2, 100).await;
+        site.sql(loss);
+        let is_loud = |error: &laterq_core::Error| error.detail.contains("laterq leave");
+        eventually(async || a.health().await.err().filter(is_loud)).await;
+        assert!(is_loud(&a.topic(TOPIC).await.unwrap_err()));
+        drop(a);
+
+        assert!(site.refusal(site.options("a")).await.contains("that its journal has lost"));
+        leave_without_journal(&site.folder("a")).unwrap();
+        assert_eq!(scheduled(&EmbeddedStore::open(site.options("a")).unwrap()).await, 3);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_start_on_a_journal_that_was_put_back_is_refused_and_changes_nothing() {
+    let site = Site::new();
+    let a = site.start("a").await;
+    publish(&*a, 3, 100).await;
+    a.close().await.unwrap();
+    site.sql(
+        "CREATE TABLE journal.tail AS SELECT * FROM journal.frames WHERE number > 0;
+        DELETE FROM journal.frames WHERE number > 0",
+    );
+    assert!(site.refusal(site.options("a")).await.contains("ends at frame 0"));
+    site.sql("INSERT INTO journal.frames SELECT * FROM journal.tail");
+    assert_eq!(scheduled(&*site.start("a").await).await, 3);
+}
