@@ -7,7 +7,7 @@ use laterq_api::{Clock, Liveness, MoveClock};
 use crate::outbox::Outbox;
 use crate::time::span_text;
 use crate::transport::{InProcess, Route};
-use crate::{Backup, Moment, Pages, Readiness, Result, Span, Time, Topic, TopicInfo};
+use crate::{Backup, Moment, NodeList, Pages, Readiness, Result, Span, Time, Topic, TopicInfo};
 
 /// A laterq server. Clones are cheap, and share one pool of connections.
 #[derive(Debug, Clone)]
@@ -81,6 +81,11 @@ impl Client {
     /// Succeeds if the server can serve, and says on which store.
     pub async fn ready(&self) -> Result<Readiness> {
         self.root.join("readyz").get().await
+    }
+
+    /// The running nodes of a replicated set, and the size of its journal. Any other server has none.
+    pub async fn nodes(&self) -> Result<NodeList> {
+        self.v1("nodes").get().await
     }
 
     /// Starts downloading a copy of all that the server has confirmed so far.

@@ -68,9 +68,9 @@ pub use laterq_api::{
     Bucket, CancelReport, Change, ChangeOutcome, CronDialect, DataLoss, DeadCount, DeadLetter,
     DeadReason, DeadSummary, Delivery, DeliveryState, ErrorCode, Event, EventKind,
     Group as GroupInfo, GroupTrace, IfExists, Message as StoredMessage, MessageState, Missed,
-    Moving, Outcome, Overlap, Preview, Problem, PublishOutcome, Published, Readiness,
-    RescheduleReport, RotatedSecret, Schedule as ScheduleInfo, SettingChange, Settled, Tenant,
-    Time, Topic as TopicInfo, Webhook as WebhookInfo,
+    Moving, Node, NodeList, Outcome, Overlap, Preview, Problem, PublishOutcome, Published,
+    Readiness, RescheduleReport, RotatedSecret, Schedule as ScheduleInfo, SettingChange, Settled,
+    Tenant, Time, Topic as TopicInfo, Webhook as WebhookInfo,
 };
 pub use message::Message;
 pub use pages::Pages;

@@ -6,8 +6,8 @@ use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    backup, bench, change, check, clock, dead, export, find, group, health, leave, recv, schedule,
-    send, topic,
+    backup, bench, change, check, clock, dead, export, find, group, health, leave, nodes, recv,
+    schedule, send, topic,
 };
 use crate::options::ClientOptions;
 use crate::output::{self, Output};
@@ -57,6 +57,8 @@ enum Command {
     Apply(apply::ApplyArgs),
     /// Say whether the server can serve, and fail if it cannot
     Health,
+    /// List the nodes of a replicated set, with their roles and lag
+    Nodes,
     /// Show the server's time, or move its test clock
     Clock(clock::ClockArgs),
     /// Publish a file of CSV, .xlsx or JSON Lines, after checking all of it
@@ -109,6 +111,7 @@ impl Cli {
             Command::Schedule(command) => command.run(&client()?, out).await,
             Command::Apply(args) => args.run(&client()?, out).await,
             Command::Health => health::run(&client()?, out).await,
+            Command::Nodes => nodes::run(&client()?, out).await,
             Command::Clock(args) => args.run(&client()?, out).await,
             Command::Import(args) => args.run(&client()?, out).await,
             Command::Export(args) => args.run(&client()?).await,

@@ -13,6 +13,7 @@ pub mod group;
 mod group_settings;
 pub mod health;
 pub mod leave;
+pub mod nodes;
 pub mod recv;
 pub mod schedule;
 pub mod send;

@@ -13,6 +13,7 @@ mod import_xlsx;
 mod links;
 mod messages;
 mod moves;
+mod nodes;
 mod proxy;
 mod recv;
 mod serve;
