@@ -148,6 +148,17 @@ interface BridgeSide {
   failed: number;
 }
 
+interface NodeSet {
+  nodes: SetNode[];
+  journal_bytes?: number;
+}
+
+interface SetNode {
+  url: string;
+  role: string;
+  lag_ms: number;
+}
+
 interface Activity {
   node: string;
   samples: Sample[];

@@ -15,7 +15,8 @@ export function compact(value) {
 /** @param {number} bytes */
 export function size(bytes) {
   if (bytes < 1024) return `${bytes} B`;
-  return bytes < 1024 ** 2 ? `${number(bytes / 1024)} KiB` : `${number(bytes / 1024 ** 2)} MiB`;
+  const power = bytes < 1024 ** 2 ? 1 : bytes < 1024 ** 3 ? 2 : 3;
+  return `${number(bytes / 1024 ** power)} ${"KMG"[power - 1]}iB`;
 }
 
 /** Spells out the characters that are invisible or turn text around. @param {string} text */

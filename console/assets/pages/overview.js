@@ -12,6 +12,7 @@ import { attentionView } from "../parts/attention.js";
 import { bridgesCard } from "../parts/bridges.js";
 import { countColumns, topicTiles, total } from "../parts/counts.js";
 import { loadDay, sparkline } from "../parts/forecast.js";
+import { nodesCard } from "../parts/nodes.js";
 import { button, card, count, empty, heading, pill, table } from "../parts/widgets.js";
 import { t, word } from "../words/index.js";
 
@@ -27,15 +28,18 @@ export function overviewPage() {
   let topics = [];
   /** @type {Bridge[]} */
   let bridges = [];
+  /** @type {NodeSet} */
+  let set = { nodes: [] };
 
   async function load() {
     [node] = await Promise.all([get("readyz"), may("read") && loadCounts()]);
   }
 
   async function loadCounts() {
-    [topics, { bridges }] = await Promise.all([
+    [topics, { bridges }, set] = await Promise.all([
       getAll("v1/topics", "topics"),
       get("v1/bridges"),
+      get("v1/nodes"),
       activity.load(),
     ]);
     list.loadForecasts(topics);
@@ -55,6 +59,7 @@ export function overviewPage() {
       topics.length === 0
         ? h("section.card", empty(words.none, words.noneText, first))
         : [topicTiles(topics), activity.view(), list.view(topics)],
+      set.nodes.length > 0 && nodesCard(set),
       bridges.length > 0 && bridgesCard(bridges),
     ];
   }

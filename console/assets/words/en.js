@@ -143,7 +143,12 @@ export const en = {
     dismiss: "I have seen this",
     unsafe: "New messages are refused",
     unsafeText: "The store could lose them. Consumers go on.",
-    names: { embedded: "Embedded store", redis: "Redis store", postgres: "PostgreSQL store" },
+    names: {
+      embedded: "Embedded store",
+      journal: "Embedded store with a journal",
+      redis: "Redis store",
+      postgres: "PostgreSQL store",
+    },
     levels: {
       replicated: "Replicated",
       synced: "Synced",
@@ -176,6 +181,15 @@ export const en = {
     median: "Median",
     tail: "99th percentile",
     quiet: "Nothing in the last five minutes",
+  },
+  nodes: {
+    title: "Nodes",
+    journal: (/** @type {string} */ size) => `The journal takes ${size}`,
+    alone: "Only one node is running",
+    node: "Node",
+    role: "Role",
+    lag: "Lag",
+    roles: { leader: "Leader", follower: "Follower" },
   },
   bridges: {
     title: "Bridges",

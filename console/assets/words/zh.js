@@ -130,7 +130,12 @@ export const zh = {
     dismiss: "我已知晓",
     unsafe: "暂不接收新消息",
     unsafeText: "存储可能丢失这些消息。消费不受影响。",
-    names: { embedded: "内嵌存储", redis: "Redis 存储", postgres: "PostgreSQL 存储" },
+    names: {
+      embedded: "内嵌存储",
+      journal: "内嵌存储（共享日志）",
+      redis: "Redis 存储",
+      postgres: "PostgreSQL 存储",
+    },
     levels: { replicated: "同步复制", synced: "同步刷盘", buffered: "异步刷盘", memory: "仅内存" },
     meanings: {
       replicated: "已确认的变更均已写入副本。",
@@ -158,6 +163,15 @@ export const zh = {
     median: "中位数",
     tail: "99 分位",
     quiet: "最近五分钟没有数据",
+  },
+  nodes: {
+    title: "节点",
+    journal: (size) => `共享日志占用 ${size}`,
+    alone: "仅有一个节点在运行",
+    node: "节点",
+    role: "角色",
+    lag: "复制延迟",
+    roles: { leader: "主节点", follower: "从节点" },
   },
   bridges: {
     title: "桥接",

@@ -26,7 +26,8 @@ pub fn test() -> Result<()> {
     }
     let mut tests = npm_in(&folder())?;
     tests.arg("test").env("LATERQ_BINARY", binary()?);
-    super::with_services(&["redis"], || {
+    super::with_services(&["redis", "postgres"], || {
+        tests.env("CONSOLE_POSTGRES_URL", shared_url("POSTGRES_URL")?);
         run(tests.env("CONSOLE_REDIS_URL", shared_url("REDIS_URL")?))
     })
 }
