@@ -57,6 +57,9 @@ tests:
       - {series: 'laterq_store_info{instance="disk",store="embedded"}', values: 1+0x10}
       - {series: 'laterq_store_free_bytes{instance="disk"}', values: 2147483648+0x10}
       - {series: 'laterq_store_used_bytes{instance="disk"}', values: 3000000000+0x10}
+      - {series: 'laterq_store_info{instance="node",store="journal"}', values: 1+0x10}
+      - {series: 'laterq_store_free_bytes{instance="node"}', values: 2147483648+0x10}
+      - {series: 'laterq_store_used_bytes{instance="node"}', values: 3000000000+0x10}
       - {series: 'laterq_store_info{instance="memory",store="redis"}', values: 1+0x10}
       - {series: 'laterq_store_free_bytes{instance="memory"}', values: 2147483648+0x10}
       - {series: 'laterq_store_used_bytes{instance="memory"}', values: 3000000000+0x10}
@@ -66,6 +69,8 @@ tests:
         exp_alerts:
           - exp_labels: {instance: disk, severity: critical}
             exp_annotations: {summary: The store of disk has 2GiB left.}
+          - exp_labels: {instance: node, severity: critical}
+            exp_annotations: {summary: The store of node has 2GiB left.}
 
   - name: outages fire, and a short one does not
     interval: 1m
@@ -115,3 +120,50 @@ tests:
         exp_alerts:
           - exp_labels: {instance: b, severity: critical}
             exp_annotations: {summary: "b refuses new messages, as its store could lose them. Its /readyz says why."}
+
+  - name: a set without a leader pages, also once its gauges are gone, and a takeover does not
+    interval: 1m
+    input_series:
+      - {series: 'laterq_store_nodes{job="silent",instance="a"}', values: 2 2 stale}
+      - {series: 'laterq_store_leader{job="silent",instance="a"}', values: 1 1 stale}
+      - {series: 'laterq_store_nodes{job="handed",instance="a"}', values: 2 2 stale}
+      - {series: 'laterq_store_leader{job="handed",instance="a"}', values: 1 1 stale}
+      - {series: 'laterq_store_nodes{job="handed",instance="b"}', values: 2 2 1x10}
+      - {series: 'laterq_store_leader{job="handed",instance="b"}', values: 0 0 0 1x9}
+      - {series: 'laterq_store_nodes{job="restarted",instance="a"}', values: 2 2 1 1 1 2x7}
+      - {series: 'laterq_store_leader{job="restarted",instance="a"}', values: 1+0x12}
+      - {series: 'laterq_store_up{job="single",instance="a"}', values: 1+0x12}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: LaterqSetHasNoLeader
+        exp_alerts:
+          - exp_labels: {job: silent, severity: critical}
+            exp_annotations: {summary: No node leads the set silent. Each node's /readyz says why.}
+      - eval_time: 4m
+        alertname: LaterqSetHasOneNode
+      - eval_time: 8m
+        alertname: LaterqSetHasOneNode
+        exp_alerts:
+          - exp_labels: {job: handed, severity: warning}
+            exp_annotations: {summary: "The set handed has one node left, and would not survive its loss."}
+
+  - name: a follower must stay behind, and a journal must be large and never shrink
+    interval: 1m
+    input_series:
+      - {series: 'laterq_store_lag_seconds{instance="stuck"}', values: 0+60x12}
+      - {series: 'laterq_store_lag_seconds{instance="busy"}', values: 0 0 0 0 0 0 30 30 1 30 30 30 30}
+      - {series: 'laterq_store_journal_bytes{job="growing",instance="a"}', values: 0+268435456x12}
+      - {series: 'laterq_store_journal_bytes{job="growing",instance="b"}', values: 0+268435456x12}
+      - {series: 'laterq_store_journal_bytes{job="small"}', values: 0+1000000x12}
+      - {series: 'laterq_store_journal_bytes{job="trimmed"}', values: 2e9+1e8x3 2e9+1e8x3 2e9+1e8x4}
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: LaterqFollowerLag
+        exp_alerts:
+          - exp_labels: {instance: stuck, severity: warning}
+            exp_annotations: {summary: The follower stuck is 12m 0s behind.}
+      - eval_time: 12m
+        alertname: LaterqJournalGrowing
+        exp_alerts:
+          - exp_labels: {job: growing, severity: warning}
+            exp_annotations: {summary: The journal of growing has grown to 3GiB. A node is missing or behind.}

@@ -43,7 +43,7 @@ groups:
           laterq_store_free_bytes < 0.2 * laterq_store_used_bytes
           or (
             (laterq_store_free_bytes < laterq_store_used_bytes or laterq_store_free_bytes < 2^30)
-            and on (job, instance) laterq_store_info{store="embedded"}
+            and on (job, instance) laterq_store_info{store=~"embedded|journal"}
           )
         for: 5m
         labels: {severity: critical}
@@ -75,6 +75,41 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} does not answer."
+
+      # Each replicated set needs a job of its own. A node without a leader reports none of these
+      # gauges, so a set is known by what it has reported lately.
+      - alert: LaterqSetHasNoLeader
+        expr: |
+          max by (job) (max_over_time(laterq_store_nodes[1h]))
+          unless max by (job) (laterq_store_leader) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No node leads the set {{ $labels.job }}. Each node's /readyz says why."
+
+      - alert: LaterqSetHasOneNode
+        expr: max by (job) (laterq_store_nodes) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The set {{ $labels.job }} has one node left, and would not survive its loss."
+
+      - alert: LaterqFollowerLag
+        expr: laterq_store_lag_seconds > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The follower {{ $labels.instance }} is {{ $value | humanizeDuration }} behind."
+
+      # For a gauge, `resets` counts how often it has fallen.
+      - alert: LaterqJournalGrowing
+        expr: |
+          max by (job) (laterq_store_journal_bytes) > 2^30
+          unless max by (job) (resets(laterq_store_journal_bytes[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The journal of {{ $labels.job }} has grown to {{ $value | humanize1024 }}B. A node is missing or behind."
 
       - alert: LaterqBridgeDown
         expr: laterq_bridge_up == 0

@@ -1,6 +1,7 @@
-//! A webhook for lost data, dead letters and lag, for teams without Prometheus.
+//! A webhook for lost data, dead letters, lag and an ailing set, for teams without Prometheus.
 
 mod report;
+mod set;
 mod settings;
 mod store;
 mod watch;
@@ -16,6 +17,7 @@ use serde::Serialize;
 use tokio::task::JoinSet;
 
 use report::Report;
+use set::SetWatch;
 pub use settings::AlertSettings;
 use watch::{Group, Watch};
 
@@ -38,9 +40,11 @@ impl Alerts {
         let mut task = JoinSet::new();
         task.spawn(async move {
             let (mut told, mut watch) = (Safety::default(), Watch::new(&settings));
+            let mut set = SetWatch::new(&settings);
             loop {
                 tokio::time::sleep(settings.interval).await;
-                if let Err(error) = look(&engine, &client, &settings, &mut told, &mut watch).await {
+                let looked = look(&engine, &client, &settings, &mut told, &mut set, &mut watch);
+                if let Err(error) = looked.await {
                     tracing::warn!(
                         error = format!("{error:#}"),
                         "no alert could go out; trying again"
@@ -57,12 +61,19 @@ async fn look(
     client: &Client,
     to: &AlertSettings,
     told: &mut Safety,
+    set_watch: &mut SetWatch,
     watch: &mut Watch,
 ) -> Result<()> {
     // First and apart, since a store in trouble may not list its groups.
     let present = engine.safety();
     tell(client, to, &store::news(told, &present)).await?;
     *told = present;
+
+    if let Some(set) = set::inspect(engine).await {
+        let alerts = set_watch.observe(set, Instant::now());
+        tell(client, to, &alerts).await?;
+        set_watch.mark_told(&alerts, Instant::now());
+    }
 
     let mut groups = Vec::new();
     engine.each_topic(|topic| groups.extend(Group::all_of(topic))).await?;

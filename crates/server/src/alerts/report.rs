@@ -5,6 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use laterq_core::format_duration;
 use serde::Serialize;
 
+use super::set::SetAlert;
 use super::store::StoreAlert;
 use super::watch::{Alert, Trouble};
 
@@ -43,6 +44,22 @@ impl Display for StoreAlert {
     }
 }
 
+impl Display for SetAlert {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoLeader { detail } => write!(out, "a node reaches no leader: {detail}"),
+            Self::OneNode { url } => write!(out, "{url} is the only running node of its set"),
+            Self::FollowerLag { url, lag_ms } => {
+                write!(out, "the follower {url} is {} behind", rough(*lag_ms))
+            }
+            Self::JournalGrowing { journal_bytes } => {
+                write!(out, "the journal keeps growing, and takes {} MiB", journal_bytes >> 20)
+            }
+            Self::SetHealthy => out.write_str("the set is healthy again"),
+        }
+    }
+}
+
 impl Display for Alert {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let Self { topic, group, trouble } = self;
@@ -54,8 +71,7 @@ impl Display for Alert {
                 format!("gained {gained} dead letters, and has {dead}")
             }
             Trouble::Lag { lag_ms, ready, paused } => {
-                let lag =
-                    format_duration(if lag_ms < 1000 { lag_ms } else { lag_ms / 1000 * 1000 });
+                let lag = rough(lag_ms);
                 let cause = if paused { "is paused and" } else { "is" };
                 format!("{cause} {lag} behind, with {ready} ready")
             }
@@ -63,4 +79,8 @@ impl Display for Alert {
         };
         write!(out, "group {group} of topic {topic} {what}")
     }
+}
+
+fn rough(lag_ms: i64) -> String {
+    format_duration(if lag_ms < 1000 { lag_ms } else { lag_ms / 1000 * 1000 })
 }

@@ -6,7 +6,7 @@ use reqwest::Url;
 #[derive(Clone, PartialEq, Eq)]
 pub struct AlertSettings {
     pub(crate) url: Url,
-    /// The lag from which a group is reported.
+    /// The lag from which a group is reported, and how long the trouble of a set must last.
     pub lag: Duration,
     /// Between two looks at the groups, and so between two POSTs.
     pub interval: Duration,

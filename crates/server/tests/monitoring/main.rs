@@ -6,6 +6,7 @@ mod alerts;
 mod endpoint;
 mod metrics;
 mod prometheus;
+mod set_alerts;
 mod store_safety;
 #[path = "../support/mod.rs"]
 mod support;

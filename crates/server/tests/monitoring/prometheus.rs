@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use laterq_engine::telemetry::{LinkState, Side};
-use laterq_services::{Launch, accepts, free_port, tools};
+use laterq_services::{Launch, Postgres, accepts, free_port, tools};
 use serde_json::Value;
 
 use crate::make_dead_letters;
@@ -20,9 +20,11 @@ fn the_rules_pass_their_tests() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Prometheus"]
+#[ignore = "needs Prometheus and PostgreSQL"]
 async fn prometheus_scrapes_a_node_fires_an_alert_and_answers_every_panel() {
-    let broker = Broker::start().await;
+    // A node of a set has all the metrics of a single server, and some more.
+    let postgres = Postgres::start(&[]).unwrap();
+    let broker = Broker::with(|config| config.journal = Some(postgres.url().into())).await;
     make_dead_letters(&broker, 1).await;
     let bridge = broker.server().engine().telemetry().bridge("a \"name\"\\", "kafka", "orders");
     bridge.set(Side::Intake, LinkState::Up);
