@@ -5,6 +5,7 @@ mod go;
 mod java;
 mod lua;
 mod node;
+mod packaging;
 mod python;
 mod release;
 mod rust;
@@ -30,6 +31,7 @@ const LINTERS: &[Check] = &[
     ("go-lint", go::lint),
     ("node-lint", node::lint),
     ("console-lint", console::lint),
+    ("packaging-lint", packaging::lint),
     ("release-lint", release::lint),
 ];
 const RUST_TESTS: &[Check] = &[("rust", rust::test)];

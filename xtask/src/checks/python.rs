@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -23,19 +23,19 @@ pub fn test() -> Result<()> {
 }
 
 fn module(name: &str) -> Result<Command> {
-    let mut python = Command::new(venv()?.join("bin/python"));
+    let venv = venv("python", &root().join("clients/python/requirements-dev.txt"))?;
+    let mut python = Command::new(venv.join("bin/python"));
     python.current_dir(root()).args(["-B", "-m", name]);
     Ok(python)
 }
 
-fn venv() -> Result<PathBuf> {
-    let requirements = root().join("clients/python/requirements-dev.txt");
-    once("python", &std::fs::read_to_string(&requirements)?, |venv| {
+pub fn venv(name: &str, requirements: &Path) -> Result<PathBuf> {
+    once(name, &std::fs::read_to_string(requirements)?, |venv| {
         if output(Command::new("python3").args(["-c", "import ensurepip"])).is_err() {
             debian(&["python3-venv"])?;
         }
         output(Command::new("python3").args(["-m", "venv"]).arg(venv))?;
-        output(Command::new(venv.join("bin/pip")).args(["install", "-r"]).arg(&requirements))
+        output(Command::new(venv.join("bin/pip")).args(["install", "-r"]).arg(requirements))
             .map(drop)
     })
 }
