@@ -12,6 +12,7 @@ mod process;
 mod results;
 mod server;
 mod steady;
+mod takeover;
 mod trial;
 
 use std::fs;

@@ -16,6 +16,7 @@ const BLOCKED_MESSAGES: u64 = 1_000_000;
 const IDLE_SCHEDULES: u64 = 10_000;
 const OPEN_TRANSACTION_SECONDS: u64 = 300;
 const STEADY_SECONDS: u64 = 600;
+const TAKEOVER_SCHEDULED: u64 = 10_000_000;
 const ALL_PEERS: &str = "all";
 
 /// Runs the workloads against laterq and its peers, and prints a Markdown table
@@ -37,6 +38,10 @@ pub struct Options {
     /// The systems to measure
     #[arg(long, value_delimiter = ',', default_value = "laterq,redis", value_parser = peer_names())]
     peers: Vec<String>,
+
+    /// Give every PostgreSQL a synchronous standby
+    #[arg(long)]
+    pub standby: bool,
 
     /// After the first round, no run starts once this many minutes have passed
     #[arg(long, default_value_t = 90)]
@@ -99,6 +104,8 @@ enum Check {
     OpenTransaction,
     /// Memory and disk by the minute, over ten minutes of 10,000 orders a second
     Steady,
+    /// How long a set with ten million scheduled confirms nothing when its leader goes
+    Takeover,
 }
 
 impl Options {
@@ -138,6 +145,7 @@ impl Options {
                 [0, self.scaled(IDLE_SCHEDULES)].map(|schedules| Trial::Idle { schedules }).into()
             }
             Check::Steady => vec![Trial::Steady { seconds: self.scaled(STEADY_SECONDS) }],
+            Check::Takeover => vec![Trial::Takeover { scheduled: self.scaled(TAKEOVER_SCHEDULED) }],
             Check::OpenTransaction => {
                 vec![Trial::OpenTransaction { seconds: self.scaled(OPEN_TRANSACTION_SECONDS) }]
             }

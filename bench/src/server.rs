@@ -33,7 +33,14 @@ pub trait Part {
     fn daemon(&self) -> &Daemon;
     fn kill(&mut self);
     fn restart(&mut self) -> Result<()>;
+
+    /// A part with a name gets a figure for its own CPU time.
+    fn name(&self) -> Option<&'static str> {
+        None
+    }
 }
+
+pub struct Named<P>(pub &'static str, pub P);
 
 impl<P: Peer> Server<P> {
     /// Lets the disk settle, starts the server, and waits until it serves.
@@ -47,13 +54,21 @@ impl<P: Peer> Server<P> {
         Ok(server)
     }
 
-    /// The one that clients talk to.
+    /// The last to start. Clients talk to it, unless the peer is a set.
     pub fn process(&self) -> Process {
         self.processes().pop().expect("a peer has a process")
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {
         self.sum(Process::family_cpu_time)
+    }
+
+    /// The CPU time of each named part, if it has more parts than one.
+    pub fn cpu_time_by_part(&self) -> Result<Vec<(&'static str, Duration)>> {
+        let parts = self.parts.borrow();
+        let named = parts.iter().filter(|_| parts.len() > 1);
+        let named = named.filter_map(|part| part.name().zip(part.daemon().pid()));
+        named.map(|(name, id)| Ok((name, Process { id }.family_cpu_time()?))).collect()
     }
 
     /// A figure of all its programs together.
@@ -95,15 +110,8 @@ impl<P: Peer> Server<P> {
         self.parts.borrow().iter().map(|part| allocated_bytes(part.daemon().folder())).sum()
     }
 
-    /// Adds the end of each log, which goes with its folder.
     pub fn explain(&self, error: Error) -> Error {
-        let mut text = format!("{error:#}");
-        for log in self.parts.borrow().iter().map(|part| part.daemon().log()) {
-            let lines: Vec<_> = log.lines().collect();
-            let last = lines[lines.len().saturating_sub(QUOTED_LOG_LINES)..].join("\n");
-            text += &format!("\nA server's log ends:\n{last}");
-        }
-        anyhow!(text)
+        explain(error, self.parts.borrow().iter().map(|part| part.daemon()))
     }
 
     fn processes(&self) -> Vec<Process> {
@@ -141,6 +149,35 @@ impl Part for Postgres {
     fn restart(&mut self) -> Result<()> {
         Postgres::restart(self)
     }
+}
+
+impl<P: Part> Part for Named<P> {
+    fn daemon(&self) -> &Daemon {
+        self.1.daemon()
+    }
+
+    fn kill(&mut self) {
+        self.1.kill();
+    }
+
+    fn restart(&mut self) -> Result<()> {
+        self.1.restart()
+    }
+
+    fn name(&self) -> Option<&'static str> {
+        Some(self.0)
+    }
+}
+
+/// Adds the end of each log, which goes with its folder.
+pub fn explain<'a>(error: Error, daemons: impl Iterator<Item = &'a Daemon>) -> Error {
+    let mut text = format!("{error:#}");
+    for log in daemons.map(Daemon::log) {
+        let lines: Vec<_> = log.lines().collect();
+        let last = lines[lines.len().saturating_sub(QUOTED_LOG_LINES)..].join("\n");
+        text += &format!("\nA server's log ends:\n{last}");
+    }
+    anyhow!(text)
 }
 
 /// A file that the running server removes meanwhile counts as nothing.

@@ -1,5 +1,6 @@
 //! One run of one workload on a fresh server.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -29,6 +30,7 @@ pub enum Trial {
     Overload { load: Overload, size: u64 },
     OpenTransaction { seconds: u64 },
     Steady { seconds: u64 },
+    Takeover { scheduled: u64 },
 }
 
 impl Trial {
@@ -43,6 +45,7 @@ impl Trial {
             Self::Overload { .. } => {
                 matches!(peer, PeerName::Laterq | PeerName::LaterqRedis | PeerName::LaterqPostgres)
             }
+            Self::Takeover { .. } => peer == PeerName::LaterqJournal,
             _ => peer == PeerName::Laterq,
         }
     }
@@ -68,6 +71,7 @@ impl fmt::Display for Trial {
             }
             Self::OpenTransaction { seconds } => write!(f, "open transaction, {seconds} s"),
             Self::Steady { seconds } => write!(f, "steady orders, {seconds} s"),
+            Self::Takeover { scheduled } => write!(f, "takeover, {}", abbreviate(*scheduled)),
             Self::BlockedKey { behind } => write!(f, "blocked key, {}", abbreviate(*behind)),
             Self::Idle { schedules } => write!(f, "idle, {} schedules", abbreviate(*schedules)),
             Self::Overload { load, size } => f.write_str(&load.describe(&abbreviate(*size))),
@@ -84,7 +88,12 @@ pub async fn run_workload(peer: &impl Peer, plan: &Plan, folder: &Path) -> Resul
 }
 
 async fn measure(server: &Server<impl Peer>, plan: &Plan) -> Result<Figures> {
-    let server_cpu = || server.cpu_time();
+    let readings = RefCell::new(Vec::new());
+    let server_cpu = || {
+        let total = server.cpu_time()?;
+        readings.borrow_mut().push((total, server.cpu_time_by_part()?));
+        Ok(total)
+    };
     let generator = Generator::new(&server.queue, plan.clone()).with_server_cpu(&server_cpu);
     let sleeper = (plan.workload == Workload::Lateness).then(BareSleep::start);
     let measured = generator.run().await?;
@@ -102,6 +111,7 @@ async fn measure(server: &Server<impl Peer>, plan: &Plan) -> Result<Figures> {
     figures.add_latency(bare_sleep::FIGURE, overshoot);
     let cpu_us = measured.server_cpu_us_per_message.context("no CPU time was read")?;
     figures.add("server CPU per message", "µs", cpu_us);
+    add_cpu_by_part(&mut figures, &readings.borrow(), cpu_us, measured.messages);
 
     if plan.workload == Workload::Backlog {
         tokio::time::sleep(REST).await;
@@ -117,6 +127,20 @@ async fn measure(server: &Server<impl Peer>, plan: &Plan) -> Result<Figures> {
     }
     figures.faults = Some(faults);
     Ok(figures)
+}
+
+/// The CPU time of all parts, and of each that has a name.
+type CpuReading = (Duration, Vec<(&'static str, Duration)>);
+
+/// The generator's `cpu_us` runs up to its last reading, from the one that lies so far before.
+fn add_cpu_by_part(figures: &mut Figures, readings: &[CpuReading], cpu_us: f64, messages: u64) {
+    let used = Duration::from_secs_f64(cpu_us * messages as f64 / 1e6);
+    let Some((end, at_end)) = readings.last() else { return };
+    let start = readings.iter().rev().min_by_key(|(start, _)| (*start + used).abs_diff(*end));
+    for ((name, start), (_, end)) in start.into_iter().flat_map(|(_, parts)| parts).zip(at_end) {
+        let cpu_us = end.saturating_sub(*start).as_secs_f64() * 1e6 / messages as f64;
+        figures.add(&format!("of which {name}"), "µs", cpu_us);
+    }
 }
 
 /// From starting the new process until it gives the right count.

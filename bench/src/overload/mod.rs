@@ -122,7 +122,7 @@ impl Overload {
                 peer.space = Space::Folder(_disk.insert(SmallDisk::new(size << 20)?).root());
             }
             (Self::FullStore, Store::Redis(_)) => peer.space = Space::Bytes(size << 20),
-            (Self::FullStore, Store::Postgres) => {
+            (Self::FullStore, Store::Postgres(_)) => {
                 return Ok(Outcome::Skipped("PostgreSQL stops when its disk is full".into()));
             }
             _ => {}

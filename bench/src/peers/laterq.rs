@@ -33,7 +33,7 @@ pub enum Space {
 pub enum Store {
     Embedded,
     Redis(RedisPeer),
-    Postgres,
+    Postgres(PostgresPeer),
 }
 
 impl LaterqPeer {
@@ -59,7 +59,7 @@ impl Peer for LaterqPeer {
         let store = match &self.store {
             Store::Embedded => "embedded store".to_owned(),
             Store::Redis(redis) => format!("one node on {}", redis.name()?),
-            Store::Postgres => format!("one node on {}", PostgresPeer::name()?),
+            Store::Postgres(postgres) => format!("one node on {}", postgres.name()?),
         };
         let version = program_version(&self.program, "--laterq")?;
         Ok(format!("{version}: {store}, default settings, HTTP"))
@@ -87,10 +87,9 @@ impl Peer for LaterqPeer {
                 command.env("LATERQ_STORE", format!("redis://127.0.0.1:{port}"));
                 parts.push(Box::new(daemon));
             }
-            Store::Postgres => {
-                let server = PostgresPeer::launch()?;
-                command.env("LATERQ_STORE", postgres_url.insert(server.url()));
-                parts.push(Box::new(server));
+            Store::Postgres(postgres) => {
+                let (_, url) = postgres.launch(&mut parts)?;
+                command.env("LATERQ_STORE", postgres_url.insert(url));
             }
         }
         let node = laterq_services::Laterq::with_command(command, "", &[])?;
@@ -102,7 +101,7 @@ impl Peer for LaterqPeer {
     fn memory_per_message(&self, body_bytes: u64) -> u64 {
         match &self.store {
             Store::Redis(redis) => 2 * redis.memory_per_message(body_bytes),
-            Store::Embedded | Store::Postgres => 0,
+            Store::Embedded | Store::Postgres(_) => 0,
         }
     }
 }

@@ -14,7 +14,16 @@ const SLOW_PATIENCE: Duration = Duration::from_secs(60);
 
 impl PeerName {
     pub fn is_laterq(self) -> bool {
-        matches!(self, Self::Laterq | Self::LaterqClient | Self::LaterqRedis | Self::LaterqPostgres)
+        use PeerName::*;
+        matches!(
+            self,
+            Laterq
+                | LaterqClient
+                | LaterqRedis
+                | LaterqPostgres
+                | LaterqJournal
+                | LaterqJournalFollower
+        )
     }
 
     /// Where its promise is weaker than a sync before every confirmation.

@@ -3,6 +3,7 @@
 mod activemq;
 mod beanstalkd;
 mod brokers;
+mod journal;
 mod kafka;
 mod laterq;
 mod laterq_client;
@@ -23,6 +24,7 @@ use laterq_loadgen::{Plan, Queue};
 use laterq_services::tools;
 use serde::Serialize;
 
+pub use self::journal::JournalPeer;
 pub use self::laterq::{LaterqPeer, Space, Store};
 use self::laterq_client::ClientPeer;
 use self::postgres::PostgresPeer;
@@ -31,7 +33,7 @@ use crate::figures::Outcome;
 use crate::options::Options;
 use crate::server::Part;
 use crate::trial::{Trial, abbreviate, run_workload};
-use crate::{checks, open_transaction, steady};
+use crate::{checks, open_transaction, steady, takeover};
 
 pub trait Peer {
     type Queue: Queue;
@@ -62,6 +64,8 @@ pub enum PeerName {
     LaterqClient,
     LaterqRedis,
     LaterqPostgres,
+    LaterqJournal,
+    LaterqJournalFollower,
     Redis,
     Postgres,
     Rabbitmq,
@@ -77,6 +81,10 @@ macro_rules! with_peer {
         match $name {
             PeerName::Laterq | PeerName::LaterqRedis | PeerName::LaterqPostgres => {
                 let $peer = LaterqPeer::new($options, $name.store($options)?);
+                $then
+            }
+            PeerName::LaterqJournal | PeerName::LaterqJournalFollower => {
+                let $peer = JournalPeer::new($options, $name);
                 $then
             }
             PeerName::LaterqClient => {
@@ -128,6 +136,9 @@ impl PeerName {
             Trial::OpenTransaction { seconds } => {
                 with_peer!(self, options, peer => open_transaction::run(&peer, seconds, folder).await)
             }
+            Trial::Takeover { scheduled } => {
+                takeover::run(&JournalPeer::new(options, self), scheduled, folder).await
+            }
             Trial::BlockedKey { behind } => checks::blocked_key(&laterq, behind, folder).await,
             Trial::Idle { schedules } => checks::idle(&laterq, schedules, folder).await,
             Trial::Overload { load, size } => {
@@ -167,7 +178,7 @@ impl PeerName {
     fn store(self, options: &Options) -> Result<Store> {
         Ok(match self {
             Self::LaterqRedis => Store::Redis(RedisPeer::new(options)?),
-            Self::LaterqPostgres => Store::Postgres,
+            Self::LaterqPostgres => Store::Postgres(PostgresPeer::new(options)),
             _ => Store::Embedded,
         })
     }
@@ -179,6 +190,8 @@ impl fmt::Display for PeerName {
             Self::Laterq => "laterq",
             Self::LaterqRedis => "laterq on Redis",
             Self::LaterqPostgres => "laterq on PostgreSQL",
+            Self::LaterqJournal => "laterq set",
+            Self::LaterqJournalFollower => "laterq set, through the follower",
             Self::Redis => "Redis",
             Self::Postgres => "PostgreSQL",
             Self::LaterqClient => "laterq, Rust client",

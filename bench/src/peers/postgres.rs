@@ -10,6 +10,7 @@ use tokio_postgres::{Client, NoTls, Statement};
 use super::polling::Polling;
 use super::{Peer, Started};
 use crate::options::Options;
+use crate::server::{Named, Part};
 
 /// laterq's store gets the same.
 const SETTINGS: [&str; 5] = [
@@ -37,6 +38,7 @@ const ACK: &str = "DELETE FROM TOPIC WHERE key = ANY($1)";
 
 pub struct PostgresPeer {
     polling: Polling,
+    has_standby: bool,
 }
 
 pub struct PostgresQueue {
@@ -56,18 +58,27 @@ pub struct PostgresConnection {
 
 impl PostgresPeer {
     pub fn new(options: &Options) -> Self {
-        Self { polling: Polling::new(options) }
+        Self { polling: Polling::new(options), has_standby: options.standby }
     }
 
     /// Such as `PostgreSQL 15.18`.
-    pub fn name() -> Result<String> {
+    pub fn name(&self) -> Result<String> {
         let server = Postgres::start(&[])?;
         let version = Postgres::sql(&server.url(), "SHOW server_version")?;
-        Ok(format!("PostgreSQL {}", version.split(' ').next().unwrap_or_default()))
+        let standby = if self.has_standby { " with a synchronous standby" } else { "" };
+        Ok(format!("PostgreSQL {}{standby}", version.split(' ').next().unwrap_or_default()))
     }
 
-    pub fn launch() -> Result<Postgres> {
-        Postgres::start(&SETTINGS)
+    /// Adds the primary and any standby to `parts`, and gives the primary's port and URL.
+    pub fn launch(&self, parts: &mut Vec<Box<dyn Part>>) -> Result<(u16, String)> {
+        let primary = Postgres::start(&SETTINGS)?;
+        let standby = self.has_standby.then(|| primary.add_synchronous_standby(&SETTINGS));
+        let address = (primary.port(), primary.url());
+        parts.push(Box::new(Named("PostgreSQL", primary)));
+        if let Some(standby) = standby {
+            parts.push(Box::new(Named("standby", standby?)));
+        }
+        Ok(address)
     }
 }
 
@@ -77,16 +88,16 @@ impl Peer for PostgresPeer {
     fn version(&self) -> Result<String> {
         Ok(format!(
             "{}: SKIP LOCKED in batches, synchronous commits; {}",
-            Self::name()?,
+            self.name()?,
             self.polling
         ))
     }
 
     fn start(&self) -> Result<Started<PostgresQueue>> {
-        let server = Self::launch()?;
-        let queue = PostgresQueue { url: server.url(), polling: self.polling };
-        let (port, postgres_url) = (server.port(), Some(server.url()));
-        Ok(Started { queue, port, postgres_url, parts: vec![Box::new(server)] })
+        let mut parts = Vec::new();
+        let (port, url) = self.launch(&mut parts)?;
+        let queue = PostgresQueue { url: url.clone(), polling: self.polling };
+        Ok(Started { queue, port, postgres_url: Some(url), parts })
     }
 
     fn memory_per_message(&self, _body_bytes: u64) -> u64 {

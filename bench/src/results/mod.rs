@@ -108,10 +108,14 @@ impl Row {
         ranking
     }
 
-    /// Of those that are not laterq. A bare sleep measures the machine, and has none.
+    /// A bare sleep measures the machine, so no system is better at it than another.
+    fn is_of_machine(&self) -> bool {
+        self.name.starts_with(bare_sleep::FIGURE)
+    }
+
+    /// Of those that are not laterq.
     fn best_peer(&self) -> Option<PeerName> {
-        let best = self.ranking().into_iter().map(|(peer, _)| peer).find(|it| !it.is_laterq());
-        best.filter(|_| !self.name.starts_with(bare_sleep::FIGURE))
+        self.ranking().into_iter().map(|(peer, _)| peer).find(|it| !it.is_laterq())
     }
 
     fn ratio(&self, pair: [PeerName; 2]) -> Option<f64> {

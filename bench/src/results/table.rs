@@ -11,11 +11,14 @@ use crate::peers::PeerName;
 /// A trial with more figures gets several tables.
 const MOST_COLUMNS: usize = 6;
 /// Each is a line, if both sides were measured.
-const RATIOS: [Ratio; 4] = [
+const RATIOS: [Ratio; 7] = [
     Ratio { ours: PeerName::Laterq, peer: None },
     Ratio { ours: PeerName::LaterqClient, peer: None },
     Ratio { ours: PeerName::LaterqRedis, peer: Some(PeerName::Redis) },
     Ratio { ours: PeerName::LaterqPostgres, peer: Some(PeerName::Postgres) },
+    Ratio { ours: PeerName::LaterqJournal, peer: Some(PeerName::Postgres) },
+    Ratio { ours: PeerName::LaterqJournalFollower, peer: Some(PeerName::Postgres) },
+    Ratio { ours: PeerName::LaterqJournal, peer: Some(PeerName::LaterqPostgres) },
 ];
 
 #[derive(Clone, Copy)]
@@ -122,8 +125,8 @@ impl Ratio {
     }
 
     fn of(self, row: &Row) -> Option<String> {
-        let best = row.best_peer()?;
-        let ratio = round(row.ratio([self.ours, self.peer.unwrap_or(best)])?);
-        Some(if self.peer.is_some() { ratio } else { format!("{ratio} ({})", best.heading()) })
+        let peer = self.peer.or(row.best_peer()).filter(|_| !row.is_of_machine())?;
+        let ratio = round(row.ratio([self.ours, peer])?);
+        Some(if self.peer.is_some() { ratio } else { format!("{ratio} ({})", peer.heading()) })
     }
 }

@@ -55,17 +55,23 @@ impl Postgres {
 
     /// A primary, and the standby that each of its commits waits for.
     pub fn with_synchronous_standby() -> Result<(Self, Self)> {
-        let (primary, launch) = (Self::start(&[])?, Launch::new("standby")?);
+        let primary = Self::start(&[])?;
+        primary.add_synchronous_standby(&[]).map(|standby| (primary, standby))
+    }
+
+    /// Starts a standby with these `settings`. From then on, each commit here waits for it.
+    pub fn add_synchronous_standby(&self, settings: &[&str]) -> Result<Self> {
+        let launch = Launch::new("standby")?;
         let mut copy = unprivileged(&program("pg_basebackup"), launch.folder())?;
         copy.args("-D data --checkpoint fast --no-sync --write-recovery-conf --dbname".split(' '));
-        tools::output(copy.arg(primary.url()))?;
-        let standby = Self::serve(launch, primary.password.clone(), &[])?;
-        primary.set("synchronous_standby_names = '*'")?;
+        tools::output(copy.arg(self.url()))?;
+        let standby = Self::serve(launch, self.password.clone(), settings)?;
+        self.set("synchronous_standby_names = '*'")?;
         let sql = "DO $$ BEGIN WHILE NOT EXISTS (
                 SELECT FROM pg_stat_replication WHERE sync_state = 'sync'
             ) LOOP PERFORM pg_sleep(0.02), pg_stat_clear_snapshot(); END LOOP; END $$";
-        Self::sql(&primary.url(), sql)?;
-        Ok((primary, standby))
+        Self::sql(&self.url(), sql)?;
+        Ok(standby)
     }
 
     /// Makes a standby a primary, which waits for no standby of its own.
