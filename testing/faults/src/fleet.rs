@@ -10,10 +10,10 @@ use laterq_testkit::history::{Event, History, Summary};
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
 
-use crate::load::Load;
+use crate::load::{Load, PAUSE_MS};
 use crate::{Address, CALL_TIMEOUT, Caller, SystemClock, Traffic, create_groups, drain, setting};
 
-/// Calls that each node must answer before it counts as serving.
+/// Calls that each node must answer before it counts as serving. A lighter load needs fewer.
 const CALLS_OF_PROGRESS: u64 = 60;
 const LONGEST_RECOVERY: Duration = Duration::from_secs(180);
 
@@ -23,8 +23,8 @@ pub struct Fleet {
     nodes: Vec<Laterq>,
     address: Address,
     history: History,
-    caller: Caller,
     load: Load,
+    calls_of_progress: u64,
     seed: u64,
     runtime: Runtime,
 }
@@ -39,15 +39,26 @@ impl Fleet {
     /// As [`start`](Self::start), with a choice of what is sent.
     pub fn with(traffic: Traffic, stores: &[impl AsRef<str>]) -> Self {
         let start = |store: &_| Laterq::start(&["--store", AsRef::as_ref(store)]).unwrap();
-        let nodes: Vec<_> = stores.iter().map(start).collect();
+        let nodes = stores.iter().map(start).collect();
+        Self::of(nodes, History::new(Arc::new(SystemClock)), traffic, 1)
+    }
+
+    /// The load is so many times `lighter` than usual.
+    pub(crate) fn of(nodes: Vec<Laterq>, history: History, traffic: Traffic, lighter: u64) -> Self {
         let address = Address::of_fleet(nodes.iter().map(Laterq::url));
-        let history = History::new(Arc::new(SystemClock));
         // The nodes keep their ports, so the address never changes.
         let caller = Caller::new(history.clone(), watch::channel(Some(address.clone())).1);
         let (seed, runtime) = (setting("LATERQ_FAULT_SEED", 1), Runtime::new().unwrap());
         runtime.block_on(create_groups(&caller, traffic));
-        let load = Load::start(&runtime, &caller, traffic, &mut Rng::with_seed(seed));
-        let fleet = Self { nodes, address, history, caller, load, seed, runtime };
+        let load = Load::with_pause(
+            PAUSE_MS * lighter,
+            &runtime,
+            &caller,
+            traffic,
+            &mut Rng::with_seed(seed),
+        );
+        let calls_of_progress = CALLS_OF_PROGRESS / lighter;
+        let fleet = Self { nodes, address, history, load, calls_of_progress, seed, runtime };
         fleet.until_all_serve();
         fleet
     }
@@ -90,7 +101,7 @@ impl Fleet {
     pub fn until_serving(&self, nodes: &[usize]) {
         let counts = nodes.iter().map(|&index| (index, self.address.answers(index)));
         for (index, before) in counts.collect::<Vec<_>>() {
-            let serves = || self.address.answers(index) >= before + CALLS_OF_PROGRESS;
+            let serves = || self.address.answers(index) >= before + self.calls_of_progress;
             self.until(&format!("node {index} serves"), serves);
         }
     }
@@ -110,16 +121,24 @@ impl Fleet {
     }
 
     /// Ends the load, drains the groups, and panics if a promise was broken. Heal all faults first.
-    pub fn check(mut self) -> Summary {
+    pub fn check(self) -> Summary {
+        self.check_after(|_| ())
+    }
+
+    /// Once all nodes are killed, `prepare` may remove those that are not to take part in the drain.
+    pub(crate) fn check_after(mut self, prepare: impl FnOnce(&mut Vec<Laterq>)) -> Summary {
         self.until_all_serve();
         self.runtime.block_on(self.load.stop());
         // A call whose outcome is unknown could still take effect while its node lives.
         let started = self.history.start();
         self.nodes.iter_mut().for_each(|node| node.kill());
+        prepare(&mut self.nodes);
         self.nodes.iter_mut().for_each(|node| node.restart().unwrap());
         self.history.record(started, Event::Restart);
 
-        let ending = self.runtime.block_on(drain(&self.caller));
+        let address = Address::of_fleet(self.nodes.iter().map(Laterq::url));
+        let caller = Caller::new(self.history.clone(), watch::channel(Some(address)).1);
+        let ending = self.runtime.block_on(drain(&caller));
         let summary = self.history.check(&ending).unwrap_or_else(|violations| {
             let file = tools::target().join(format!("transcript-{}", self.nodes[0].port()));
             std::fs::write(&file, self.history.transcript()).unwrap();

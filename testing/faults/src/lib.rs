@@ -8,12 +8,15 @@ mod convert;
 mod fleet;
 mod groups;
 pub mod load;
+mod set;
+mod takeovers;
 
 use laterq_core::{Clock, Now};
 
 pub use calls::{Address, CALL_TIMEOUT, Caller};
 pub use fleet::Fleet;
 pub use groups::{create_groups, drain};
+pub use set::{Set, SetFault};
 
 /// A topic that has seen a tenant is served in another way for good, so each way needs its own run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -19,6 +19,8 @@ const SOON_MS: i64 = 1500;
 const YEAR_MS: i64 = 365 * 24 * 3_600_000;
 /// They are few, so that the times to which unknown shifts may have led stay few too.
 const SHIFTS_MS: [i64; 4] = [-500, -250, 250, 500];
+/// The longest that a worker pauses between two turns.
+pub(crate) const PAUSE_MS: u64 = 20;
 const TENANTS: u8 = 30;
 const TAGS: [Option<&str>; 3] = [None, Some("a"), Some("b")];
 
@@ -29,6 +31,16 @@ pub struct Load {
 
 impl Load {
     pub fn start(runtime: &Runtime, caller: &Caller, traffic: Traffic, rng: &mut Rng) -> Self {
+        Self::with_pause(PAUSE_MS, runtime, caller, traffic, rng)
+    }
+
+    pub(crate) fn with_pause(
+        pause_ms: u64,
+        runtime: &Runtime,
+        caller: &Caller,
+        traffic: Traffic,
+        rng: &mut Rng,
+    ) -> Self {
         let consumers = GROUPS.map(|(group, _)| [Role::Consumer(group); 3]);
         let others =
             [[Role::Producer; 2], [Role::Producer; 2], [Role::Canceller, Role::Rescheduler]];
@@ -37,7 +49,7 @@ impl Load {
         for role in roles {
             let worker =
                 Worker { caller: caller.clone(), shared: shared.clone(), traffic, rng: rng.fork() };
-            workers.spawn_on(worker.run(role), runtime.handle());
+            workers.spawn_on(worker.run(role, pause_ms), runtime.handle());
         }
         Self { shared, workers }
     }
@@ -106,7 +118,7 @@ struct Worker {
 }
 
 impl Worker {
-    async fn run(mut self, role: Role) {
+    async fn run(mut self, role: Role, pause_ms: u64) {
         while !self.shared.is_over.load(Relaxed) {
             match role {
                 Role::Producer => self.produce().await,
@@ -124,7 +136,7 @@ impl Worker {
                     sleep(Duration::from_millis(self.rng.u64(..600))).await;
                 }
             }
-            sleep(Duration::from_millis(self.rng.u64(..20))).await;
+            sleep(Duration::from_millis(self.rng.u64(..pause_ms))).await;
         }
     }
 
@@ -139,7 +151,7 @@ impl Worker {
                 }
             }
             batch.retain(|message| message.dedup_id.is_some());
-            sleep(Duration::from_millis(self.rng.u64(..20))).await;
+            sleep(Duration::from_millis(self.rng.u64(..PAUSE_MS))).await;
         }
     }
 

@@ -144,7 +144,7 @@ impl Daemon {
         Ok(())
     }
 
-    fn log_path(&self) -> PathBuf {
+    pub fn log_path(&self) -> PathBuf {
         self.folder().join("daemon.log")
     }
 

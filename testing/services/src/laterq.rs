@@ -29,8 +29,13 @@ impl Laterq {
     }
 
     /// For a [`command`](Self::command) whose environment the caller has added to.
-    pub fn with_command(mut command: Command, config: &str, args: &[&str]) -> Result<Self> {
-        let (launch, port) = (Launch::new("node")?, free_port());
+    pub fn with_command(command: Command, config: &str, args: &[&str]) -> Result<Self> {
+        Self::on_port(free_port(), command, config, args)
+    }
+
+    /// For a caller who must know the [port](free_port) beforehand.
+    pub fn on_port(port: u16, mut command: Command, config: &str, args: &[&str]) -> Result<Self> {
+        let launch = Launch::new("node")?;
         std::fs::write(launch.folder().join("laterq.toml"), config)?;
         let listen = format!("127.0.0.1:{port}");
         command.args(["serve", "--config", "laterq.toml", "--listen", &listen]).args(args);
@@ -62,6 +67,15 @@ impl Laterq {
 
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// Replaces its TOML file, for its next start.
+    pub fn set_config(&self, config: &str) -> Result<()> {
+        Ok(std::fs::write(self.folder().join("laterq.toml"), config)?)
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.folder().join("laterq-data")
     }
 
     pub fn into_daemon(self) -> Daemon {

@@ -62,6 +62,14 @@ impl History {
         log.events.push((span, event));
     }
 
+    /// Another node of a set has begun to lead since `Started`. That undoes leases as a restart does,
+    /// but ends no call with an unknown outcome, which some node may still pass on.
+    pub fn record_takeover(&self, Started(start): Started) {
+        let moments = &mut self.log.lock().moments;
+        let end = moments.read(&*self.clock);
+        moments.takeovers.push(Span { start, end });
+    }
+
     /// Call this after each step of the clock, so that the check knows every time it has shown.
     pub fn note_clock(&self) {
         self.log.lock().moments.read(&*self.clock);
@@ -92,12 +100,13 @@ impl History {
         if found.0.is_empty() { Ok(ledger.summary) } else { Err(found) }
     }
 
-    /// The calls in the order they ended, one a line, under the moments that violations name.
+    /// The calls in the order they ended, one a line, under the moments that violations name. Takeovers follow.
     pub fn transcript(&self) -> String {
         let log = self.log.lock();
         let line = |(span, event): &(Span, Event)| {
             format!("{span} at {}: {event:?}\n", log.moments.reading(span.end))
         };
-        log.events.iter().map(line).collect()
+        let takeovers = log.moments.takeovers.iter().map(|span| format!("{span}: Takeover\n"));
+        log.events.iter().map(line).chain(takeovers).collect()
     }
 }

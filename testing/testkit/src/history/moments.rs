@@ -7,6 +7,7 @@ use laterq_core::{Clock, Millis};
 #[derive(Default)]
 pub struct Moments {
     pub restarts: Vec<Span>,
+    pub takeovers: Vec<Span>,
     readings: Vec<Millis>,
     /// The moments right after which the clock was put back.
     peaks: Vec<usize>,
@@ -42,7 +43,8 @@ impl Moments {
     }
 
     pub fn has_restart(&self, span: Span) -> bool {
-        self.restarts.iter().any(|restart| restart.start < span.end && span.start < restart.end)
+        let mut restarts = self.restarts.iter().chain(&self.takeovers);
+        restarts.any(|restart| restart.start < span.end && span.start < restart.end)
     }
 
     /// A call with an unknown outcome may take effect for as long as its server lives.

@@ -21,6 +21,7 @@ fn only_a_cancel_that_may_have_reached_a_message_excuses_it() {
     Story::new().publish("a", 50).cancel(Outcome::Failed).finds(&[Lost]);
     Story::new().cancel(Outcome::Unknown).publish("a", 50).finds(&[]);
     Story::new().cancel(Outcome::Unknown).restart().publish("a", 50).finds(&[Lost]);
+    Story::new().cancel(Outcome::Unknown).takeover().publish("a", 50).finds(&[]);
 }
 
 #[test]
@@ -101,6 +102,7 @@ fn a_repeat_needs_a_cause() {
     leased().clock(LEASE - 1).consume("a").finds(&[TwoLeases]);
     leased().clock(LEASE).consume("a").finds(&[]);
     leased().restart().consume("a").finds(&[]);
+    leased().takeover().consume("a").finds(&[]);
     let snooze = Settlement::Snooze { delay_ms: 0 };
     leased().settle("r", snooze.clone(), Outcome::Unknown).consume("a").finds(&[]);
     leased().settle("r", snooze, Outcome::Failed).consume("a").finds(&[TwoLeases]);

@@ -82,6 +82,11 @@ impl Story {
         self.then(Event::Restart)
     }
 
+    pub fn takeover(self) -> Self {
+        self.history.record_takeover(self.history.start());
+        self
+    }
+
     pub fn clock(self, at: Millis) -> Self {
         self.clock.set(at);
         self.history.note_clock();
