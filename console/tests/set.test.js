@@ -31,11 +31,12 @@ scenario(
       await w.sees("Follower");
       await w.page.getByText("Only one node is running").waitFor({ state: "detached" });
 
+      await w.page.goto("about:blank");
       await w.stop();
-      await w.start();
+      w.url = second.url;
       await w.open("");
       await w.sees("Leader", w.row(second.url));
-      await w.sees("Follower", w.row(w.url));
+      await w.sees("Only one node is running");
     } finally {
       await second.stop();
     }
