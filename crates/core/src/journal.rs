@@ -89,8 +89,9 @@ pub struct Lead {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct NodeReport {
     pub url: String,
-    /// The last frame that its synced files hold.
-    pub saved: u64,
+    /// The last frame that its synced files hold. `None` if no frames are to be kept for it, as after
+    /// [`ABSENCE_MS`] in which it has got nowhere.
+    pub saved: Option<u64>,
     pub lag_ms: i64,
     pub is_stopping: bool,
 }

@@ -60,7 +60,8 @@ impl EmbeddedStore {
         if let Some(membership) = member::membership_of(&*disk)? {
             return Err(member::needs_journal(&*disk, membership));
         }
-        Self::recover_with(disk, options, new_hash_key, None, Queues::load)
+        let store = Self::recover_with(disk, options, new_hash_key, None, Queues::load)?;
+        store.shared.with_reserve(|| store.shared.files.forget_origin()).map(|()| store)
     }
 
     /// The folder is changed only once `prepare` has passed.

@@ -133,14 +133,20 @@ impl Shared {
     pub fn merge_filter(&self, kind: TreeKind) -> fault::Result<MergeFilter> {
         let (now, halvings) = (self.clock.now().millis(), self.files.reserve.halvings());
         let queues = self.queues.lock();
-        let Some(Role::Follower { as_of }) = self.chain.as_ref().map(|chain| chain.role()) else {
-            return Ok(MergeFilter::new(&queues, kind, now, halvings));
-        };
-        // A follower has only rows. It goes by their time, as a later frame may lengthen a retention.
-        let mut snapshot = queues.snapshot_of_state();
-        drop(queues);
-        snapshot.load_catalog()?;
-        Ok(MergeFilter::new(&snapshot, kind, as_of, 0))
+        match self.chain.as_ref().map(|chain| (chain.role(), chain.is_in_term())) {
+            None | Some((Role::Leader { .. }, true)) => {
+                Ok(MergeFilter::new(&queues, kind, now, halvings))
+            }
+            // A successor may have lengthened a retention, so nothing is dropped for its age.
+            Some((Role::Leader { .. }, false)) => Ok(MergeFilter::new(&queues, kind, 0, halvings)),
+            // So may a later frame. A follower has only rows, and goes by their time.
+            Some((Role::Follower { as_of }, _)) => {
+                let mut snapshot = queues.snapshot_of_state();
+                drop(queues);
+                snapshot.load_catalog()?;
+                Ok(MergeFilter::new(&snapshot, kind, as_of, halvings))
+            }
+        }
     }
 
     /// Applies retention, and says when to do so again.

@@ -13,7 +13,7 @@ CREATE TABLE laterq.lead (
 
 CREATE TABLE laterq.nodes (
     url text PRIMARY KEY,
-    saved bigint NOT NULL,
+    saved bigint,
     lag_ms bigint NOT NULL,
     is_stopping boolean NOT NULL,
     reported_us bigint NOT NULL

@@ -113,13 +113,16 @@ impl Leader {
                     running.remove(&id).inspect(tokio::task::AbortHandle::abort);
                 }
                 ToLeader::Call { id, method, arguments } => {
-                    let Some(turn) = self.turn() else {
+                    // Files that are open need no lead, and a long copy should outlast a lapse of it.
+                    let turn = self.turn();
+                    if turn.is_none() && !method.ends_with("_file") {
                         _ = replies.send((id, None));
                         continue;
-                    };
+                    }
+                    let store = self.store.clone();
                     let (copies, replies) = (copies.clone(), replies.clone());
                     let call = async move {
-                        let reply = answer(&turn.store, &copies, &method, &arguments).await;
+                        let reply = answer(&store, &copies, &method, &arguments).await;
                         _ = replies.send((id, Some(reply)));
                         drop(turn);
                         id

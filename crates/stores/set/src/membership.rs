@@ -30,10 +30,10 @@ pub(crate) fn run(
         let pause = member.step(|| copies::ask_leader(node, runtime)).map_err(failed);
         let pause =
             pause.inspect_err(|error| node.reroute(Route::Ended(error.clone()), |_| true))?;
-        let journal = member.info();
+        let status = Status::of(&member);
         // Without the journal, the last known leader is still the best guess.
-        let is_known = journal.is_ok();
-        *node.status.lock() = Status { journal, folder: member.store() };
+        let is_known = status.journal.is_ok();
+        *node.status.lock() = status;
 
         let standing = member.standing();
         let leads = |epoch| matches!(standing, Standing::Leads { epoch: now, .. } if now == epoch);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use laterq_core::{Error, Health, Now, Result, SetInfo, Store, Wake};
-use laterq_embedded::EmbeddedStore;
+use laterq_embedded::{EmbeddedStore, Member};
 use laterq_remote::{StoreClock, Watcher};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -39,6 +39,17 @@ pub(crate) enum Route {
 pub(crate) struct Status {
     pub journal: Result<(SetInfo, Health)>,
     pub folder: Arc<EmbeddedStore>,
+    pub has_caught_up: bool,
+}
+
+impl Status {
+    pub fn of(member: &Member) -> Self {
+        Self {
+            journal: member.info(),
+            folder: member.store(),
+            has_caught_up: member.has_caught_up(),
+        }
+    }
 }
 
 /// A route that is ready for one call.

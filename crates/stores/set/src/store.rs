@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use laterq_core::journal::Journal;
@@ -20,6 +21,8 @@ use crate::handshake::{self, Credentials};
 use crate::node::{Node, Route, Status, Way};
 use crate::{copies, follower, membership};
 
+const CATCH_UP_PAUSE: Duration = Duration::from_millis(20);
+
 /// Dropping it without closing it is as safe as a crash.
 pub struct SetStore {
     node: Arc<Node>,
@@ -28,7 +31,8 @@ pub struct SetStore {
 }
 
 impl SetStore {
-    /// Joins the journal's set, or founds it, and returns once there is a leader to call.
+    /// Joins the journal's set, or founds it, and returns once there is a leader to call, and this
+    /// node could take over from it. So a rolling restart never stops the only node with all the data.
     /// Connections to `address` that are [from a node](crate::is_from_node) must go to [`Self::accept`].
     pub async fn open(
         options: Options,
@@ -45,7 +49,7 @@ impl SetStore {
             route: watch::Sender::new(Route::leaderless()),
             clock: StoreClock::new(None),
             watcher: Arc::default(),
-            status: Mutex::new(Status { journal: member.info(), folder: member.store() }),
+            status: Mutex::new(Status::of(&member)),
         });
 
         let ((followed, changes), (stop, stopped)) = (watch::channel(None), mpsc::channel());
@@ -56,13 +60,16 @@ impl SetStore {
             thread::Builder::new().name("laterq-member".into()).spawn(run).map_err(failed)?;
         let store = Self { node, has_test_clock, member: Mutex::new(Some((stop, thread))) };
 
-        while let Err(cause) = store.node.way(&mut None).await {
-            if let Route::Ended(cause) = &*store.node.route.borrow() {
-                return Err(cause.clone());
+        loop {
+            match store.node.way(&mut None).await.map(drop) {
+                Ok(()) if store.node.status.lock().has_caught_up => return Ok(store),
+                Ok(()) => tokio::time::sleep(CATCH_UP_PAUSE).await,
+                Err(cause) if matches!(*store.node.route.borrow(), Route::Ended(_)) => {
+                    return Err(cause);
+                }
+                Err(cause) => tracing::warn!(%cause, "waiting for a leader"),
             }
-            tracing::warn!(%cause, "waiting for a leader");
         }
-        Ok(store)
     }
 
     /// Returns after the handshake, and goes on serving the follower in a task of its own.

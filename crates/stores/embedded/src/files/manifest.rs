@@ -23,6 +23,9 @@ pub(crate) struct Manifest {
     pub runs: BTreeSet<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub membership: Option<Membership>,
+    /// Random, while a set is being founded on the runs. A copy that has served since lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<u64>,
     /// It was read in an earlier format, whose release would still open the folder.
     #[serde(skip)]
     pub is_outdated: bool,

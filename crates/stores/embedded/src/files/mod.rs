@@ -125,6 +125,16 @@ impl Files {
         Ok(())
     }
 
+    /// Before a single server changes what a set was about to be founded on.
+    pub fn forget_origin(&self) -> Result<()> {
+        let mut manifest = self.manifest.lock();
+        if manifest.origin.is_some() {
+            Manifest { origin: None, ..manifest.clone() }.write(&*self.disk)?;
+            manifest.origin = None;
+        }
+        Ok(())
+    }
+
     /// A file that cannot be removed now is removed when the folder is next opened.
     pub fn discard(&self, name: &str) {
         if let Err(fault) = self.disk.remove(name) {

@@ -62,6 +62,7 @@ pub(crate) fn recover(
                 first_log: 1,
                 runs: BTreeSet::new(),
                 membership: None,
+                origin: None,
                 is_outdated: false,
             },
         )?;

@@ -28,7 +28,7 @@ impl Member {
     pub(super) fn begin_copy(&mut self) -> i64 {
         tracing::info!("the journal lacks what follows this node's folder; copying the leader's");
         self.store.stop();
-        self.activity = Activity::Copying(None);
+        (self.activity, self.behind_since) = (Activity::Copying(None), self.steady_ms());
         0
     }
 
@@ -60,7 +60,7 @@ impl Member {
             file.sync()?;
             copying.files.pop();
         }
-        self.activity = Activity::Copying(Some(copying));
+        (self.activity, self.progress_at) = (Activity::Copying(Some(copying)), self.steady_ms());
         Ok(0)
     }
 

@@ -6,7 +6,7 @@ use laterq_core::journal::{Charter, Place};
 
 use super::Setting;
 use crate::background;
-use crate::codec::{FORMAT_VERSION, mix};
+use crate::codec::FORMAT_VERSION;
 use crate::disk::Disk;
 use crate::fault::{Fault, Result};
 use crate::files::{MANIFEST, Manifest, Membership, number_of};
@@ -122,10 +122,12 @@ fn adopt(
     drop(alone);
 
     let Manifest { hash_key, test_clock, .. } = manifest;
-    let origin = (!manifest.runs.is_empty()).then(|| {
-        let files = manifest.runs.iter().copied().chain([manifest.first_log]);
-        Place { frame: 1, checksum: hash_key.into_iter().chain(files).fold(0, mix) }
-    });
+    let has_data = !manifest.runs.is_empty();
+    if has_data && found.is_none() && manifest.origin.is_none() {
+        manifest.origin = Some(fastrand::u64(..));
+        manifest.write(&**disk)?;
+    }
+    let origin = manifest.origin.take().map(|checksum| Place { frame: 1, checksum });
     let beginning = |id| Place { frame: 0, checksum: id };
     let charter = match found {
         Some(charter) => charter,
@@ -137,7 +139,7 @@ fn adopt(
         }
     };
     check(setting, &charter)?;
-    if origin.is_some_and(|origin| origin != charter.origin) {
+    if has_data && origin != Some(charter.origin) {
         return Err(Fault::new(format!(
             "the data folder {} holds a single server's data, and the journal {} has a set already; \
              give that server a new journal, or join this set with an empty folder",

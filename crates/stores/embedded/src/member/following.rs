@@ -20,7 +20,7 @@ pub(super) struct Following {
     lead: Option<(Lead, Millis)>,
     goal: Option<Goal>,
     /// By the steady clock: the survey whose goal it has last reached, and the next look for garbage.
-    caught_up_at: Option<Millis>,
+    pub caught_up_at: Option<Millis>,
     garbage_at: Millis,
     /// `None` until it has caught up for the first time.
     pub lag_ms: Option<i64>,
@@ -111,6 +111,7 @@ impl Member {
             }
             self.apply(frame)?;
         }
+        self.progress_at = self.steady_ms();
         Ok(Read::Applied { bytes: frames.iter().map(|frame| frame.payload.len()).sum() })
     }
 

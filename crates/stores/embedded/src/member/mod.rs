@@ -23,7 +23,7 @@ pub use self::leaving::{leave, leave_without_journal};
 use crate::clock::SteadyClock;
 use crate::disk::{Disk, Folder};
 use crate::fault::{Fault, OpenError, OrTemporary, Result};
-use crate::log::Chain;
+use crate::log::{Chain, CommitNumber};
 use crate::open::EmbeddedStore;
 use crate::options::Options;
 
@@ -46,6 +46,14 @@ pub struct Member {
     /// The latest, unless the journal has failed since.
     survey: Option<Survey>,
     beat_at: Millis,
+    /// When it has last read the journal, copied a piece or stored a commit, or had no need to.
+    progress_at: Millis,
+    /// The log's last confirmed commit at the last beat.
+    durable: CommitNumber,
+    /// When it began to follow, or to copy.
+    behind_since: Millis,
+    /// Since when the journal has not known the set.
+    absent_since: Option<Millis>,
     /// Why the last step failed.
     trouble: Option<Fault>,
 }
@@ -108,6 +116,7 @@ impl Member {
     pub(crate) fn start(setting: Setting, secret: [u8; 32], new_key: [u64; 2]) -> Result<Self> {
         let charter = folder::enter(&setting, secret, new_key)?;
         let (store, chain) = folder::open(&setting)?;
+        let now = setting.steady.now().millis();
         let mut member = Self {
             setting,
             charter,
@@ -117,11 +126,13 @@ impl Member {
             activity: Activity::Following(Following::default()),
             survey: None,
             beat_at: Millis::MIN,
+            progress_at: now,
+            durable: 0,
+            behind_since: now,
+            absent_since: None,
             trouble: None,
         };
-        // Nothing is at stake yet, so a wrong journal leaves the folder as it is.
-        member.survey()?.map_err(|cause| member.loss(&cause))?;
-        Ok(member)
+        member.check_journal().map(|()| member)
     }
 
     /// Does a bounded piece of work, and says how long to pause. `copy` asks the leader for its files.
@@ -162,6 +173,15 @@ impl Member {
         Ok((watching::describe(survey), survey.health.clone()))
     }
 
+    /// Whether it has had all that the journal held, so that it could take over.
+    pub fn has_caught_up(&self) -> bool {
+        match &self.activity {
+            Activity::Following(following) => following.caught_up_at.is_some(),
+            Activity::Copying(_) => false,
+            Activity::TakingOver { .. } | Activity::Leading { .. } => true,
+        }
+    }
+
     /// Whatever its role, for the figures of its folder.
     pub fn store(&self) -> Arc<EmbeddedStore> {
         self.store.clone()
@@ -173,6 +193,9 @@ impl Member {
 
     /// Hands the lead over if it has it, and saves all that it holds.
     pub fn stop(mut self) -> Result<(), OpenError> {
+        if self.absent_since.is_some() {
+            return Err(OpenError(self.strand(watching::ABSENT)));
+        }
         let outcome = self.hand_over().and_then(|()| self.flush());
         // The others soon notice that it is gone anyway.
         _ = self.setting.journal.survey(self.charter.id, &self.report(true), 0);
@@ -201,6 +224,7 @@ impl Member {
         self.note_seen();
         (self.store, self.chain) = folder::open(&self.setting).map_err(Fault::lasting)?;
         self.activity = Activity::Following(Following::default());
+        self.behind_since = self.steady_ms();
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! What a node asks the journal at each beat, and what follows from the answer.
 
-use laterq_core::journal::{NodeReport, Survey};
+use laterq_core::journal::{ABSENCE_MS, NodeReport, Survey};
 use laterq_core::{Millis, NodeInfo, SetInfo};
 
 use super::folder::{self, AFTER_LOSS};
@@ -10,12 +10,15 @@ use crate::files::{Membership, Replaced, oldest_frozen};
 
 /// A node that has not reported for so long is not listed.
 const SILENCE_MS: i64 = 3_000;
+/// A journal without the set may be one that is being restored, or the wrong server for a moment.
+const MOST_ABSENT_MS: i64 = 60_000;
+pub(super) const ABSENT: &str = "no longer holds this set";
 
 impl Member {
     pub(super) fn beat(&mut self) -> Result<()> {
         self.beat_at = self.steady_ms() + BEAT_MS;
         let asked_at = self.store.shared.clock.now().millis();
-        let survey = match self.renew().and_then(|()| self.survey()) {
+        let survey = match self.renew().and_then(|()| self.survey(&self.report(false))) {
             Ok(Ok(survey)) => survey,
             Ok(Err(cause)) => return Err(self.strand(&cause)),
             Err(fault) => {
@@ -50,18 +53,31 @@ impl Member {
     }
 
     /// The inner error says how the journal lacks a frame that this node knows to be confirmed.
-    pub(super) fn survey(&mut self) -> Result<Result<Survey, String>> {
+    fn survey(&mut self, report: &NodeReport) -> Result<Result<Survey, String>> {
         self.note_seen();
-        let (seen, report) = (self.seen, self.report(false));
-        let survey = self.setting.journal.survey(self.charter.id, &report, seen.frame);
-        Ok(match survey.map_err(Fault::temporary)? {
-            None => Err("no longer holds this set".into()),
+        let (seen, journal) = (self.seen, &self.setting.journal);
+        let survey =
+            journal.survey(self.charter.id, report, seen.frame).map_err(Fault::temporary)?;
+        let now = self.steady_ms();
+        self.absent_since = survey.is_none().then(|| self.absent_since.unwrap_or(now));
+        Ok(match survey {
+            None if self.absent_since > Some(now - MOST_ABSENT_MS) => {
+                return Err(Fault::temporary(format!("the journal {} {ABSENT}", journal.name())));
+            }
+            None => Err(ABSENT.into()),
             Some(Survey { last, .. }) if last < seen.frame => Err(format!("ends at frame {last}")),
             Some(Survey { checksum: Some(checksum), .. }) if checksum != seen.checksum => {
                 Err(format!("has another frame {}", seen.frame))
             }
             Some(survey) => Ok(survey),
         })
+    }
+
+    /// At the start nothing is only in memory, so a wrong journal leaves the folder as it is. And a
+    /// node that is refused again and again must not hold frames back.
+    pub(super) fn check_journal(&mut self) -> Result<()> {
+        let report = NodeReport { saved: None, ..self.report(false) };
+        self.survey(&report)?.map(drop).map_err(|cause| self.loss(&cause))
     }
 
     pub(super) fn report(&self, is_stopping: bool) -> NodeReport {
@@ -72,11 +88,16 @@ impl Member {
             Activity::TakingOver { .. } | Activity::Leading { .. } => (saved, Some(0)),
         };
         // Operators wait for a lag of 0 before they stop another node.
-        let lag_ms = lag_ms.unwrap_or_else(|| self.steady_ms().max(1));
+        let now = self.steady_ms();
+        let lag_ms = lag_ms.unwrap_or((now - self.behind_since).max(1));
+        let saved = (now - self.progress_at < ABSENCE_MS).then_some(saved);
         NodeReport { url: self.setting.url.clone(), saved, lag_ms, is_stopping }
     }
 
-    pub(super) fn loss(&self, cause: &str) -> Fault {
+    /// Tells the other nodes too.
+    fn loss(&self, cause: &str) -> Fault {
+        let detail = format!("the journal {cause}, so the node {} has stopped", self.setting.url);
+        _ = self.setting.journal.note_loss(self.charter.id, &detail);
         Fault::new(format!(
             "the journal {} {cause}, and the data folder {} holds confirmed changes up to frame {}. \
              Check that it is the right journal. If it has lost them: {AFTER_LOSS}",
@@ -94,8 +115,6 @@ impl Member {
         if !is_copying && let Err(fault) = self.save_as_stranded() {
             tracing::error!("cannot save what only this node's memory holds: {fault}");
         }
-        let detail = format!("the journal {cause}, so the node {} has stopped", self.setting.url);
-        _ = self.setting.journal.note_loss(self.charter.id, &detail);
         self.loss(cause)
     }
 
@@ -132,6 +151,6 @@ fn running(survey: &Survey) -> impl Iterator<Item = &NodeReport> {
 
 /// Frames go only once two running nodes have them in synced runs, and no other node needs them.
 fn trimmable(survey: &Survey) -> Option<u64> {
-    let saved = survey.nodes.iter().map(|(node, _)| node.saved);
-    saved.min().filter(|_| running(survey).count() >= 2)
+    let least = survey.nodes.iter().filter_map(|(node, _)| node.saved).min();
+    least.filter(|_| running(survey).filter(|node| node.saved.is_some()).count() >= 2)
 }

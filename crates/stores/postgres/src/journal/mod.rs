@@ -23,7 +23,7 @@ use crate::settings::Settings;
 
 const SEGMENTS: i64 = 8;
 const PATIENCE: Duration = Duration::from_secs(4);
-/// For a read, whose first frame may be large, and for creating or dropping the tables.
+/// The most for a read, and for creating or dropping the tables.
 const LONG_PATIENCE: Duration = Duration::from_secs(30);
 /// The SQLSTATEs of a schema, table or function that does not exist.
 const ABSENT: [&str; 3] = ["3F000", "42P01", "42883"];
@@ -77,8 +77,16 @@ impl PostgresJournal {
             Err(failure) if ABSENT.iter().any(|code| failure.code() == Some(code)) => {
                 Ok(Vec::new())
             }
-            reply => reply.map_err(|failure| self.settings.failure(&failure)),
+            reply => reply.map_err(|failure| self.failure(&failure)),
         }
+    }
+
+    fn failure(&self, failure: &Failure) -> Error {
+        let mut error = self.settings.failure(failure);
+        if failure.code() == Some(LOCK_NOT_AVAILABLE) {
+            error.detail += "; an earlier write may be waiting for a synchronous standby";
+        }
+        error
     }
 
     /// A condition that holds, and sets up a write. Its commit is as durable as the last survey has
@@ -105,7 +113,7 @@ impl PostgresJournal {
             let is_changed = work(&connection.client).await?;
             connection.query("COMMIT", &[]).await.map(|_| is_changed)
         });
-        changed.map_err(|failure| self.settings.failure(&failure))
+        changed.map_err(|failure| self.failure(&failure))
     }
 }
 
@@ -168,13 +176,18 @@ impl Journal for PostgresJournal {
 
     fn read(&self, after: u64, bytes: usize) -> Result<Vec<Frame>> {
         let (sql, arguments) = ("SELECT * FROM laterq.read($1, $2)", [after as i64, bytes as i64]);
-        let rows = self.session.lock().query(LONG_PATIENCE, sql, &[&arguments[0], &arguments[1]]);
+        let patience = self.known.lock().read_patience;
+        let rows = self.session.lock().query(patience, sql, &[&arguments[0], &arguments[1]]);
+        self.known.lock().read_patience = match rows {
+            Err(Failure::Silence(_)) => LONG_PATIENCE.min(2 * patience),
+            _ => PATIENCE,
+        };
         let read = |row: Row| {
             let place =
                 Place { frame: unsigned(&row, "number")?, checksum: unsigned(&row, "checksum")? };
             Ok(Frame { place, payload: get(&row, "payload")? })
         };
-        rows.map_err(|failure| self.settings.failure(&failure))?.into_iter().map(read).collect()
+        rows.map_err(|failure| self.failure(&failure))?.into_iter().map(read).collect()
     }
 
     fn append(&self, epoch: u64, previous: Place, frame: &Frame) -> Result<bool> {
@@ -186,7 +199,7 @@ impl Journal for PostgresJournal {
             Err(Failure::Client(_)) if was_connected => append(),
             appended => appended,
         };
-        appended.map_err(|failure| self.settings.failure(&failure))
+        appended.map_err(|failure| self.failure(&failure))
     }
 
     fn take_lead(&self, seen: &Lead, epoch: u64, url: &str) -> Result<bool> {
@@ -200,7 +213,7 @@ impl Journal for PostgresJournal {
             }
             taken => taken,
         };
-        Ok(!taken.map_err(|failure| self.settings.failure(&failure))?.is_empty())
+        Ok(!taken.map_err(|failure| self.failure(&failure))?.is_empty())
     }
 
     fn renew_lead(&self, epoch: u64) -> Result<bool> {

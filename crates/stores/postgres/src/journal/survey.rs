@@ -1,17 +1,19 @@
 //! Reporting a node, and reading how the set, the server and its clock are.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use laterq_core::journal::{Lead, NodeReport, Survey};
 use laterq_core::{DataLoss, Error, Health, Now, Result};
 
-use super::{PostgresJournal, unsigned};
+use super::{PATIENCE, PostgresJournal, unsigned};
 use crate::durability::{Commit, ServerSettings};
 use crate::rows::get;
 
-/// What earlier surveys have said.
+/// What earlier calls have found.
 pub(super) struct Known {
     pub commit: Commit,
+    /// It grows while reads run out of it, as their first frame may be large.
+    pub read_patience: Duration,
     /// The time of the first. A loss from before it is not this node's to report.
     since_us: Option<i64>,
     /// It changes once new sessions would start with other settings.
@@ -20,7 +22,7 @@ pub(super) struct Known {
 
 impl Default for Known {
     fn default() -> Self {
-        Self { commit: Commit::On, since_us: None, defaults: None }
+        Self { commit: Commit::On, read_patience: PATIENCE, since_us: None, defaults: None }
     }
 }
 
@@ -32,7 +34,8 @@ impl PostgresJournal {
         frame: u64,
     ) -> Result<Option<Survey>> {
         let NodeReport { url, saved, lag_ms, is_stopping } = node;
-        let [set, saved, frame] = [set, *saved, frame].map(u64::cast_signed);
+        let ([set, frame], saved) =
+            ([set, frame].map(u64::cast_signed), saved.map(u64::cast_signed));
         let (sent, sql) = (Instant::now(), "SELECT * FROM laterq.survey($1, $2, $3, $4, $5, $6)");
         let rows = self.query(sql, &[&set, url, &saved, lag_ms, is_stopping, &frame])?;
         let Some(row) = rows.first() else { return Ok(None) };
@@ -52,8 +55,9 @@ impl PostgresJournal {
         let loss = loss.zip(get(row, "loss")?);
         let loss = loss.map(|(at_us, detail)| DataLoss { noticed_at: at_us / 1000, detail });
 
-        let nodes: Vec<(String, u64, i64, bool, i64)> = serde_json::from_str(get(row, "nodes")?)
-            .map_err(|_| Error::unavailable("journal: its table `nodes` was changed"))?;
+        let nodes: Vec<(String, Option<u64>, i64, bool, i64)> =
+            serde_json::from_str(get(row, "nodes")?)
+                .map_err(|_| Error::unavailable("journal: its table `nodes` was changed"))?;
         let nodes = nodes.into_iter().map(|(url, saved, lag_ms, is_stopping, age_ms)| {
             (NodeReport { url, saved, lag_ms, is_stopping }, age_ms)
         });

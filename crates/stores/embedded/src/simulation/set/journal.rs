@@ -24,6 +24,8 @@ pub(super) struct State {
     pub faults: u8,
     /// The nodes that cannot reach it.
     pub cut_off: Vec<usize>,
+    /// A node whose appends all fail, while its renewals work.
+    pub cannot_append: Option<usize>,
     /// Requests whose callers have given up, and that may yet arrive.
     pub late: Vec<Request>,
     pub totals: Totals,
@@ -141,6 +143,9 @@ impl Journal for Connection {
     }
 
     fn append(&self, epoch: u64, previous: Place, frame: &Frame) -> Result<bool> {
+        if self.server.state.lock().cannot_append == Some(self.node) {
+            return Err(Error::unavailable("too many connections"));
+        }
         let frame = frame.clone();
         self.call(move |state| {
             let leads = state.lead_of(epoch).is_some();

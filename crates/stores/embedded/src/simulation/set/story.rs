@@ -272,3 +272,17 @@ impl<'a> Story<'a> {
         }
     }
 }
+
+#[test]
+fn a_leader_that_cannot_write_makes_way() {
+    let world = World::new(1);
+    let mut story = Story::new(&world, None);
+    let leader = story.heal().unwrap();
+    let stuck = story.leader();
+    story.server.state.lock().cannot_append = stuck;
+    leader.wait_for(world.declare(&*leader.store)).unwrap_err();
+    (0..60).for_each(|_| story.pass(2 * TICK_MS).unwrap());
+    let successor = story.heal().unwrap();
+    assert_ne!(story.leader(), stuck);
+    successor.wait_for(world.declare(&*successor.store)).unwrap();
+}
