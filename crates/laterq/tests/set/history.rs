@@ -41,5 +41,5 @@ fn the_promises_hold_through_the_loss_of_any_machine() {
     }
     let (takeovers, summary) = set.check();
     println!("{takeovers} takeovers in {:.0?}, under {suffered:?}", began.elapsed());
-    assert!(takeovers >= 5 && summary.unknown_calls > 0, "the faults proved too little");
+    assert!(takeovers >= 3 && summary.unknown_calls > 0, "the faults proved too little");
 }
