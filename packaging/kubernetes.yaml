@@ -48,7 +48,7 @@ spec:
                 secretKeyRef: {name: laterq, key: token}
           ports:
             - {name: http, containerPort: 7460}
-          # A node answers nothing until it has joined its set. This allows an hour.
+          # A node answers nothing until it has caught up with its set. This allows an hour.
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
