@@ -10,7 +10,7 @@ use laterq_testkit::history::{Event, History, Summary};
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
 
-use crate::load::{Load, PAUSE_MS};
+use crate::load::Load;
 use crate::{Address, CALL_TIMEOUT, Caller, SystemClock, Traffic, create_groups, drain, setting};
 
 /// Calls that each node must answer before it counts as serving. A lighter load needs fewer.
@@ -50,13 +50,7 @@ impl Fleet {
         let caller = Caller::new(history.clone(), watch::channel(Some(address.clone())).1);
         let (seed, runtime) = (setting("LATERQ_FAULT_SEED", 1), Runtime::new().unwrap());
         runtime.block_on(create_groups(&caller, traffic));
-        let load = Load::with_pause(
-            PAUSE_MS * lighter,
-            &runtime,
-            &caller,
-            traffic,
-            &mut Rng::with_seed(seed),
-        );
+        let load = Load::lighter(lighter, &runtime, &caller, traffic, &mut Rng::with_seed(seed));
         let calls_of_progress = CALLS_OF_PROGRESS / lighter;
         let fleet = Self { nodes, address, history, load, calls_of_progress, seed, runtime };
         fleet.until_all_serve();

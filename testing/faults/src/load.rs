@@ -20,7 +20,9 @@ const YEAR_MS: i64 = 365 * 24 * 3_600_000;
 /// They are few, so that the times to which unknown shifts may have led stay few too.
 const SHIFTS_MS: [i64; 4] = [-500, -250, 250, 500];
 /// The longest that a worker pauses between two turns.
-pub(crate) const PAUSE_MS: u64 = 20;
+const PAUSE_MS: u64 = 20;
+/// So many of the latest keys are in use. Each has three messages on average.
+const RECENT_KEYS: u64 = 200;
 const TENANTS: u8 = 30;
 const TAGS: [Option<&str>; 3] = [None, Some("a"), Some("b")];
 
@@ -31,11 +33,12 @@ pub struct Load {
 
 impl Load {
     pub fn start(runtime: &Runtime, caller: &Caller, traffic: Traffic, rng: &mut Rng) -> Self {
-        Self::with_pause(PAUSE_MS, runtime, caller, traffic, rng)
+        Self::lighter(1, runtime, caller, traffic, rng)
     }
 
-    pub(crate) fn with_pause(
-        pause_ms: u64,
+    /// With pauses so many `times` as long.
+    pub(crate) fn lighter(
+        times: u64,
         runtime: &Runtime,
         caller: &Caller,
         traffic: Traffic,
@@ -46,9 +49,11 @@ impl Load {
             [[Role::Producer; 2], [Role::Producer; 2], [Role::Canceller, Role::Rescheduler]];
         let roles = [consumers.as_flattened(), others.as_flattened(), &[Role::Flusher]].concat();
         let (shared, mut workers) = (Arc::<Shared>::default(), JoinSet::new());
+        // Most of what is cancelled must still be scheduled, and outages thin the calls out further.
+        let (pause_ms, recent_keys) = (PAUSE_MS * times, RECENT_KEYS / times.pow(2));
         for role in roles {
-            let worker =
-                Worker { caller: caller.clone(), shared: shared.clone(), traffic, rng: rng.fork() };
+            let (caller, shared) = (caller.clone(), shared.clone());
+            let worker = Worker { caller, shared, traffic, recent_keys, rng: rng.fork() };
             workers.spawn_on(worker.run(role, pause_ms), runtime.handle());
         }
         Self { shared, workers }
@@ -114,6 +119,7 @@ struct Worker {
     caller: Caller,
     shared: Arc<Shared>,
     traffic: Traffic,
+    recent_keys: u64,
     rng: Rng,
 }
 
@@ -214,11 +220,12 @@ impl Worker {
     /// Keys pass out of use, so each has a few messages, some scheduled and some due.
     fn recent_key(&mut self) -> String {
         let newest = self.shared.messages_made.load(Relaxed) / 3;
-        format!("key-{}", newest.saturating_sub(self.rng.u64(..200)))
+        format!("key-{}", newest.saturating_sub(self.rng.u64(..self.recent_keys)))
     }
 
     fn selection(&mut self) -> Selection {
-        let id = self.shared.ids.lock().unwrap().iter().nth_back(self.rng.usize(..600)).cloned();
+        let back = self.rng.usize(..3 * self.recent_keys as usize);
+        let id = self.shared.ids.lock().unwrap().iter().nth_back(back).cloned();
         let by = match id.filter(|_| self.rng.bool()) {
             Some(id) => SelectBy::Ids(vec![id]),
             None => SelectBy::Keys((0..self.rng.u8(1..3)).map(|_| self.recent_key()).collect()),
