@@ -100,6 +100,10 @@ impl Member {
         let shared = &self.store.shared;
         let mut queues = shared.queues.lock();
         self.chain.end_term_at(Millis::MIN);
+        // A commit that the journal cannot confirm would keep the earlier ones from being flushed.
+        if self.survey.is_none() {
+            return Ok(());
+        }
         queues.save_progress();
         let commit = queues.tables.commit();
         drop(queues);

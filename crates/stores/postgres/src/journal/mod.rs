@@ -38,6 +38,7 @@ const END_FROZEN_SESSIONS: &str = "
 
 /// It has two connections, so that no append delays a renewal.
 pub struct PostgresJournal {
+    name: String,
     settings: Arc<Settings>,
     clock: StoreClock,
     session: Mutex<Session>,
@@ -58,6 +59,7 @@ impl PostgresJournal {
         };
         let (session, appender) = (session()?.into(), Appender::new(session()?).into());
         Ok(Self {
+            name: format!("{} (schema {})", settings.shown, settings.schema),
             settings,
             clock: StoreClock::new(None),
             session,
@@ -125,7 +127,7 @@ impl Clock for PostgresJournal {
 
 impl Journal for PostgresJournal {
     fn name(&self) -> &str {
-        &self.settings.shown
+        &self.name
     }
 
     fn charter(&self) -> Result<Option<Charter>> {
