@@ -59,7 +59,8 @@ code! {
         Acked = "acked",
         /// The group's tags did not take it when the cursor went past it.
         Filtered = "filtered",
-        /// The group started after it, or a seek went past it or dropped its delivery.
+        /// The group started after it, or a seek went past it. Or the group had taken it up, and a seek
+        /// or new tags dropped it.
         Skipped = "skipped",
         Discarded = "discarded",
     }

@@ -8,6 +8,8 @@
 //! - To sort is to advance the cursor over all that is due. A message with another tag is filtered,
 //!   one whose ordering key is held waits behind it, and any other takes its key and joins its lane.
 //!   So a priority never overtakes within an ordering key. Expiry is checked at the hand-out.
+//! - So are the tags, again, unless the message has gone out before or was redriven. One that the
+//!   group no longer takes is skipped. What was filtered stays so, and `ordered` is not checked again.
 //! - A receive with a `max` on a group that is not paused first sorts, also if a limit then lets
 //!   nothing out. After [`SORTED_AT_ONCE`] messages it may stop, and choose among what is sorted.
 //!   The store then sorts the rest in its upkeep, without a further receive.

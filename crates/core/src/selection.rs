@@ -28,8 +28,8 @@ pub enum ChangeAction {
     Cancel { force: bool },
     Reschedule {
         to: NewDue,
-        /// A message that was last rescheduled under the same mark is left alone, and not reported.
-        /// So one who walks along the timeline moves nothing twice.
+        /// A message that has this mark is left alone, and not reported. So one who walks along the
+        /// timeline moves nothing twice. A message keeps its latest mark through reschedules with none.
         mark: Option<u32>,
     },
 }

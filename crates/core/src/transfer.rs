@@ -11,7 +11,7 @@ use crate::{
 /// While a topic is leaving or arriving, a store refuses with [`Error::moving`] to publish, change,
 /// receive, resolve dead letters, seek, and save ticks or steps. That holds on every node, and for
 /// its SQL functions, from the moment that the setting is saved: nothing commits after it. Deliveries
-/// can still be settled, but `Extend` is stale. Upkeep neither sorts nor removes anything.
+/// can still be settled and extended. Upkeep neither sorts nor removes anything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Transfer {
