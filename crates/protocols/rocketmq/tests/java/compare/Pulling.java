@@ -210,7 +210,8 @@ final class Pulling {
         });
   }
 
-  static List<MessageExt> poll(DefaultLitePullConsumer consumer, int count) throws TimeoutException {
+  static List<MessageExt> poll(DefaultLitePullConsumer consumer, int count)
+      throws TimeoutException {
     var polled = new ArrayList<MessageExt>();
     while (polled.size() < count) {
       if (!polled.addAll(consumer.poll(Site.PATIENCE.toMillis()))) {
