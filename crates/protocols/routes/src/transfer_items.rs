@@ -225,7 +225,7 @@ mod tests {
     }
 
     fn read_first(mut bytes: &[u8]) -> Result<Moved> {
-        read(Frame::take(&mut bytes).ok_or_else(damaged)?, &Limits::default())
+        read(Frame::take(&mut bytes).ok_or_else(damaged)?)
     }
 
     #[test]
