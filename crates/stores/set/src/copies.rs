@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
 use laterq_core::journal::Place;
@@ -14,9 +15,10 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
 use crate::link::Link;
-use crate::node::{Node, Route};
+use crate::node::{Node, Way};
 
 const PIECE_BYTES: u64 = 1 << 20;
+const LINK_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The files that one link has open on the leader. Each keeps its disk space.
 #[derive(Default)]
@@ -61,10 +63,15 @@ impl Copies {
     }
 }
 
-/// Blocks. It does not wait for a link, as its caller must go on watching the journal.
+/// Blocks. It waits only briefly for a link, as its caller must go on watching the journal.
 pub(crate) fn ask_leader(node: &Node, runtime: &Handle) -> Result<FolderCopy> {
-    let Route::Linked(link) = node.route.borrow().clone() else { return Err(node.why_not()) };
-    runtime.block_on(begin(link))?.ok_or_else(|| node.why_not())
+    runtime.block_on(async {
+        let copy = match node.way(&mut Some(Instant::now() + LINK_PATIENCE)).await? {
+            Way::Linked(link) => begin(link).await?,
+            Way::Here(_) => None,
+        };
+        copy.ok_or_else(|| node.why_not())
+    })
 }
 
 /// `None` if the leader has begun nothing.

@@ -27,7 +27,12 @@ const CATCH_UP_PAUSE: Duration = Duration::from_millis(20);
 pub struct SetStore {
     node: Arc<Node>,
     has_test_clock: bool,
-    member: Mutex<Option<(mpsc::Sender<()>, JoinHandle<Result<()>>)>>,
+    member: Mutex<Option<MemberThread>>,
+}
+
+struct MemberThread {
+    stop: mpsc::Sender<()>,
+    thread: JoinHandle<Result<()>>,
 }
 
 impl SetStore {
@@ -58,7 +63,8 @@ impl SetStore {
         let run = move || membership::run(member, &shared, &followed, &runtime, &stopped);
         let thread =
             thread::Builder::new().name("laterq-member".into()).spawn(run).map_err(failed)?;
-        let store = Self { node, has_test_clock, member: Mutex::new(Some((stop, thread))) };
+        let store =
+            Self { node, has_test_clock, member: Mutex::new(Some(MemberThread { stop, thread })) };
 
         loop {
             match store.node.way(&mut None).await.map(drop) {
@@ -351,7 +357,9 @@ impl Store for SetStore {
 
     /// A leader hands over.
     async fn close(&self) -> Result<()> {
-        let Some((stop, thread)) = self.member.lock().take() else { return Err(Error::closed()) };
+        let Some(MemberThread { stop, thread }) = self.member.lock().take() else {
+            return Err(Error::closed());
+        };
         let route = self.node.route.send_replace(Route::Ended(Error::closed()));
         let leader = if let Route::Here(leader) = route { Some(leader) } else { None };
         if let Some(leader) = &leader {
