@@ -7,9 +7,12 @@ use laterq_services::tools::{debian, npm, output, root, run};
 
 use super::rust::binary;
 
-/// Biome and tsc, each on the tests too.
+/// Biome and tsc, each on the tests too. Biome also checks the RocketMQ port's test program.
 pub fn lint() -> Result<()> {
-    run(npm_in(&folder())?.args(["run", "lint"]))
+    run(npm_in(&folder())?.args(["run", "lint"]))?;
+    let mut biome = npm_in(&folder())?;
+    biome.args(["exec", "--", "biome", "ci", "--error-on-warnings", "--config-path=."]);
+    run(biome.arg(root().join("crates/protocols/rocketmq/tests/node")))
 }
 
 /// The client with the shared scenarios, and its page in a project outside the checkout.

@@ -1,6 +1,6 @@
 //! RocketMQ's ACL signature: an HMAC-SHA1 of the fields' values and the body, keyed by a token.
 
-use data_encoding::BASE64;
+use data_encoding::{BASE64, HEXUPPER_PERMISSIVE};
 use hmac::{Hmac, KeyInit, Mac};
 use laterq_engine::{Caller, Reloadable, Tokens};
 use sha1::Sha1;
@@ -53,9 +53,35 @@ impl Signatures {
         let signature = request.optional_text(SIGNATURE).unwrap_or_default();
         let signature =
             BASE64.decode(signature.as_bytes()).map_err(|_| refusal("is not Base64"))?;
+        self.signer(tokens, |key| is_signed_with(key, request, &signature))
+    }
+
+    /// Over gRPC, a client signs only the `date` of its call, and ends `authorization` with that.
+    pub fn dated_caller<'a>(
+        &mut self,
+        tokens: &'a Option<Tokens>,
+        authorization: &[u8],
+        date: &[u8],
+    ) -> Result<&'a Caller> {
+        let Some(tokens) = tokens else { return Ok(Caller::UNLIMITED) };
+        let named = str::from_utf8(authorization).ok().and_then(|it| it.rsplit_once("Signature="));
+        let hex = named.filter(|_| !date.is_empty()).ok_or_else(|| refusal("is missing"))?.1;
+        let signature = HEXUPPER_PERMISSIVE.decode(hex.as_bytes());
+        let signature = signature.map_err(|_| refusal("is not hexadecimal"))?;
+        self.signer(tokens, |key| {
+            Hmac::<Sha1>::new_from_slice(key)
+                .is_ok_and(|mac| mac.chain_update(date).verify_slice(&signature).is_ok())
+        })
+    }
+
+    fn signer<'a>(
+        &mut self,
+        tokens: &'a Tokens,
+        fits: impl Fn(&[u8]) -> bool,
+    ) -> Result<&'a Caller> {
         let keys = || tokens.signing_keys().enumerate();
         let mut keys = self.latest.and_then(|index| keys().nth(index)).into_iter().chain(keys());
-        let fitting = keys.find(|(_, (key, _))| is_signed_with(key, request, &signature));
+        let fitting = keys.find(|(_, (key, _))| fits(key));
         self.latest = fitting.map(|(index, _)| index);
         fitting.map(|(_, (_, caller))| caller).ok_or_else(|| refusal("fits no token"))
     }

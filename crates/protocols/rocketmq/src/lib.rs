@@ -1,4 +1,4 @@
-//! The RocketMQ remoting protocol on laterq: name server and broker on one port.
+//! RocketMQ's two protocols on laterq: name server, broker and gRPC proxy on one port.
 //!
 //! RocketMQ consumers share out queues and commit offsets; laterq leases single messages. Here every
 //! consumer is told that it is alone in its group, so it takes all queues and never rebalances, and
@@ -14,6 +14,7 @@ mod delivery;
 mod envelope;
 #[cfg(test)]
 mod fuzz;
+mod grpc;
 mod identity;
 mod incoming;
 mod listen;
@@ -34,6 +35,7 @@ mod shared;
 mod status;
 mod sweep;
 mod tail;
+mod tls;
 mod transactions;
 mod unserved;
 mod wire;

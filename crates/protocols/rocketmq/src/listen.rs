@@ -11,9 +11,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::connection::converse;
 use crate::consume::Registry;
+use crate::grpc::FifoTopics;
 use crate::port::{Node, Port};
 use crate::replies::Replies;
 use crate::sweep::keep_sweeping;
+use crate::tls;
 use crate::transactions::Transactions;
 
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
@@ -30,6 +32,8 @@ impl Port {
             stranger_budget: self.engine.budget().part(stranger_bytes, 1),
             transactions: Transactions::new(registry.clone()),
             replies: Arc::new(Replies::new(registry.clone())),
+            fifo: FifoTopics::default(),
+            tls: tls::acceptor(self.tls.as_deref()),
             registry: registry.clone(),
             port: self,
             stopping: CancellationToken::new(),
@@ -48,13 +52,14 @@ impl Port {
                     let change = change.unwrap_or(SettingsChange::Everything);
                     node.registry.note_change(&change);
                     node.transactions.note_change(&change);
+                    node.fifo.note_change(&change);
                     if change == SettingsChange::Everything {
                         node.registry.dead_topics.look_now.notify_one();
                     }
                 }
                 accepted = listener.accept() => match accepted {
                     Ok((stream, peer)) => {
-                        let charge = node.port.engine.charge_connection(node.port.tls.is_some());
+                        let charge = node.port.engine.charge_connection(false);
                         match charge.filter(|_| connections.len() < capacity.connections) {
                             Some(charge) => _ = connections.spawn(converse(stream, node.clone(), charge)),
                             None if node.registry.log.admits("accept", ()) => tracing::warn!(

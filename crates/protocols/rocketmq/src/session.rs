@@ -24,8 +24,6 @@ use crate::{look_up, manage, names};
 
 /// A header of this size needs no room in the budget, so that a full budget can still be reported.
 const FREE_HEAD_BYTES: usize = 8 << 10;
-/// From here on, the work of a send outweighs the cost of queueing.
-const BULKY_BYTES: usize = 8 << 10;
 /// How many times its size a JSON body of tiny entries takes while it is parsed.
 const PARSED_COPIES: usize = 16;
 
@@ -120,7 +118,7 @@ impl<'a> Session<'a> {
             return Ok(());
         };
         request.body = body;
-        let answer = match is_send && size > BULKY_BYTES {
+        let answer = match is_send && size > produce::BULKY_BYTES {
             true => self.engine.in_bulk_queue(async { self.handle(request, charge) }).await,
             false => self.handle(request, charge),
         };

@@ -36,12 +36,17 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use pop::Popper;
+pub(crate) use pop::{Pop, Popped, Popper};
 use queue::{GroupQueue, Lock};
 use reader::Reader;
 pub(crate) use registry::Registry;
 pub(crate) use replay::replayed_group;
+pub(crate) use retry::failed;
+pub(crate) use selector::Selector;
+pub(crate) use settings::DEFAULT_ATTEMPTS;
+pub(crate) use start::StartAt;
 pub(crate) use subscription::{Heartbeat, check_subscription};
+pub(crate) use window::{LEASE_BYTES, LEASE_MS, MAX_SILENCE, RENEW_EVERY};
 use window::{WINDOW_BYTES, Window};
 
 use crate::answer::Answer;

@@ -1,12 +1,13 @@
 //! Consumers that settle each message by itself. A message's handle is all that this takes, so it
 //! can be settled over any connection, and on any node.
 
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use laterq_core::{Delivery, Receive, Settlement, TemporaryGroup};
-use laterq_engine::{Caller, Charge, Role, Scope, no_room_for_reply};
+use laterq_engine::{Caller, Charge, Role, Scope, if_found, no_room_for_reply};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -85,18 +86,26 @@ impl Popper {
         &self.closed
     }
 
+    /// Of its topic and its group, as laterq has them.
+    pub fn names(&self) -> (&str, &str) {
+        (&self.group.topic, &self.group.name)
+    }
+
+    pub fn may_change_group(&self) -> bool {
+        self.may_change_group
+    }
+
+    /// Creates or adapts the group as `pop` would, and says whether it has a backoff of its own.
+    pub async fn set_up(&self, pop: &Pop) -> Result<bool> {
+        let view = Box::pin(self.group.prepare(&self.needs(pop), Some(pop.start))).await?;
+        Ok(view.settings.backoff_ms != [0])
+    }
+
     /// The charge is for their reply.
     pub async fn pop(&self, pop: Pop) -> Result<(Vec<Popped>, Option<Charge>)> {
-        let Self { group, may_change_group, caller, closed: abandoned, .. } = self;
+        let Self { group, caller, closed: abandoned, .. } = self;
         caller.iter().for_each(|it| group.registry.dead_topics.note_consumer(it, &group.topic));
-        let (deadline, Pop { selector, is_orderly, .. }) = (Instant::now() + pop.wait, &pop);
-        let needs = &Needs {
-            selector: selector.clone(),
-            version: None,
-            is_orderly: *is_orderly,
-            is_popping: true,
-            may_change_group: *may_change_group,
-        };
+        let (deadline, needs) = (Instant::now() + pop.wait, &self.needs(&pop));
         let max = pop.max.clamp(1, group.engine.limits().array_entries);
         let request = Receive { lease_ms: Some(pop.invisible_ms), ..Receive::up_to(max) };
         let is_over =
@@ -134,17 +143,59 @@ impl Popper {
 
     /// Refused if the message has been settled or handed out again.
     pub async fn settle(&self, handle: &str, how: Settlement) -> Result<()> {
-        let stale =
-            || Refusal::invalid("handle: is not of a message that the consumer still holds");
-        let (serial, receipt) = handle.split_once(JOINT).ok_or_else(stale)?;
+        match self.settle_all(&[handle], &how).await?.is_empty() {
+            true => Ok(()),
+            false => {
+                Err(Refusal::invalid("handle: is not of a message that the consumer still holds"))
+            }
+        }
+    }
+
+    /// Gives the handles whose messages have been settled or handed out again.
+    pub async fn settle_all<'a>(
+        &self,
+        handles: &[&'a str],
+        how: &Settlement,
+    ) -> laterq_core::Result<HashSet<&'a str>> {
+        let (mut by_group, mut stale) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
+        for &handle in handles {
+            match self.read(handle) {
+                Some((group, receipt)) => {
+                    by_group.entry(group).or_default().push((receipt, handle))
+                }
+                None => _ = stale.insert(handle),
+            }
+        }
+        for (name, all) in &by_group {
+            for some in all.chunks(self.group.engine.limits().array_entries) {
+                let receipts = some.iter().map(|(receipt, _)| receipt.to_string()).collect();
+                let settled =
+                    self.group.sibling(name)?.settle_within_limits(receipts, how.clone()).await;
+                let ended = if_found(settled)?.map(|it| HashSet::<_>::from_iter(it.stale));
+                let is_stale = |receipt| ended.as_ref().is_none_or(|it| it.contains(receipt));
+                stale.extend(some.iter().filter(|it| is_stale(it.0)).map(|it| it.1));
+            }
+        }
+        Ok(stale)
+    }
+
+    /// The name of its group or replay, and its receipt.
+    fn read<'a>(&self, handle: &'a str) -> Option<(String, &'a str)> {
+        let (serial, receipt) = handle.split_once(JOINT)?;
         let name = match serial {
             "" => self.group.name.clone(),
-            serial => {
-                TemporaryGroup::Replay.name(&self.group.name, serial.parse().map_err(|_| stale())?)
-            }
+            serial => TemporaryGroup::Replay.name(&self.group.name, serial.parse().ok()?),
         };
-        let group = self.group.sibling(&name)?;
-        let settled = group.settle_within_limits(vec![receipt.to_owned()], how).await?;
-        settled.stale.is_empty().then_some(()).ok_or_else(stale)
+        Some((name, receipt))
+    }
+
+    fn needs(&self, pop: &Pop) -> Needs {
+        Needs {
+            selector: pop.selector.clone(),
+            version: None,
+            is_orderly: pop.is_orderly,
+            is_popping: true,
+            may_change_group: self.may_change_group,
+        }
     }
 }

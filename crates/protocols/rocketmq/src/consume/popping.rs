@@ -10,6 +10,7 @@ use serde_json::json;
 use super::pop::{Pop, Popped, Popper};
 use super::pull::MAX_WAIT;
 use super::queue::GroupQueue;
+use super::retry::failed;
 use super::selector::Selector;
 use super::start::StartAt;
 use super::{Consumers, Manner};
@@ -131,9 +132,7 @@ impl Consumers {
             (Settlement::Ack, Reply::ok())
         } else {
             let delay_ms = request.number("invisibleTime")?;
-            let error = Some("the RocketMQ consumer asked to consume it later".to_owned());
-            let nack = Settlement::Nack { error, delay_ms: Some(delay_ms), dead: false };
-            (nack, timing(self.engine.now().millis(), delay_ms))
+            (failed(Some(delay_ms), false), timing(self.engine.now().millis(), delay_ms))
         };
         Ok(Answer::later(async move { popper.settle(&handle, how).await.map(|()| reply) }))
     }

@@ -103,15 +103,7 @@ impl Consumers {
             };
             let levels = &group.engine.limits().delay_levels_ms;
             let delay_ms = levels.get(level - 1).or(levels.last()).copied();
-            let error = match is_last {
-                true => "the RocketMQ consumer failed it, and wants no more retries",
-                false => "the RocketMQ consumer asked to consume it later",
-            };
-            let nack = Settlement::Nack {
-                error: Some(error.to_owned()),
-                delay_ms: delay_ms.filter(|_| !is_last),
-                dead: is_last,
-            };
+            let nack = failed(delay_ms, is_last);
             group.settle(vec![lease.receipt.clone()], &nack).await;
             drop(lease);
             if is_last {
@@ -134,6 +126,19 @@ impl Failure {
         let retries = request.optional_number::<i32>("maxReconsumeTimes")?;
         let retries = retries.and_then(|retries| u32::try_from(retries).ok());
         Ok(Self { level, max_attempts: retries.map_or(DEFAULT_ATTEMPTS, |retries| retries + 1) })
+    }
+}
+
+/// Without a delay, the message waits for its group's backoff.
+pub(crate) fn failed(delay_ms: Option<i64>, is_last: bool) -> Settlement {
+    let error = match is_last {
+        true => "the RocketMQ consumer failed it, and wants no more retries",
+        false => "the RocketMQ consumer asked to consume it later",
+    };
+    Settlement::Nack {
+        error: Some(error.into()),
+        delay_ms: delay_ms.filter(|_| !is_last),
+        dead: is_last,
     }
 }
 

@@ -13,7 +13,7 @@ use crate::refusal::{Refusal, Result};
 use crate::status;
 
 /// A client's default `maxReconsumeTimes`, and the first delivery.
-pub(super) const DEFAULT_ATTEMPTS: u32 = 17;
+pub(crate) const DEFAULT_ATTEMPTS: u32 = 17;
 /// The level of the first retry. Each further one is a level higher.
 pub(super) const FIRST_RETRY_LEVEL: usize = 3;
 

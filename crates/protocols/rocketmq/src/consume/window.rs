@@ -16,15 +16,15 @@ use super::seek::Trail;
 use super::take::Source;
 
 /// How long the messages of a node that dies stay leased.
-pub(super) const LEASE_MS: i64 = 30 * SECOND_MS;
-const RENEW_EVERY: Duration = Duration::from_secs(5);
+pub(crate) const LEASE_MS: i64 = 30 * SECOND_MS;
+pub(crate) const RENEW_EVERY: Duration = Duration::from_secs(5);
 /// Clients commit every 5 s for each queue that they have, also when they are too busy to pull.
-pub(super) const MAX_SILENCE: Duration = Duration::from_secs(30);
+pub(crate) const MAX_SILENCE: Duration = Duration::from_secs(30);
 
 /// With its task and its share of the group.
 pub(super) const WINDOW_BYTES: usize = 6 << 10;
 /// An entry of the ledger, with its texts.
-pub(super) const LEASE_BYTES: usize = 320;
+pub(crate) const LEASE_BYTES: usize = 320;
 
 pub(super) type Turn = Arc<OwnedMutexGuard<()>>;
 

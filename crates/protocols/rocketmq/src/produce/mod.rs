@@ -6,14 +6,14 @@ mod publisher;
 
 use std::net::SocketAddr;
 
-use data_encoding::BASE64URL;
 use laterq_core::Published;
 use laterq_engine::{Caller, Charge, CheckedMessage, Engine, Priority, Role, Scope, Topic};
 
 pub(crate) use message::{Birth, to_message};
 pub(crate) use producers::{Client, Producers};
-pub(crate) use publisher::Publisher;
+pub(crate) use publisher::{Publisher, store};
 
+use crate::manage::recall_handle;
 use crate::names;
 use crate::outgoing::Responder;
 use crate::queues::QUEUES;
@@ -38,6 +38,8 @@ const MESSAGE_OVERHEAD_BYTES: usize = 512;
 const PROPERTY_OVERHEAD_BYTES: usize = 32;
 /// A message's part of the reply.
 const ID_BYTES: usize = 64;
+/// From here on, the work of a send outweighs the cost of queueing.
+pub(crate) const BULKY_BYTES: usize = 8 << 10;
 
 pub(crate) fn is_send(code: i32) -> bool {
     matches!(code, code::SEND | code::SEND_SHORT | code::SEND_BATCH) || is_reply(code)
@@ -148,13 +150,10 @@ impl Sending {
     fn reply(&self, broker: &str, published: &[Published]) -> Reply {
         let ids: Vec<_> = published.iter().map(|message| message.id.as_str()).collect();
         let reply = Reply::sent(ids.join(","), self.queue, 0);
-        let (Some(topic), [Published { id, due_at, .. }]) = (&self.recallable_from, published)
-        else {
-            return reply;
-        };
-        // Clients read the broker's name from it.
-        let handle = format!("v1 {topic} {broker} {due_at} {id}");
-        reply.with("recallHandle", BASE64URL.encode(handle.as_bytes()))
+        match (&self.recallable_from, published) {
+            (Some(topic), [only]) => reply.with("recallHandle", recall_handle(topic, broker, only)),
+            _ => reply,
+        }
     }
 }
 

@@ -21,7 +21,7 @@ use crate::queues::{QUEUES, sent_queue};
 use crate::refusal::{Refusal, Result};
 use crate::replies::{Awaited, Listening};
 use crate::routes::CLUSTER;
-use crate::transactions::{Check, Decision, Half, Member, ProducerGroup, Token};
+use crate::transactions::{Check, Decision, Half, MEMBER_BYTES, Member, ProducerGroup, Token};
 use crate::wire::{Reply, Request, code, properties};
 
 /// Of a `sysFlag`, and what they say.
@@ -31,8 +31,6 @@ const PREPARED: i32 = 4;
 const COMMIT: i32 = 8;
 const ROLLBACK: i32 = 0xc;
 
-/// With its task.
-const MEMBER_BYTES: usize = 2 << 10;
 /// Beside its correlation id.
 const AWAITED_BYTES: usize = 384;
 

@@ -71,7 +71,7 @@ async fn publish(registry: &Registry, broker: &str, mut sends: Vec<Waiting>) {
 }
 
 /// No call to the store is larger than a request over HTTP could make it.
-async fn store(
+pub(crate) async fn store(
     topic: &Topic<'_>,
     registry: &Registry,
     mut messages: Vec<CheckedMessage>,

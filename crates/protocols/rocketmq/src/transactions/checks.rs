@@ -20,6 +20,9 @@ const WAIT: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(1);
 
+/// With its task.
+pub(crate) const MEMBER_BYTES: usize = 2 << 10;
+
 pub(crate) struct Check {
     pub half: Half,
     /// From 1.

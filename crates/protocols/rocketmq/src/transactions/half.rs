@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 const OWNER_AND_VERSION: [u8; 2] = [b'T', 1];
 const FIRST_CHECK_MS: i64 = 6 * SECOND_MS;
 /// The property with which a producer asks for another time.
-const FIRST_CHECK_SECONDS: &str = "CHECK_IMMUNITY_TIME_IN_SECONDS";
+pub(crate) const FIRST_CHECK_SECONDS: &str = "CHECK_IMMUNITY_TIME_IN_SECONDS";
 const LATEST_FIRST_CHECK_MS: i64 = 72 * HOUR_MS;
 
 /// What a producer names a transaction by. It is not negative.

@@ -19,10 +19,10 @@ use laterq_engine::{Caller, Charge, CheckedMessage, Engine, Role, SettingsChange
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub(crate) use checks::{Check, Member, give_up, is_unattended};
+pub(crate) use checks::{Check, MEMBER_BYTES, Member, give_up, is_unattended};
 pub(crate) use end::Decision;
 use end::{Ending, Revisions};
-pub(crate) use half::{Half, Token};
+pub(crate) use half::{FIRST_CHECK_SECONDS, Half, Token};
 
 use crate::consume::Registry;
 use crate::names;

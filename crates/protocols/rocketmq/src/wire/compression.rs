@@ -6,7 +6,9 @@ use bytes::Bytes;
 
 use crate::refusal::{Refusal, Result};
 
-const IS_COMPRESSED: i32 = 1;
+pub(crate) const IS_COMPRESSED: i32 = 1;
+/// The gRPC clients say gzip, and mean either that or zlib.
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// What is unpacked first gets so many times its own size, and each further try as many times more.
 const GROWTH: usize = 16;
 
@@ -40,6 +42,9 @@ pub(crate) fn decompress(
 
 fn unpack(body: &[u8], sys_flag: i32, room: usize) -> io::Result<Vec<u8>> {
     match sys_flag >> 8 & 7 {
+        0 if body.starts_with(&GZIP_MAGIC) => {
+            read_within(flate2::bufread::GzDecoder::new(body), room)
+        }
         0 | 3 => read_within(flate2::bufread::ZlibDecoder::new(body), room),
         1 => read_within(lz4_flex::frame::FrameDecoder::new(body), room),
         // In one pass it needs no window, whose size the sender would choose.

@@ -7,7 +7,7 @@ pub(crate) mod properties;
 mod record;
 
 pub(crate) use batch::{Entry, entries};
-pub(crate) use compression::decompress;
+pub(crate) use compression::{IS_COMPRESSED, decompress};
 #[cfg(test)]
 pub(crate) use frame::Format;
 pub(crate) use frame::{Head, MAX_JSON_BODY_BYTES, Reply, Request, Sizes};

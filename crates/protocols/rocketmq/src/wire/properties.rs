@@ -17,6 +17,8 @@ pub(crate) const REGION: &str = "MSG_REGION";
 pub(crate) const QUEUE: &str = "REAL_QID";
 /// The message group of a FIFO message.
 pub(crate) const SHARDING_KEY: &str = "__SHARDINGKEY";
+/// The name that a gRPC producer gives its machine.
+pub(crate) const BORN_HOST: &str = "__BORNHOST";
 pub(crate) const IS_HALF: &str = "TRAN_MSG";
 pub(crate) const PRODUCER_GROUP: &str = "PGROUP";
 pub(crate) const CHECK_COUNT: &str = "TRANSACTION_CHECK_TIMES";
@@ -36,7 +38,7 @@ pub(crate) const LATERQ_ID: &str = "LATERQ_ID";
 /// Clients trace only what has a region and [`TRACE_ON`].
 pub(crate) const TRACING: [(&str, &str); 2] = [(TRACE_ON, "true"), (REGION, "DefaultRegion")];
 
-const SEPARATORS: [char; 2] = ['\u{1}', '\u{2}'];
+pub(crate) const SEPARATORS: [char; 2] = ['\u{1}', '\u{2}'];
 
 /// Whose a property is, which decides where it is kept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,7 +54,9 @@ pub(crate) enum Owner {
 pub(crate) fn owner(name: &str) -> Owner {
     match name {
         TAGS | KEYS | UNIQUE_KEY | DELAY_LEVEL | DELAY_SECONDS | DELAY_MS | DELIVER_AT_MS
-        | "WAIT" | "INSTANCE_ID" | "BUYER_ID" | ORIGIN_ID | PRODUCER_GROUP => Owner::Client,
+        | "WAIT" | "INSTANCE_ID" | "BUYER_ID" | BORN_HOST | ORIGIN_ID | PRODUCER_GROUP => {
+            Owner::Client
+        }
         TRACE_ON
         | LATERQ_ID
         | "MIN_OFFSET"

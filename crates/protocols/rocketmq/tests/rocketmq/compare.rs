@@ -29,13 +29,17 @@ pub fn run(brokers: &[(&str, &str, &str)]) {
     ]);
     java.args(["-cp", &program("rocketmq-compare", "compare", &["client:5.3.3"]).class_path]);
     java.arg("Compare").args(brokers.iter().map(|(label, a, b)| format!("{label},{a},{b}")));
-    let printed = tools::output(&mut java).unwrap();
+    check(&tools::output(&mut java).unwrap(), brokers.iter().map(|broker| broker.0), EXPECTED);
+}
+
+/// That the lines with each label are the `expected` ones, in any order.
+pub fn check<'a>(printed: &str, labels: impl Iterator<Item = &'a str>, expected: &str) {
     let mut differences = String::new();
-    for (label, ..) in brokers {
+    for label in labels {
         let prefix = format!("{label}| ");
         let seen: Vec<_> = printed.lines().filter_map(|line| line.strip_prefix(&prefix)).collect();
-        let lacking = EXPECTED.lines().filter(|line| !seen.contains(line)).map(|it| ("-", it));
-        let other = seen.iter().filter(|&&line| !EXPECTED.lines().any(|it| it == line));
+        let lacking = expected.lines().filter(|line| !seen.contains(line)).map(|it| ("-", it));
+        let other = seen.iter().filter(|&&line| !expected.lines().any(|it| it == line));
         for (sign, line) in lacking.chain(other.map(|&it| ("+", it))) {
             differences += &format!("{label} {sign} {line}\n");
         }

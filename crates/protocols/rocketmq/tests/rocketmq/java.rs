@@ -70,7 +70,7 @@ fn everything(jvm: &Jvm) {
     );
 }
 
-fn two_nodes(variable: &str, option: &str) -> [Node; 2] {
+pub fn two_nodes(variable: &str, option: &str) -> [Node; 2] {
     let config = shared_store(variable, option);
     [(); 2].map(|()| Node::start(&config))
 }

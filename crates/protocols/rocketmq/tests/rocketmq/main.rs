@@ -6,6 +6,7 @@ mod driver;
 mod faults;
 mod frames;
 mod groups;
+mod grpc;
 mod history;
 mod java;
 mod leases;

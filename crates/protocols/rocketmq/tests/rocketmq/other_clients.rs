@@ -1,6 +1,6 @@
 //! The Spring Boot starter, and the Go and C++ clients. Each program prints what its listeners get.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use laterq_services::{Launch, tools};
@@ -50,18 +50,10 @@ fn the_go_client_sends_consumes_and_retries() {
 #[ignore = "needs Python and the binary"]
 fn the_cpp_client_sends_and_consumes_under_python() {
     let (node, launch) = (Node::with_tokens("delay_levels = ['1s']"), Launch::new("cpp").unwrap());
-    let packages = tools::once("rocketmq-cpp", CPP_CLIENT, |folder| {
-        if tools::output(Command::new("python3").args(["-m", "pip", "--version"])).is_err() {
-            tools::debian(&["python3-pip"])?;
-        }
-        let mut pip = Command::new("python3");
-        pip.args(["-m", "pip", "install", "--only-binary=:all:", CPP_CLIENT, "--target"]);
-        tools::output(pip.arg(folder)).map(drop)
-    });
     let mut command = Command::new("python3");
     command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python/shop.py"));
     command.args([&node.address, ADMIN]).env("HOME", launch.folder());
-    command.env("PYTHONPATH", packages.unwrap());
+    command.env("PYTHONPATH", from_pypi("rocketmq-cpp", CPP_CLIENT));
     let shop = launch.spawn(command, || true).unwrap();
 
     let lines =
@@ -83,6 +75,19 @@ fn the_cpp_client_sends_and_consumes_under_python() {
     for topic in ["orders", "retries", "steps"] {
         node.await_counts(topic, &format!("{topic}-group"), [0; 4]);
     }
+}
+
+/// Each gets a folder of its own, since RocketMQ's two packages have the same import name.
+pub fn from_pypi(name: &str, package: &str) -> PathBuf {
+    let installed = tools::once(name, package, |folder| {
+        if tools::output(Command::new("python3").args(["-m", "pip", "--version"])).is_err() {
+            tools::debian(&["python3-pip"])?;
+        }
+        let mut pip = Command::new("python3");
+        pip.args(["-m", "pip", "install", "--only-binary=:all:", package, "--target"]);
+        tools::output(pip.arg(folder)).map(drop)
+    });
+    installed.unwrap()
 }
 
 /// To be run on `tests/go`.

@@ -1,0 +1,6 @@
+//! The gRPC protocol.
+
+mod calls;
+mod clients;
+mod raw;
+mod scenarios;
