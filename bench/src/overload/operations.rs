@@ -47,7 +47,8 @@ pub async fn move_away(
     let new = Server::start(peer, folder).await?;
     let [from, to] = [scene.server.address, new.address].map(|address| format!("http://{address}"));
     let mut mover = tokio::process::Command::new(&peer.program);
-    mover.args(["move", "--url", &from, "--to", &to]).stdout(Stdio::null()).kill_on_drop(true);
+    mover.args(["move", TOPIC, "--url", &from, "--to", &to]);
+    mover.stdout(Stdio::null()).kill_on_drop(true);
     let moving = async {
         let mut first = mover.spawn()?;
         while new.queue.scheduled(TOPIC).await.unwrap_or(0) < count / 2 {
