@@ -12,6 +12,7 @@ const ROUTES: &str = "
     /v1/backup GET
     /v1/bridges GET
     /v1/clock GET, POST
+    /v1/nodes GET
     /v1/roles GET
     /v1/topics GET
     /v1/topics/{topic} GET, PUT, PATCH, DELETE
