@@ -1,5 +1,6 @@
 //! One message's part of a history.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use laterq_core::*;
@@ -101,10 +102,12 @@ impl<'a> Life<'a> {
     /// Adds the due times that any choice of the unknown shifts leads to. Each keeps the span of the
     /// call that it started from, since whatever replaces that time replaces this one.
     pub fn allow_for_unknown_shifts(&mut self) {
+        let mut known: HashSet<_> = self.timings.iter().map(|it| (it.span, it.due_at)).collect();
         for &(span, shift) in &self.unknown_shifts {
-            for from in self.timings.clone().iter().filter(|from| !span.is_before(from.span)) {
+            for index in 0..self.timings.len() {
+                let from = self.timings[index];
                 let due_at = shift.instead_of(from.due_at);
-                if !self.timings.iter().any(|it| (it.span, it.due_at) == (from.span, due_at)) {
+                if !span.is_before(from.span) && known.insert((from.span, due_at)) {
                     self.timings.push(Timing::unconfirmed(from.span, due_at));
                 }
             }
