@@ -2,6 +2,7 @@
 
 mod bare_sleep;
 mod checks;
+mod cpus;
 mod figures;
 mod machine;
 mod open_transaction;

@@ -11,7 +11,6 @@ use crate::peers::PeerName;
 use crate::trial::Trial;
 
 const HUGE_BACKLOG: u64 = 100_000_000;
-const HUGE_BACKLOG_BODY_BYTES: usize = 64;
 const BLOCKED_MESSAGES: u64 = 1_000_000;
 const IDLE_SCHEDULES: u64 = 10_000;
 const OPEN_TRANSACTION_SECONDS: u64 = 300;
@@ -55,7 +54,7 @@ pub struct Options {
     #[arg(long, default_value_t = 1.0, value_parser = parse_scale)]
     scale: f64,
 
-    /// Messages per request, in every workload but single [default: 100]
+    /// Messages per request, in every workload but single; in checkout, per receive [default: 100]
     #[arg(long, value_parser = value_parser!(u16).range(1..=1000))]
     batch: Option<u16>,
 
@@ -68,6 +67,10 @@ pub struct Options {
         value_parser = value_parser!(u64).range(1..=1000)
     )]
     backlog: Vec<u64>,
+
+    /// Confine the servers of the workloads to these CPUs, such as 0 or 0,1
+    #[arg(long, value_name = "LIST", conflicts_with_all = ["checks", "overload"])]
+    pub server_cpus: Option<String>,
 
     /// The laterq binary
     #[arg(long, value_name = "FILE", default_value = "target/dist/laterq")]
@@ -162,7 +165,7 @@ fn backlog_plan(millions: u64) -> Plan {
     let mut plan = Plan::standard(Workload::Backlog);
     plan.messages = millions * 1_000_000;
     if plan.messages >= HUGE_BACKLOG {
-        plan.body_bytes = HUGE_BACKLOG_BODY_BYTES;
+        plan.body_bytes = Plan::SMALL_BODY_BYTES;
     }
     plan
 }
@@ -197,7 +200,8 @@ mod tests {
 
     #[test]
     fn flags_choose_and_scale_the_trials() {
-        assert_eq!(trials("bench").len(), 7);
+        assert_eq!(trials("bench").len(), 8);
+        assert_eq!(trials("bench --workloads checkout --scale 0.1"), ["checkout, on top of 1 M"]);
         assert_eq!(
             trials("bench --workloads burst,backlog --backlog 1,100 --scale 0.01"),
             ["burst, 10 k", "backlog, 10 k", "backlog, 1 M of 64 bytes"]

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs;
+use std::iter::{Sum, once_with};
 use std::path::Path;
 use std::time::Duration;
 
@@ -33,11 +34,14 @@ impl Process {
 
     /// Like [`cpu_time`](Self::cpu_time), with its living children, such as PostgreSQL's backends.
     pub fn family_cpu_time(&self) -> Result<Duration> {
-        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id))?;
-        let children = children
-            .split_whitespace()
-            .filter_map(|id| Self { id: id.parse().ok()? }.cpu_time().ok());
-        Ok(children.sum::<Duration>() + self.cpu_time()?)
+        self.with_children(Self::cpu_time)
+    }
+
+    /// What it and its children have written to files, less what they deleted before it left the
+    /// page cache.
+    pub fn family_bytes_written(&self) -> Result<u64> {
+        let count = |name| self.with_children(|it| number(format!("/proc/{}/io", it.id), name));
+        Ok(count("write_bytes")?.saturating_sub(count("cancelled_write_bytes")?))
     }
 
     /// Resident bytes.
@@ -61,6 +65,15 @@ impl Process {
         let usages: HashMap<_, _> = usages.collect();
         anyhow::ensure!(!usages.is_empty(), "this kernel keeps no scheduler statistics");
         Ok(Threads(usages))
+    }
+
+    /// A child that has ended counts in its parent's figure.
+    fn with_children<T: Sum>(&self, figure: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id))?;
+        let children = children
+            .split_whitespace()
+            .filter_map(|id| figure(&Self { id: id.parse().ok()? }).ok());
+        children.map(Ok).chain(once_with(|| figure(self))).sum()
     }
 }
 

@@ -1,11 +1,11 @@
 //! A peer's server processes, on loopback and with data folders of their own.
 
 use std::cell::RefCell;
-use std::fs;
+use std::fs::{self, File};
 use std::iter::Sum;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow};
@@ -18,6 +18,9 @@ use crate::process::Process;
 
 const START_LIMIT: Duration = Duration::from_secs(600);
 const RETRY_INTERVAL: Duration = Duration::from_millis(2);
+/// A server is quiet once it has used under a tenth of a core for this long.
+const QUIET: Duration = Duration::from_secs(1);
+const QUIET_LIMIT: Duration = Duration::from_secs(20);
 const QUOTED_LOG_LINES: usize = 5;
 
 /// Dropping it ends the processes, and then removes their data.
@@ -105,13 +108,43 @@ impl<P: Peer> Server<P> {
         }
     }
 
-    /// The space that its files take.
+    /// Blocks until it has done the work that a load left behind, such as merges.
+    pub fn wait_until_quiet(&self) -> Result<()> {
+        let deadline = Instant::now() + QUIET_LIMIT;
+        while Instant::now() < deadline {
+            let before = self.cpu_time()?;
+            std::thread::sleep(QUIET);
+            if self.cpu_time()?.saturating_sub(before) < QUIET / 10 {
+                return Ok(());
+            }
+        }
+        eprintln!("  the server is still busy after {QUIET_LIMIT:?}; going on");
+        Ok(())
+    }
+
+    /// The space that its files take. One that it removes meanwhile counts as nothing.
     pub fn disk_bytes(&self) -> u64 {
-        self.parts.borrow().iter().map(|part| allocated_bytes(part.daemon().folder())).sum()
+        self.paths().iter().flat_map(fs::metadata).map(|metadata| metadata.blocks() * 512).sum()
+    }
+
+    /// Takes its files, and no others, out of the page cache.
+    pub fn drop_cached_files(&self) -> Result<()> {
+        for file in self.paths().iter().filter(|path| path.is_file()).flat_map(File::open) {
+            // The kernel keeps dirty pages.
+            file.sync_data()?;
+            #[cfg(target_os = "linux")]
+            rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?;
+        }
+        Ok(())
     }
 
     pub fn explain(&self, error: Error) -> Error {
         explain(error, self.parts.borrow().iter().map(|part| part.daemon()))
+    }
+
+    /// Its folders, and all that is in them.
+    fn paths(&self) -> Vec<PathBuf> {
+        self.parts.borrow().iter().flat_map(|part| tree(part.daemon().folder().into())).collect()
     }
 
     fn processes(&self) -> Vec<Process> {
@@ -180,9 +213,7 @@ pub fn explain<'a>(error: Error, daemons: impl Iterator<Item = &'a Daemon>) -> E
     anyhow!(text)
 }
 
-/// A file that the running server removes meanwhile counts as nothing.
-fn allocated_bytes(path: &Path) -> u64 {
-    let inside = fs::read_dir(path).into_iter().flatten().flatten();
-    let own = fs::metadata(path).map_or(0, |metadata| metadata.blocks() * 512);
-    own + inside.map(|entry| allocated_bytes(&entry.path())).sum::<u64>()
+fn tree(path: PathBuf) -> Vec<PathBuf> {
+    let inside = fs::read_dir(&path).into_iter().flatten().flatten();
+    inside.flat_map(|entry| tree(entry.path())).chain([path]).collect()
 }

@@ -9,8 +9,10 @@ use anyhow::{Context, Result};
 use laterq_loadgen::{Faults, Generator, Plan, Queue, Workload};
 
 use crate::bare_sleep::{self, BareSleep};
+use crate::cpus::Confinement;
 use crate::figures::{Figures, Outcome};
 use crate::machine;
+use crate::options::Options;
 use crate::overload::Overload;
 use crate::peers::{Peer, PeerName};
 use crate::process::Process;
@@ -59,7 +61,12 @@ impl fmt::Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Workload(plan) => {
-                write!(f, "{}, {}", plan.workload, abbreviate(plan.messages))?;
+                match plan.workload {
+                    Workload::Checkout => {
+                        write!(f, "checkout, on top of {}", abbreviate(plan.backlog))?
+                    }
+                    workload => write!(f, "{workload}, {}", abbreviate(plan.messages))?,
+                }
                 let standard = Plan::standard(plan.workload);
                 if plan.body_bytes != standard.body_bytes {
                     write!(f, " of {} bytes", plan.body_bytes)?;
@@ -79,22 +86,33 @@ impl fmt::Display for Trial {
     }
 }
 
-pub async fn run_workload(peer: &impl Peer, plan: &Plan, folder: &Path) -> Result<Outcome> {
-    if let Some(shortage) = shortage(peer, plan, folder)? {
+pub async fn run_workload(peer: &impl Peer, plan: &Plan, options: &Options) -> Result<Outcome> {
+    if let Some(shortage) = shortage(peer, plan, &options.folder)? {
         return Ok(Outcome::Skipped(shortage));
     }
-    let server = Server::start(peer, folder).await?;
-    measure(&server, plan).await.map(Outcome::Measured).map_err(|error| server.explain(error))
+    let confinement = confine(options)?;
+    let server = Server::start(peer, &options.folder).await?;
+    drop(confinement);
+    let measured = measure(&server, plan, options).await;
+    measured.map(Outcome::Measured).map_err(|error| server.explain(error))
 }
 
-async fn measure(server: &Server<impl Peer>, plan: &Plan) -> Result<Figures> {
+fn confine(options: &Options) -> Result<Option<Confinement>> {
+    options.server_cpus.as_deref().map(Confinement::to).transpose()
+}
+
+async fn measure(server: &Server<impl Peer>, plan: &Plan, options: &Options) -> Result<Figures> {
     let readings = RefCell::new(Vec::new());
     let server_cpu = || {
         let total = server.cpu_time()?;
         readings.borrow_mut().push((total, server.cpu_time_by_part()?));
         Ok(total)
     };
-    let generator = Generator::new(&server.queue, plan.clone()).with_server_cpu(&server_cpu);
+    let rest = || server.wait_until_quiet().and_then(|()| machine::settle_disk(&options.folder));
+    let generator =
+        Generator::new(&server.queue, plan.clone()).with_server_cpu(&server_cpu).with_rest(&rest);
+    let written = || server.sum(Process::family_bytes_written);
+    let written_before = (plan.workload == Workload::Publish).then(written).transpose()?;
     let sleeper = (plan.workload == Workload::Lateness).then(BareSleep::start);
     let measured = generator.run().await?;
     let overshoot = sleeper.and_then(|it| it.stop(Duration::from_secs_f64(measured.seconds)));
@@ -107,21 +125,41 @@ async fn measure(server: &Server<impl Peer>, plan: &Plan) -> Result<Figures> {
         figures.add("over the first million", "k/s", first / 1e3);
         figures.add("over the last tenth", "k/s", last / 1e3);
     }
+    for call in &measured.queries {
+        figures.add_percentiles(call.query, call.latency);
+    }
+    if let Some(count) = measured.late_cancels {
+        figures.add("cancels too late", "orders", count as f64);
+    }
     figures.add_latency("lateness", measured.lateness);
     figures.add_latency(bare_sleep::FIGURE, overshoot);
     let cpu_us = measured.server_cpu_us_per_message.context("no CPU time was read")?;
     figures.add("server CPU per message", "µs", cpu_us);
     add_cpu_by_part(&mut figures, &readings.borrow(), cpu_us, measured.messages);
 
+    if let Some(before) = written_before {
+        server.wait_until_quiet()?;
+        let bytes = written()?.saturating_sub(before) as f64;
+        figures.add("written to disk per message", "bytes", bytes / measured.messages as f64);
+    }
     if plan.workload == Workload::Backlog {
         tokio::time::sleep(REST).await;
         figures.add_bytes("peak memory", server.sum(Process::peak_memory)?);
         figures.add_bytes("resting memory", server.sum(Process::memory)?);
         figures.add_bytes("disk", server.disk_bytes());
+        let confinement = confine(options)?;
         let restart = time_restart(server, &generator.topic()?, plan.messages, &mut faults).await?;
+        drop(confinement);
         figures.add_time("serving after kill -9", restart);
-        for query in generator.time_queries().await? {
+        let queries = generator.time_queries().await?;
+        for query in &queries {
             figures.add_percentiles(query.query, query.latency);
+        }
+        if !queries.is_empty() {
+            server.drop_cached_files()?;
+            if let Some(cancels) = generator.time_more_cancels().await? {
+                figures.add_percentiles("cold cancel by key", cancels.latency);
+            }
         }
         figures.add_bytes("peak memory after restart", server.sum(Process::peak_memory)?);
     }
@@ -163,11 +201,18 @@ async fn time_restart(
 }
 
 fn shortage(peer: &impl Peer, plan: &Plan, folder: &Path) -> Result<Option<String>> {
-    let underneath = if plan.workload == Workload::Lateness { plan.backlog } else { 0 };
-    let (messages, body_bytes) = (plan.messages + underneath, plan.body_bytes as u64);
-    let disk = 2 * messages * (body_bytes + DISK_BYTES_PER_MESSAGE);
+    let (underneath, their_body_bytes) = match plan.workload {
+        Workload::Lateness => (plan.backlog, plan.body_bytes),
+        Workload::Checkout => (plan.backlog, Plan::SMALL_BODY_BYTES),
+        _ => (0, 0),
+    };
+    let total = |per_message: &dyn Fn(u64) -> u64| {
+        plan.messages * per_message(plan.body_bytes as u64)
+            + underneath * per_message(their_body_bytes as u64)
+    };
+    let disk = total(&|body_bytes| 2 * (body_bytes + DISK_BYTES_PER_MESSAGE));
     let needs = [
-        ("memory", messages * peer.memory_per_message(body_bytes), machine::available_memory()?),
+        ("memory", total(&|bytes| peer.memory_per_message(bytes)), machine::available_memory()?),
         ("disk", disk, machine::available_disk(folder)?),
     ];
     Ok(needs.into_iter().find(|(_, needed, free)| needed > free).map(|(what, needed, free)| {

@@ -16,10 +16,13 @@ const RECOVERY_LIMIT: Duration = Duration::from_secs(300);
 
 /// There is no witness, whose publishes a full store rightly refuses.
 pub async fn run(scene: &Scene<'_>) -> Result<()> {
-    let (mut client, body, mut batches) = (scene.client(), noise(BODY_BYTES), 0);
+    let (mut client, mut batches) = (scene.client(), 0);
+    let bodies = noise(BATCH as usize * BODY_BYTES);
     let keys = |batch: u64| (batch * BATCH..).take(BATCH as usize).map(|key| key.to_string());
     let mut publish = async |batch| {
-        let messages = keys(batch).map(|key| json!({"key": key, "delay": "1d", "body": body}));
+        let messages = keys(batch).zip((0..).step_by(BODY_BYTES)).map(|(key, start)| {
+            json!({"key": key, "delay": "1d", "body": bodies[start..][..BODY_BYTES]})
+        });
         let reply = client.call("POST", &publish_path(TOPIC), &messages.collect()).await;
         anyhow::Ok(reply.status != Some(507) && scene.count(reply).json().map(|_| true)?)
     };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use laterq_loadgen::Laterq;
+use laterq_loadgen::{Laterq, Workload};
 
 use super::postgres::PostgresPeer;
 use super::redis::RedisPeer;
@@ -96,6 +96,11 @@ impl Peer for LaterqPeer {
         let (queue, port) = (Laterq::new(&node.url())?, node.port());
         parts.push(Box::new(node.into_daemon()));
         Ok(Started { queue, port, parts, postgres_url })
+    }
+
+    fn tuned_for(self, workload: Workload) -> Self {
+        let Store::Redis(redis) = self.store else { return self };
+        Self { store: Store::Redis(redis.tuned_for(workload)), ..self }
     }
 
     fn memory_per_message(&self, body_bytes: u64) -> u64 {

@@ -1,11 +1,10 @@
 //! laterq through the Rust client, which gathers what its tasks send into batches.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::Result;
-use laterq_client::{Client, Message, Topic};
+use laterq_client::{Client, Topic};
 use laterq_loadgen::{Connection, Key, Laterq, LaterqConnection, Outgoing, Queue};
-use serde_json::value::RawValue;
 
 use super::{LaterqPeer, Peer, Started};
 
@@ -62,11 +61,8 @@ impl Queue for ClientQueue {
 
 impl Connection for ClientTask {
     async fn publish(&mut self, batch: &[Outgoing<'_>]) -> Result<()> {
-        for Outgoing { key, body, due_ms } in batch {
-            let message = Message::json(serde_json::from_slice::<&RawValue>(body)?)?
-                .key(str::from_utf8(key.as_bytes())?)
-                .due_at(UNIX_EPOCH + Duration::from_millis(*due_ms as u64));
-            self.topic.send(message).await?;
+        for message in batch {
+            self.topic.send(message.to_message()?).await?;
         }
         Ok(())
     }

@@ -44,8 +44,13 @@ impl PeerName {
         let Some(most) = self.most_messages() else { return Ok(plan) };
         plan.patience = SLOW_PATIENCE;
         match (plan.workload, self) {
-            (Workload::Orders, Self::Rabbitmq | Self::Kafka) => return Err("it cannot cancel"),
-            (Workload::Orders, Self::Activemq) => return Err("it cannot cancel by key"),
+            (Workload::Orders | Workload::Checkout, Self::Rabbitmq | Self::Kafka) => {
+                return Err("it cannot cancel");
+            }
+            (Workload::Orders | Workload::Checkout, Self::Activemq) => {
+                return Err("it cannot cancel by key");
+            }
+            (Workload::Checkout, _) => return Err("it cannot deduplicate, and fills too slowly"),
             (Workload::Backlog, Self::Kafka) => return Err("a restart loses its timers"),
             // A smaller backlog would make its memory and its restart look better than they are.
             (Workload::Backlog, _) => {
@@ -67,7 +72,12 @@ impl PeerName {
     /// Whether the plan takes minutes on this peer, and so is left out after the first round.
     pub fn runs_once(self, plan: &Plan) -> bool {
         let most = self.most_messages().unwrap_or(LARGEST_SLOW_BACKLOG);
-        self != Self::Laterq && plan.workload == Workload::Backlog && plan.messages > most
+        let filled = match plan.workload {
+            Workload::Backlog => plan.messages,
+            Workload::Checkout => plan.backlog,
+            _ => 0,
+        };
+        self != Self::Laterq && filled > most
     }
 
     /// What a slow peer gets through in 10 to 20 s.
@@ -97,5 +107,7 @@ mod tests {
         assert_eq!(fit(PeerName::Rabbitmq, Workload::Backlog), Ok((1_000_000, 1_000_000)));
         assert_eq!(fit(PeerName::Activemq, Workload::Backlog), Err("it fills too slowly"));
         assert_eq!(fit(PeerName::Kafka, Workload::Orders), Err("it cannot cancel"));
+        assert_eq!(fit(PeerName::Redis, Workload::Checkout), Ok((1_000_000, 10_000_000)));
+        assert!(fit(PeerName::Beanstalkd, Workload::Checkout).is_err());
     }
 }

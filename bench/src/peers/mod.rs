@@ -8,6 +8,7 @@ mod kafka;
 mod laterq;
 mod laterq_client;
 mod limits;
+mod order;
 mod polling;
 pub mod postgres;
 mod rabbitmq;
@@ -20,7 +21,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use laterq_loadgen::{Plan, Queue};
+use laterq_loadgen::{Plan, Queue, Workload};
 use laterq_services::tools;
 use serde::Serialize;
 
@@ -43,6 +44,14 @@ pub trait Peer {
 
     /// Starts it on empty data, syncing before every confirmation.
     fn start(&self) -> Result<Started<Self::Queue>>;
+
+    /// With the settings that one workload calls for.
+    fn tuned_for(self, _workload: Workload) -> Self
+    where
+        Self: Sized,
+    {
+        self
+    }
 
     /// A safe guess in bytes. A backlog that would not fit in memory is skipped.
     fn memory_per_message(&self, body_bytes: u64) -> u64;
@@ -125,7 +134,11 @@ macro_rules! with_peer {
 
 impl PeerName {
     pub fn version(self, options: &Options) -> Result<String> {
-        with_peer!(self, options, peer => peer.version())
+        let version = with_peer!(self, options, peer => peer.version())?;
+        Ok(match &options.server_cpus {
+            Some(cpus) => format!("{version}; only on CPU {cpus}"),
+            None => version,
+        })
     }
 
     pub async fn run(self, trial: &Trial, options: &Options) -> Result<Outcome> {
@@ -154,7 +167,9 @@ impl PeerName {
             Err(reason) => return Ok(Outcome::Skipped(reason.into())),
         };
         let run = async {
-            with_peer!(self, options, peer => Box::pin(run_workload(&peer, &plan, &options.folder)).await)
+            with_peer!(self, options, peer => {
+                Box::pin(run_workload(&peer.tuned_for(plan.workload), &plan, options)).await
+            })
         };
         let limit = self.run_limit().unwrap_or(Duration::MAX);
         let Ok(mut outcome) = tokio::time::timeout(limit, run).await else {

@@ -18,6 +18,9 @@ pub struct Polling {
 }
 
 impl Polling {
+    /// Where lateness is not the point, a consumer leaves the CPU to the server.
+    pub const THRIFTY: Self = Self { ahead_us: 0 };
+
     pub fn new(options: &Options) -> Self {
         Self { ahead_us: options.redis_poll_ahead.into() }
     }

@@ -11,8 +11,10 @@ use super::{Results, Row, TrialResults};
 const BEGIN: &str = "<!-- Written by `cargo xtask bench --page`. -->";
 const END: &str = "<!-- End of the written part. -->";
 const CHARTS: &str = "charts";
-const CHARTED_FIGURES: [&str; 5] = [
+const CHARTED_FIGURES: [&str; 7] = [
     "rate, k/s",
+    "send p99, ms",
+    "cancel p99, ms",
     "lateness p50, ms",
     "lateness p99, ms",
     "resting memory, MiB",

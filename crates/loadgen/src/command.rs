@@ -20,21 +20,21 @@ pub struct BenchArgs {
     )]
     pub workloads: Vec<Workload>,
 
-    /// Messages per workload; publish, single and lateness also stop after 30 s
+    /// Messages per workload; publish, single and lateness also stop after 30 s, and checkout goes by time alone
     /// [default: 2000000 for publish, 500000 for single, 40000 for lateness, else 1000000]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_MESSAGES))]
     pub messages: Option<u64>,
 
-    /// Far-off messages to schedule before lateness is measured
-    /// [default: 1000000, or --messages if that is less]
+    /// Far-off messages to schedule before lateness and checkout
+    /// [default: 1000000 for lateness and 10000000 for checkout, or --messages if that is less]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(..=MAX_MESSAGES))]
     pub backlog: Option<u64>,
 
-    /// Connections to the server [default: 64 for single, else 4]
+    /// Connections to the server, or the callers of checkout [default: 64 for single, 256 for checkout, else 4]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1000))]
     pub connections: Option<u16>,
 
-    /// Messages per request; always 1 for single [default: 100]
+    /// Messages per request; always 1 for single, and for the sends and cancels of checkout [default: 100]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1000))]
     pub batch: Option<u16>,
 
@@ -92,7 +92,10 @@ impl BenchArgs {
 
 async fn run_and_clean_up(server: &Laterq, plan: Plan) -> Result<Measurement> {
     let workload = plan.workload;
-    eprintln!("{workload}: {} messages", HumanCount(plan.messages));
+    match workload {
+        Workload::Checkout => eprintln!("{workload}: on top of {}", HumanCount(plan.backlog)),
+        _ => eprintln!("{workload}: {} messages", HumanCount(plan.messages)),
+    }
     let generator = Generator::new(server, plan);
     let run = async {
         let mut measurement = generator.run().await?;

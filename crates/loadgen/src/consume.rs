@@ -13,6 +13,7 @@ use crate::{Connection, Queue};
 
 const POLL_WAIT: Duration = Duration::from_millis(250);
 const ACK_INTERVAL: Duration = Duration::from_millis(10);
+const CONSUMER_PAUSE: Duration = Duration::from_millis(10);
 /// A look for messages that should not be there stops after this many batches.
 const SWEEP_BATCHES: usize = 1000;
 
@@ -64,8 +65,32 @@ impl<Q: Queue> Run<'_, Q> {
         Ok(try_join(receive, ack).await?.0)
     }
 
+    /// Like [`drain`](Self::drain), for messages that fall due all the time. A consumer pauses
+    /// after a batch that was not full, so that none spends the server's time on tiny ones.
+    pub async fn consume(
+        &self,
+        connections: &mut [impl Connection],
+        lateness_us: impl Fn(i64),
+    ) -> Result<()> {
+        let watch = Watch::new(self, connections.len());
+        try_join_all(connections.iter_mut().map(async |connection| {
+            let receipts = RefCell::default();
+            while watch.receive(connection, &receipts, &lateness_us).await? {
+                let mut received = receipts.take();
+                let was_full = received.len() == self.plan.batch;
+                self.ack(connection, &mut received).await?;
+                if !was_full {
+                    tokio::time::sleep(CONSUMER_PAUSE).await;
+                }
+            }
+            anyhow::Ok(())
+        }))
+        .await
+        .map(drop)
+    }
+
     /// Takes whatever the server hands out right now, at a time when it should have nothing.
-    pub async fn sweep(&self, connection: &mut Q::Connection) -> Result<()> {
+    pub async fn sweep(&self, connection: &mut impl Connection) -> Result<()> {
         for _ in 0..SWEEP_BATCHES {
             let receipts = RefCell::default();
             if self.receive(connection, Duration::ZERO, &receipts, |_| ()).await? == 0 {
@@ -78,7 +103,7 @@ impl<Q: Queue> Run<'_, Q> {
 
     async fn receive(
         &self,
-        connection: &mut Q::Connection,
+        connection: &mut impl Connection,
         wait: Duration,
         receipts: &RefCell<Receipts>,
         mut lateness_us: impl FnMut(i64),
@@ -96,7 +121,7 @@ impl<Q: Queue> Run<'_, Q> {
         Ok(count)
     }
 
-    async fn ack(&self, connection: &mut Q::Connection, receipts: &mut Receipts) -> Result<()> {
+    async fn ack(&self, connection: &mut impl Connection, receipts: &mut Receipts) -> Result<()> {
         let done = receipts.ack(connection, self.plan.batch).await?;
         self.ledger.borrow_mut().acked += done;
         Ok(())
@@ -130,16 +155,20 @@ impl<'a, 'run, Q: Queue> Watch<'a, 'run, Q> {
     /// Receives one batch, or returns `false` if nothing more is to be waited for.
     async fn receive(
         &self,
-        connection: &mut Q::Connection,
+        connection: &mut impl Connection,
         receipts: &RefCell<Receipts>,
         lateness_us: impl FnMut(i64),
     ) -> Result<bool> {
         let run = self.run;
-        if run.ledger.borrow().outstanding == 0 || self.deliveries_left.get() == 0 {
+        let (outstanding, publishing) = {
+            let ledger = run.ledger.borrow();
+            (ledger.outstanding, ledger.publishing)
+        };
+        if (outstanding == 0 && !publishing) || self.deliveries_left.get() == 0 {
             return Ok(false);
         }
         ensure!(Instant::now() < self.deadline, "receiving took more than an hour");
-        let (asked_ms, publishing) = (run.now_ms(), run.ledger.borrow().publishing);
+        let asked_ms = run.now_ms();
         let count = run.receive(connection, POLL_WAIT, receipts, lateness_us).await?;
         if count > 0 {
             self.last_arrival_ms.set(run.now_ms());

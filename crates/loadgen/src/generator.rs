@@ -20,6 +20,7 @@ pub struct Generator<'a, Q> {
     pub(crate) plan: Plan,
     pub(crate) bodies: Bodies,
     server_cpu: Option<&'a dyn Fn() -> Result<Duration>>,
+    pub(crate) rest: Option<&'a dyn Fn() -> Result<()>>,
     /// From just before its creation until it is deleted.
     topic: RefCell<Option<String>>,
 }
@@ -27,12 +28,17 @@ pub struct Generator<'a, Q> {
 impl<'a, Q: Queue> Generator<'a, Q> {
     pub fn new(queue: &'a Q, plan: Plan) -> Self {
         let bodies = Bodies::new(plan.body_bytes);
-        Self { queue, plan, bodies, server_cpu: None, topic: RefCell::default() }
+        Self { queue, plan, bodies, server_cpu: None, rest: None, topic: RefCell::default() }
     }
 
     /// Also measures CPU per message, with `read` giving the server's CPU time so far.
     pub fn with_server_cpu(self, read: &'a dyn Fn() -> Result<Duration>) -> Self {
         Self { server_cpu: Some(read), ..self }
+    }
+
+    /// After the fill of `checkout`, calls `rest` to wait for the server's background work.
+    pub fn with_rest(self, rest: &'a dyn Fn() -> Result<()>) -> Self {
+        Self { rest: Some(rest), ..self }
     }
 
     /// Runs the plan. Its topic stays until [`clean_up`](Self::clean_up), also after an error.
@@ -56,10 +62,17 @@ impl<'a, Q: Queue> Generator<'a, Q> {
 
     /// Times look-ups in the topic that `backlog` has filled, and cancels some of its messages.
     pub async fn time_queries(&self) -> Result<Vec<QueryTime>> {
-        let step = self.plan.messages.div_ceil(QUERIED_KEYS).max(1) as usize;
-        let mut keys: Vec<_> = (0..self.plan.messages).step_by(step).map(Key::of).collect();
-        fastrand::Rng::with_seed(1).shuffle(&mut keys);
-        self.queue.time_queries(&self.topic()?, &keys).await
+        self.queue.time_queries(&self.topic()?, &self.queried_keys(0)).await
+    }
+
+    /// Times the cancels of as many other messages, if the backlog has any.
+    pub async fn time_more_cancels(&self) -> Result<Option<QueryTime>> {
+        let keys = self.queried_keys(1);
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let mut connection = self.queue.connect(&self.topic()?).await?;
+        QueryTime::of_cancels(&mut connection, &keys).await.map(Some)
     }
 
     /// Deletes the generator's topic.
@@ -80,6 +93,21 @@ impl<'a, Q: Queue> Generator<'a, Q> {
         self.queue.create(&topic).await?;
         let ledger = RefCell::new(Ledger::new(&self.bodies, followed));
         Ok(Run { generator: self, plan: &self.plan, topic, ledger, clock_offset_us })
+    }
+
+    /// Works on the topic of another generator's run, with an open-ended ledger.
+    pub(crate) fn join(&self, other: &Run<'_, Q>) -> Run<'_, Q> {
+        let (topic, clock_offset_us) = (other.topic.clone(), other.clock_offset_us);
+        let ledger = RefCell::new(Ledger::open_ended(&self.bodies));
+        Run { generator: self, plan: &self.plan, topic, ledger, clock_offset_us }
+    }
+
+    /// Spread over the whole backlog, in random order. `first` is 0 or 1, and the two share no key.
+    fn queried_keys(&self, first: u64) -> Vec<Key> {
+        let step = self.plan.messages.div_ceil(QUERIED_KEYS).max(2) as usize;
+        let mut keys: Vec<_> = (first..self.plan.messages).step_by(step).map(Key::of).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut keys);
+        keys
     }
 }
 
@@ -163,6 +191,7 @@ impl<Q: Queue> Run<'_, Q> {
             server_cpu_us_per_message: cpu.map(|cpu| cpu.as_secs_f64() * 1e6 / messages as f64),
             lateness: None,
             queries: Vec::new(),
+            late_cancels: None,
             faults,
         })
     }

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::{Bodies, Faults, Key};
 
+/// Beyond any number of messages that can be followed.
+const OPEN_END: u64 = 1 << 40;
+
 /// Messages from index 0 on are followed one by one. Those in `far_off` are only counted, so that
 /// a backlog of any size costs the generator no memory.
 pub struct Ledger<'a> {
@@ -31,6 +34,8 @@ struct Entry {
     state: State,
 }
 
+const UNPUBLISHED: Entry = Entry { due_ms: i64::MAX / 1000, state: State::Scheduled };
+
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Scheduled,
@@ -40,10 +45,9 @@ enum State {
 
 impl<'a> Ledger<'a> {
     pub fn new(bodies: &'a Bodies, followed: u64) -> Self {
-        let unpublished = Entry { due_ms: i64::MAX / 1000, state: State::Scheduled };
         Self {
             bodies,
-            entries: vec![unpublished; followed as usize],
+            entries: vec![UNPUBLISHED; followed as usize],
             far_off: followed..followed,
             far_off_delivered: 0,
             outstanding: followed,
@@ -53,6 +57,18 @@ impl<'a> Ledger<'a> {
             acked: 0,
             faults: Faults::default(),
         }
+    }
+
+    /// For a run that finds out as it goes how many it has to [follow](Self::follow).
+    pub fn open_ended(bodies: &'a Bodies) -> Self {
+        Self { far_off: OPEN_END..OPEN_END, ..Self::new(bodies, 0) }
+    }
+
+    /// Adds a message to an open-ended ledger, and gives its index.
+    pub fn follow(&mut self) -> u64 {
+        self.entries.push(UNPUBLISHED);
+        self.outstanding += 1;
+        self.followed() - 1
     }
 
     pub fn followed(&self) -> u64 {
@@ -75,13 +91,14 @@ impl<'a> Ledger<'a> {
     pub fn cancel(&mut self, index: u64) {
         let entry = &mut self.entries[index as usize];
         self.outstanding -= u64::from(entry.state == State::Scheduled);
+        self.faults.wrong += u64::from(entry.state == State::Delivered);
         entry.state = State::Cancelled;
     }
 
     /// Books a delivery, and returns its lateness if it is the first of a followed message.
     pub fn deliver(&mut self, key: &[u8], body: &[u8], now_us: i64) -> Option<i64> {
-        let known = Key::index_of(key).filter(|&index| index < self.far_off.end);
-        let Some(index) = known else {
+        let is_known = |index: &u64| *index < self.followed() || self.far_off.contains(index);
+        let Some(index) = Key::index_of(key).filter(is_known) else {
             self.faults.wrong += 1;
             return None;
         };

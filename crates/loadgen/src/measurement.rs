@@ -2,10 +2,15 @@
 
 use std::fmt;
 use std::ops::AddAssign;
+use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use crate::Workload;
+use crate::{Connection, Key, Workload};
+
+/// For each kind of query.
+const QUERY_TIME_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -28,8 +33,12 @@ pub struct Measurement {
     /// Receive time minus due time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lateness: Option<Latency>,
+    /// The look-ups after `backlog`, or the sends and cancels of `checkout`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queries: Vec<QueryTime>,
+    /// In `checkout`, the cancels that came after their due time and removed nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late_cancels: Option<u64>,
     #[serde(flatten)]
     pub faults: Faults,
 }
@@ -63,6 +72,37 @@ pub struct QueryTime {
     pub query: &'static str,
     #[serde(flatten)]
     pub latency: Latency,
+}
+
+impl QueryTime {
+    /// Makes one request at a time, until there are enough `samples` or the time is up.
+    pub(crate) async fn of(
+        query: &'static str,
+        samples: usize,
+        mut request: impl AsyncFnMut(usize) -> Result<()>,
+    ) -> Result<Self> {
+        let deadline = Instant::now() + QUERY_TIME_LIMIT;
+        let mut samples_us = Vec::new();
+        while samples_us.len() < samples && Instant::now() < deadline {
+            let started = Instant::now();
+            request(samples_us.len()).await.context(query)?;
+            samples_us.push(started.elapsed().as_micros() as i64);
+        }
+        Self::of_samples(query, samples_us)
+    }
+
+    pub(crate) async fn of_cancels(connection: &mut impl Connection, keys: &[Key]) -> Result<Self> {
+        let cancel = async |sample: usize| {
+            let cancelled = connection.cancel(&keys[sample..=sample]).await?;
+            ensure!(cancelled == 1, "the key of one scheduled message cancelled {cancelled}");
+            Ok(())
+        };
+        Self::of("cancel by key", keys.len(), cancel).await
+    }
+
+    pub(crate) fn of_samples(query: &'static str, samples_us: Vec<i64>) -> Result<Self> {
+        Ok(Self { query, latency: Latency::of(samples_us).context("nothing to time")? })
+    }
 }
 
 impl Faults {

@@ -24,6 +24,16 @@ impl Key {
         &self.0
     }
 
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("hexadecimal digits are UTF-8")
+    }
+
+    /// Other digits that follow from these, but share nothing with them that compresses.
+    pub(crate) fn salted(self, salt: u64) -> Self {
+        let digits = u128::from_le_bytes(self.0);
+        Self::of(mix(digits as u64, SCRAMBLE) ^ ((digits >> 64) as u64).wrapping_add(salt))
+    }
+
     /// The index that gave this key, if it has the shape of one.
     pub(crate) fn index_of(key: &[u8]) -> Option<u64> {
         let digits: &[u8; 16] = key.try_into().ok()?;

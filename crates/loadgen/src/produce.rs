@@ -14,7 +14,7 @@ use crate::{Connection, Key, Outgoing, Queue};
 pub const PHASE_LIMIT: Duration = Duration::from_secs(3600);
 
 /// Starts beyond `PHASE_LIMIT`, so that nothing falls due while a backlog is filled and examined.
-const BACKLOG_DELAYS_MS: Range<i64> = 2 * 3_600_000..30 * 86_400_000;
+pub const BACKLOG_DELAYS_MS: Range<i64> = 2 * 3_600_000..30 * 86_400_000;
 
 impl<Q: Queue> Run<'_, Q> {
     /// Publishes `indexes` as fast as the server confirms, but starts no batch after `deadline`.
@@ -45,8 +45,18 @@ impl<Q: Queue> Run<'_, Q> {
 
     /// Publishes all of this `part` of the far-off messages.
     pub async fn fill(&self, connections: &mut [Q::Connection], part: Range<u64>) -> Result<()> {
-        let (first, count) = (self.ledger.borrow().followed() + part.start, part.end - part.start);
-        let due_ms = |now_ms| now_ms + fastrand::i64(BACKLOG_DELAYS_MS);
+        self.fill_with(connections, part, |now_ms| now_ms + fastrand::i64(BACKLOG_DELAYS_MS)).await
+    }
+
+    /// Like [`fill`](Self::fill), with the caller's due times.
+    pub async fn fill_with(
+        &self,
+        connections: &mut [Q::Connection],
+        part: Range<u64>,
+        due_ms: impl Fn(i64) -> i64,
+    ) -> Result<()> {
+        let (first, count) =
+            (self.ledger.borrow().far_off.start + part.start, part.end - part.start);
         let deadline = Instant::now() + PHASE_LIMIT;
         let published = self.publish(connections, first..first + count, deadline, due_ms).await?;
         ensure!(published == count, "only {published} of {count} were published in an hour");
@@ -120,7 +130,7 @@ impl<Q: Queue> Run<'_, Q> {
         next.replace(batch_end)..batch_end
     }
 
-    fn compose<'a>(
+    pub fn compose<'a>(
         &'a self,
         batch: &mut Vec<Outgoing<'a>>,
         indexes: Range<u64>,

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use crate::{Key, QueryTime};
 
@@ -20,6 +20,20 @@ pub trait Queue {
     async fn create(&self, topic: &str) -> Result<()>;
 
     async fn connect(&self, topic: &str) -> Result<Self::Connection>;
+
+    /// The `senders` and then the `consumers` of `checkout`, who share the system's ordinary client.
+    ///
+    /// They send each message by itself, with [its headers](crate::order_headers), [the
+    /// tag](crate::ORDER_TAG), and an id of their own by which the server drops a repeat for an
+    /// hour. They receive a message that is not [intact](crate::is_order_intact) with an empty body.
+    async fn callers(
+        &self,
+        _topic: &str,
+        _senders: usize,
+        _consumers: usize,
+    ) -> Result<Vec<impl Connection>> {
+        Err::<Vec<Self::Connection>, _>(anyhow!("this system has no client for checkout"))
+    }
 
     /// The server's own count of the messages that wait for their due time.
     async fn scheduled(&self, topic: &str) -> Result<u64>;
@@ -83,6 +97,10 @@ impl Receipts {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(receipt);
         self.spans.push(start..self.bytes.len());
+    }
+
+    pub fn len(&self) -> usize {
+        self.spans.len()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -39,6 +39,10 @@ impl fmt::Display for Report {
         for (name, latency) in lateness.chain(queries.map(|it| (it.query, it.latency))) {
             write!(f, "{}\n{name:20}{latency}", std::mem::take(&mut gap))?;
         }
+        let late_cancels: u64 = self.workloads.iter().filter_map(|it| it.late_cancels).sum();
+        if late_cancels > 0 {
+            write!(f, "\n{:20}{}", "cancels too late", HumanCount(late_cancels))?;
+        }
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The six workloads, each as a sequence of phases.
+//! The workloads, each as a sequence of phases. `checkout` has a module of its own.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use futures_util::future::try_join;
 
 use crate::generator::{Mark, Run};
 use crate::produce::PHASE_LIMIT;
-use crate::{Generator, Latency, Measurement, Queue, Workload};
+use crate::{Generator, Latency, Measurement, Queue, Workload, checkout};
 
 /// `publish`, `single` and `lateness` stop publishing after this long.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -24,6 +24,7 @@ pub async fn run<Q: Queue>(generator: &Generator<'_, Q>) -> Result<Measurement> 
         Workload::Publish | Workload::Single => publish(generator).await,
         Workload::Burst => with_ample_delay(generator, burst).await,
         Workload::Orders => with_ample_delay(generator, orders).await,
+        Workload::Checkout => checkout::run(generator).await,
         Workload::Lateness => lateness(generator).await,
         Workload::Backlog => backlog(generator).await,
     }

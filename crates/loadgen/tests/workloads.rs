@@ -71,6 +71,31 @@ async fn deliveries_show_lost_repeated_and_wrong_messages() {
     assert_eq!(found, ([1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1], [0, 0, 0, 1], [1, 0, 0, 0]));
 }
 
+#[tokio::test]
+async fn checkout_times_its_calls_and_leaves_only_the_backlog() {
+    let fixture = Fixture::start().await;
+    let generator = Generator::new(&fixture.laterq, tiny(Workload::Checkout));
+    let measured = generator.run().await.unwrap();
+
+    assert!(measured.faults.is_none() && measured.messages > 0, "{measured:?}");
+    assert_eq!(measured.queries.iter().map(|it| it.query).collect::<Vec<_>>(), ["send", "cancel"]);
+    assert_eq!(fixture.laterq.scheduled(&generator.topic().unwrap()).await.unwrap(), 10);
+}
+
+#[tokio::test]
+async fn checkout_shows_a_lost_order_and_an_ignored_cancel() {
+    let fixture = Fixture::start().await;
+    assert_eq!(fixture.faults(Workload::Checkout, Flaw::Drop).await, [1, 0, 0, 0]);
+    assert_eq!(fixture.faults(Workload::Checkout, Flaw::IgnoreCancel).await, [0, 0, 0, 1]);
+}
+
+fn tiny(workload: Workload) -> Plan {
+    let mut plan = Plan::standard(workload);
+    (plan.messages, plan.backlog, plan.batch, plan.connections) = (30, 10, 8, 4);
+    plan.order_delay = Duration::from_millis(150);
+    plan
+}
+
 struct Fixture {
     laterq: Laterq,
     server: Server,
@@ -112,8 +137,8 @@ impl Fixture {
 
     /// Lost, early, repeated and wrong.
     async fn faults(&self, workload: Workload, flaw: Flaw) -> [u64; 4] {
-        let mut plan = Plan::standard(workload);
-        (plan.messages, plan.backlog, plan.batch, plan.patience) = (30, 10, 8, Duration::ZERO);
+        let mut plan = tiny(workload);
+        plan.patience = Duration::ZERO;
         let queue = Flawed { inner: self.laterq.clone(), flaw };
         let measured = Generator::new(&queue, plan).run().await.unwrap();
         let Faults { lost, early, repeated, wrong, .. } = measured.faults;
@@ -147,6 +172,16 @@ impl Queue for Flawed<Laterq> {
         Ok(Flawed { inner: self.inner.connect(topic).await?, flaw: self.flaw })
     }
 
+    async fn callers(
+        &self,
+        topic: &str,
+        senders: usize,
+        consumers: usize,
+    ) -> Result<Vec<impl Connection>> {
+        let callers = self.inner.callers(topic, senders, consumers).await?;
+        Ok(callers.into_iter().map(|inner| Flawed { inner, flaw: self.flaw }).collect())
+    }
+
     async fn scheduled(&self, topic: &str) -> Result<u64> {
         self.inner.scheduled(topic).await
     }
@@ -156,7 +191,7 @@ impl Queue for Flawed<Laterq> {
     }
 }
 
-impl Connection for Flawed<LaterqConnection> {
+impl<C: Connection> Connection for Flawed<C> {
     async fn publish(&mut self, batch: &[Outgoing<'_>]) -> Result<()> {
         let mut batch = batch.to_vec();
         if let Some(victim) = batch.iter().position(|message| message.key == Key::of(1)) {
@@ -174,7 +209,9 @@ impl Connection for Flawed<LaterqConnection> {
     async fn cancel(&mut self, keys: &[Key]) -> Result<u64> {
         let mut passed_on = keys.to_vec();
         passed_on.retain(|&key| self.flaw != Flaw::IgnoreCancel || key != Key::of(1));
-        Ok(self.inner.cancel(&passed_on).await? + (keys.len() - passed_on.len()) as u64)
+        let cancelled =
+            if passed_on.is_empty() { 0 } else { self.inner.cancel(&passed_on).await? };
+        Ok(cancelled + (keys.len() - passed_on.len()) as u64)
     }
 
     async fn receive(

@@ -1,6 +1,7 @@
 //! A delayed queue on Redis: a sorted set of due times, a hash of bodies, a sorted set of leases,
 //! and one Lua script per batch.
 
+mod caller;
 mod connection;
 mod resp;
 mod scripts;
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use laterq_loadgen::{Queue, Wire};
+use laterq_loadgen::{Connection, Queue, Wire, Workload};
 use laterq_services::redis::has_loaded;
 use laterq_services::{Daemon, Launch, free_port, tools};
 
@@ -33,6 +34,7 @@ const OVERHEAD_BYTES: u64 = 200;
 pub struct RedisPeer {
     program: PathBuf,
     polling: Polling,
+    rewrites_log: bool,
 }
 
 pub struct RedisQueue {
@@ -46,7 +48,7 @@ impl RedisPeer {
             Some(program) => program.clone(),
             None => tools::conda("redis", &["redis-server=8"])?.join("bin/redis-server"),
         };
-        Ok(Self { program, polling: Polling::new(options) })
+        Ok(Self { program, polling: Polling::new(options), rewrites_log: true })
     }
 
     /// Such as `Redis 8.8.0`.
@@ -63,6 +65,9 @@ impl RedisPeer {
             .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
             .args(["--maxmemory", &maxmemory.to_string()])
             .args(SETTINGS.as_flattened());
+        if !self.rewrites_log {
+            command.args(["--auto-aof-rewrite-percentage", "0"]);
+        }
         Ok((port, Launch::new("redis")?.start(command, move || has_loaded(port))?))
     }
 }
@@ -78,6 +83,11 @@ impl Peer for RedisPeer {
         let (port, daemon) = self.launch(0)?;
         let queue = RedisQueue { address: format!("127.0.0.1:{port}"), polling: self.polling };
         Ok(Started { queue, port, parts: vec![Box::new(daemon)], postgres_url: None })
+    }
+
+    /// A rewrite of so large a backlog is rare, but would fill all of `checkout`'s timed part.
+    fn tuned_for(self, workload: Workload) -> Self {
+        Self { rewrites_log: workload != Workload::Checkout, ..self }
     }
 
     /// With half as much again for the pages that a rewrite's fork copies.
@@ -96,6 +106,15 @@ impl Queue for RedisQueue {
 
     async fn connect(&self, topic: &str) -> Result<RedisConnection> {
         RedisConnection::new(Wire::connect(&self.address).await?, topic, self.polling).await
+    }
+
+    async fn callers(
+        &self,
+        topic: &str,
+        senders: usize,
+        consumers: usize,
+    ) -> Result<Vec<impl Connection>> {
+        caller::connect(&self.address, topic, senders + consumers).await
     }
 
     async fn scheduled(&self, topic: &str) -> Result<u64> {

@@ -13,6 +13,14 @@ redis.call('HSET', KEYS[2], unpack(ARGV, half + 1))
 return redis.call('ZADD', KEYS[1], unpack(ARGV, 1, half))
 ";
 
+/// One order of `checkout`. A fourth key is its dedup id.
+/// `ARGV`: how long that is remembered, the due time, the key and the value.
+pub const SEND: &str = "
+if not redis.call('SET', KEYS[4], '1', 'NX', 'PX', ARGV[1]) then return 0 end
+redis.call('HSET', KEYS[2], ARGV[3], ARGV[4])
+return redis.call('ZADD', KEYS[1], ARGV[2], ARGV[3])
+";
+
 /// `ARGV`: keys. A message that is leased keeps its body.
 pub const CANCEL: &str = "
 local removed = redis.call('ZREM', KEYS[1], unpack(ARGV))

@@ -1,17 +1,20 @@
 //! The driver for laterq's HTTP API.
 
+mod caller;
 mod connection;
 mod http;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use laterq_client::{Client, ClientBuilder};
 use serde_json::{Value, json};
 
+use self::caller::Caller;
 pub use self::connection::LaterqConnection;
 pub use self::http::Http;
 use self::http::{Authorization, Refusal};
-use crate::{Connection, Key, LEASE_MS, Latency, QueryTime, Queue, unix_micros};
+use crate::{Connection, Key, LEASE_MS, QueryTime, Queue, unix_micros};
 
 const LOOK_UPS: [(&str, &str); 4] = [
     ("counts", ""),
@@ -20,14 +23,15 @@ const LOOK_UPS: [(&str, &str); 4] = [
     ("forecast 24h by 1m", "/forecast?span=24h&step=1m"),
 ];
 const LOOK_UP_SAMPLES: usize = 200;
-/// For each kind of query.
-const QUERY_TIME_LIMIT: Duration = Duration::from_secs(10);
+/// A client that may repeat a send gives each message a `dedup_id`.
+const RETRY_FOR: Duration = Duration::from_secs(30);
 
 /// A laterq server.
 #[derive(Debug, Clone)]
 pub struct Laterq {
     address: String,
     authorization: Authorization,
+    client: ClientBuilder,
 }
 
 impl Laterq {
@@ -46,12 +50,14 @@ impl Laterq {
             })?;
         let has_port = address.contains(':') && !address.ends_with(']');
         let address = if has_port { address.to_owned() } else { format!("{address}:80") };
-        Ok(Self { address, authorization: Authorization::default() })
+        let client = Client::builder(url).retry_for(RETRY_FOR);
+        Ok(Self { address, authorization: Authorization::default(), client })
     }
 
     /// Sends a bearer token with every request.
     pub fn with_token(self, token: &str) -> Result<Self> {
-        Ok(Self { authorization: Authorization::bearer(token)?, ..self })
+        let authorization = Authorization::bearer(token)?;
+        Ok(Self { authorization, client: self.client.token(token), ..self })
     }
 
     /// A connection for routes that [`Queue`] does not cover.
@@ -70,6 +76,16 @@ impl Queue for Laterq {
 
     async fn connect(&self, topic: &str) -> Result<LaterqConnection> {
         Ok(LaterqConnection::new(self.http().await?, topic))
+    }
+
+    async fn callers(
+        &self,
+        topic: &str,
+        senders: usize,
+        consumers: usize,
+    ) -> Result<Vec<impl Connection>> {
+        let topic = self.client.clone().build()?.topic(topic);
+        Ok(vec![Caller { group: topic.group(Self::GROUP), topic }; senders + consumers])
     }
 
     async fn scheduled(&self, topic: &str) -> Result<u64> {
@@ -107,32 +123,11 @@ impl Queue for Laterq {
         for (query, route) in LOOK_UPS {
             let head = http.head("GET", &format!("{}{route}", topic_path(topic)));
             let look_up = async |_| http.send(&head, |_| ()).await.map(drop);
-            times.push(time(query, LOOK_UP_SAMPLES, look_up).await?);
+            times.push(QueryTime::of(query, LOOK_UP_SAMPLES, look_up).await?);
         }
-        let mut connection = LaterqConnection::new(http, topic);
-        let cancel = async |sample: usize| {
-            let cancelled = connection.cancel(&keys[sample..=sample]).await?;
-            ensure!(cancelled == 1, "the key of one scheduled message cancelled {cancelled}");
-            Ok(())
-        };
-        times.push(time("cancel by key", keys.len(), cancel).await?);
+        times.push(QueryTime::of_cancels(&mut LaterqConnection::new(http, topic), keys).await?);
         Ok(times)
     }
-}
-
-async fn time(
-    query: &'static str,
-    samples: usize,
-    mut request: impl AsyncFnMut(usize) -> Result<()>,
-) -> Result<QueryTime> {
-    let deadline = Instant::now() + QUERY_TIME_LIMIT;
-    let mut samples_us = Vec::new();
-    while samples_us.len() < samples && Instant::now() < deadline {
-        let started = Instant::now();
-        request(samples_us.len()).await.context(query)?;
-        samples_us.push(started.elapsed().as_micros() as i64);
-    }
-    Ok(QueryTime { query, latency: Latency::of(samples_us).context("nothing to time")? })
 }
 
 fn topic_path(topic: &str) -> String {

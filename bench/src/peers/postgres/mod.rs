@@ -1,5 +1,7 @@
 //! A delayed queue on PostgreSQL: a table per topic, and one prepared statement per batch.
 
+mod caller;
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -128,6 +130,16 @@ impl Queue for PostgresQueue {
         })
     }
 
+    async fn callers(
+        &self,
+        topic: &str,
+        senders: usize,
+        consumers: usize,
+    ) -> Result<Vec<impl Connection>> {
+        let queue = Self { url: self.url.clone(), polling: Polling::THRIFTY };
+        caller::connect(queue, topic, senders, consumers).await
+    }
+
     async fn scheduled(&self, topic: &str) -> Result<u64> {
         let count = on_table("SELECT count(*) FROM TOPIC WHERE NOT leased", topic);
         Ok(connect(&self.url).await?.query_one(&count, &[]).await?.get::<_, i64>(0) as u64)
@@ -136,6 +148,29 @@ impl Queue for PostgresQueue {
     async fn delete(&self, topic: &str) -> Result<()> {
         let drop = on_table("DROP TABLE IF EXISTS TOPIC", topic);
         Ok(connect(&self.url).await?.batch_execute(&drop).await?)
+    }
+}
+
+impl PostgresConnection {
+    async fn lease(
+        &self,
+        max: usize,
+        wait: Duration,
+        mut each: impl FnMut(&[u8], &[u8], &[u8]),
+    ) -> Result<()> {
+        let deadline_us = unix_micros() + wait.as_micros() as i64;
+        loop {
+            let (now_ms, max) = (unix_micros() / 1000, max as i64);
+            let rows = self.client.query(&self.receive, &[&now_ms, &LEASE_MS, &max]).await?;
+            if !rows.is_empty() {
+                rows.iter().for_each(|row| each(row.get(0), row.get(1), row.get(0)));
+                return Ok(());
+            }
+            let next_due_ms = self.client.query_one(&self.next_due, &[]).await?.get(0);
+            if !self.polling.sleep(next_due_ms, deadline_us).await? {
+                return Ok(());
+            }
+        }
     }
 }
 
@@ -157,21 +192,9 @@ impl Connection for PostgresConnection {
         &mut self,
         max: usize,
         wait: Duration,
-        mut each: impl FnMut(&[u8], &[u8], &[u8]),
+        each: impl FnMut(&[u8], &[u8], &[u8]),
     ) -> Result<()> {
-        let deadline_us = unix_micros() + wait.as_micros() as i64;
-        loop {
-            let (now_ms, max) = (unix_micros() / 1000, max as i64);
-            let rows = self.client.query(&self.receive, &[&now_ms, &LEASE_MS, &max]).await?;
-            if !rows.is_empty() {
-                rows.iter().for_each(|row| each(row.get(0), row.get(1), row.get(0)));
-                return Ok(());
-            }
-            let next_due_ms = self.client.query_one(&self.next_due, &[]).await?.get(0);
-            if !self.polling.sleep(next_due_ms, deadline_us).await? {
-                return Ok(());
-            }
-        }
+        self.lease(max, wait, each).await
     }
 
     async fn ack(&mut self, receipts: &[&[u8]]) -> Result<u64> {
