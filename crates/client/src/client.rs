@@ -121,8 +121,8 @@ impl ClientBuilder {
         self
     }
 
-    /// For how long a send is repeated after a [retryable](crate::Error::is_retryable) failure.
-    /// By default it is not.
+    /// For how long a send or a [`cancel_key`](Topic::cancel_key) is repeated after a
+    /// [retryable](crate::Error::is_retryable) failure. By default it is not.
     ///
     /// Each message without a `dedup_id` then gets one of the client's, so that it is stored once.
     /// Keep the time below the topic's `dedup_window`.

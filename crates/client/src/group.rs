@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use laterq_api as api;
@@ -5,6 +6,7 @@ use laterq_core::{MAX_WAIT_MS, parse_duration};
 
 use crate::builder::strings;
 use crate::condition::edit;
+use crate::outbox::Outbox;
 use crate::time::span_text;
 use crate::transport::Route;
 use crate::{
@@ -16,7 +18,8 @@ use crate::{
 /// A handle on a consumer group, from [`Topic::group`](crate::Topic::group). Clones are cheap.
 #[derive(Debug, Clone)]
 pub struct Group {
-    route: Route,
+    route: Arc<Route>,
+    outbox: Arc<Outbox>,
 }
 
 impl Group {
@@ -33,12 +36,12 @@ impl Group {
         Ok(route.post::<api::Received>(&receive.0).await?.messages)
     }
 
-    /// Finishes deliveries for this group.
+    /// Finishes deliveries for this group. Concurrent calls with one receipt each share requests.
     pub async fn ack(
         &self,
         receipts: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Settled> {
-        self.route.join("ack").post(&api::Ack { receipts: strings(receipts) }).await
+        self.outbox.ack(&self.route, strings(receipts)).await
     }
 
     /// Fails deliveries: they are retried, or become dead letters after the last attempt.
@@ -177,8 +180,8 @@ impl Group {
         self.route.only_if(condition).delete().await
     }
 
-    pub(crate) fn new(route: Route) -> Self {
-        Self { route }
+    pub(crate) fn new(route: Route, outbox: Arc<Outbox>) -> Self {
+        Self { route: Arc::new(route), outbox }
     }
 
     async fn redrive_with(&self, selection: DeadSelection, spread: Option<String>) -> Result<u64> {

@@ -34,11 +34,13 @@
 #![warn(missing_docs)]
 
 mod backup;
+mod batches;
 mod builder;
 mod client;
 mod condition;
 mod content;
 mod error;
+mod gather;
 mod group;
 mod handler;
 mod message;

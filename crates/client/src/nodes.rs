@@ -55,6 +55,17 @@ impl Nodes {
         self.urls.len() > 1
     }
 
+    pub fn current(&self) -> usize {
+        self.current.load(Relaxed)
+    }
+
+    /// Gives the node after this one, which is then tried first unless the client has moved on.
+    pub fn leave(&self, node: usize) -> usize {
+        let next = (node + 1) % self.urls.len();
+        _ = self.current.compare_exchange(node, next, Relaxed, Relaxed);
+        next
+    }
+
     /// Passes over the nodes that it cannot connect to, as they have seen nothing of the request.
     /// After any other failure of a node, it is the next request that goes to another.
     pub async fn call<T, F: Future<Output = Result<T>>>(
@@ -62,15 +73,14 @@ impl Nodes {
         route: &Url,
         send: impl Fn(Url) -> F,
     ) -> Result<T> {
-        let (count, first) = (self.urls.len(), self.current.load(Relaxed));
+        let first = self.current();
         let mut node = first;
         loop {
             let error = match send(self.on(node, route)).await {
                 Err(error) if !matches!(&error, Error::Server(it) if it.status < 500) => error,
                 answered => return answered,
             };
-            let next = (node + 1) % count;
-            _ = self.current.compare_exchange(node, next, Relaxed, Relaxed);
+            let next = self.leave(node);
             if next == first || !matches!(error, Error::Unreachable { .. } | Error::Tls { .. }) {
                 return Err(error);
             }

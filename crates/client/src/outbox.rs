@@ -1,36 +1,32 @@
-//! Gathering concurrent sends into batches, and repeating them safely.
-//!
-//! One request per topic is under way at a time. That keeps the order of the sends, and lets a
-//! batch grow with the load without a timer.
+//! Which of a client's calls share requests, and which are repeated.
 
-use std::collections::{HashMap, VecDeque};
-use std::fmt;
+use std::fmt::{self, Write};
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use laterq_api::Publish;
-use tokio::runtime::{self, Handle};
-use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use laterq_api::{self as api, Publish};
 
-use crate::reply::origin;
-use crate::retry::{Backoff, persist};
+use crate::batches::{Acks, Cancels, KeyCancels, Options, Reschedules, Sends};
+use crate::gather::{Gatherer, Kind};
+use crate::retry::persist;
 use crate::transport::Route;
-use crate::{Error, IfExists, Message, PublishOutcome, Published, Result};
+use crate::{
+    CancelReport, Error, IfExists, Message, PublishOutcome, Published, RescheduleReport, Result,
+    Settled,
+};
 
-const BATCH_MESSAGES: usize = 1000;
-const BATCH_BYTES: usize = 1 << 20;
-/// About what a message takes beside its body.
-const FIELD_BYTES: usize = 160;
+/// Beside its body, a message with a key, a tag, a few headers and a `dedup_id` fits in this.
+const FIELD_BYTES: usize = 320;
 
-/// The sends of one client.
 pub(crate) struct Outbox {
-    /// By the topic's path. A topic has an entry for as long as it has a [`Turn`].
-    queues: Mutex<HashMap<String, VecDeque<Waiting>>>,
+    sends: Arc<Gatherer<Sends>>,
+    key_cancels: Arc<Gatherer<KeyCancels>>,
+    cancels: Arc<Gatherer<Cancels>>,
+    reschedules: Arc<Gatherer<Reschedules>>,
+    acks: Arc<Gatherer<Acks>>,
     retry_for: Duration,
-    timeout: Duration,
     dedup_prefix: String,
     dedup_count: AtomicU64,
 }
@@ -39,36 +35,32 @@ impl Outbox {
     pub fn new(retry_for: Duration, timeout: Duration) -> Arc<Self> {
         // Its keys come from the operating system.
         let random = RandomState::new();
-        let dedup_prefix = format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1));
-        let (queues, dedup_count) = Default::default();
-        Arc::new(Self { queues, retry_for, timeout, dedup_prefix, dedup_count })
+        Arc::new(Self {
+            sends: Gatherer::new(retry_for, timeout),
+            key_cancels: Gatherer::new(retry_for, timeout),
+            // A repeat of these would not get the answer of the first try.
+            cancels: Gatherer::new(Duration::ZERO, timeout),
+            reschedules: Gatherer::new(Duration::ZERO, timeout),
+            acks: Gatherer::new(Duration::ZERO, timeout),
+            retry_for,
+            dedup_prefix: format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1)),
+            dedup_count: AtomicU64::new(0),
+        })
     }
 
-    pub async fn send(self: &Arc<Self>, topic: &Route, message: Message) -> Result<Published> {
-        let (url, mut message) = (topic.url()?, message.0);
+    pub async fn send(&self, topic: &Arc<Route>, message: Message) -> Result<Published> {
+        let mut message = message.0;
         let creates = self.identify(&mut message);
         let body_bytes = message.body.as_ref().map_or(0, |body| body.get().len());
         let mut json = Vec::with_capacity(body_bytes + FIELD_BYTES);
         serde_json::to_writer(&mut json, &message).map_err(Error::invalid)?;
         drop(message);
-        let (reply, answer) = oneshot::channel();
-        let waiting = Waiting { json, reply, since: Instant::now(), runtime: Handle::current() };
-        if self.enqueue(url.path(), waiting) {
-            let (path, route) = (url.path().to_owned(), self.route(topic));
-            tokio::spawn(Turn::new(self.clone(), path, route, &Handle::current()).take());
-        }
-        match timeout(self.timeout.saturating_add(self.retry_for), answer).await {
-            Ok(Ok(result)) => result.map(|published| own_repeat_as_created(published, creates)),
-            Ok(Err(abandoned)) => {
-                Err(Error::NoAnswer { url: origin(url), source: abandoned.into() })
-            }
-            Err(elapsed) => Err(Error::NoAnswer { url: origin(url), source: elapsed.into() }),
-        }
+        Ok(own_repeat_as_created(self.sends.call(topic, Sends, json).await?, creates))
     }
 
     /// The caller's own batch is one request, which stands or falls whole.
     pub async fn send_batch(&self, topic: &Route, messages: &[Message]) -> Result<Vec<Published>> {
-        let route = self.route(topic);
+        let route = topic.join(Sends::ACTION).retried_for(self.retry_for);
         let messages = messages.iter().map(|message| &message.0);
         if self.retry_for.is_zero() {
             let messages: Vec<_> = messages.collect();
@@ -82,8 +74,45 @@ impl Outbox {
         Ok(pairs.map(|(published, creates)| own_repeat_as_created(published, creates)).collect())
     }
 
-    fn route(&self, topic: &Route) -> Route {
-        topic.join("messages").retried_for(self.retry_for)
+    pub async fn cancel_key(
+        &self,
+        topic: &Arc<Route>,
+        key: String,
+        tag: Option<String>,
+    ) -> Result<bool> {
+        self.key_cancels.call(topic, KeyCancels { tag }, key).await
+    }
+
+    pub async fn cancel(
+        &self,
+        topic: &Arc<Route>,
+        mut cancel: api::Cancel,
+    ) -> Result<CancelReport> {
+        match take_lone_id(&mut cancel.ids, cancel.dry_run) {
+            Some(id) => self.cancels.call(topic, Cancels(Options::of(&cancel)?), id).await,
+            None => alone::<Cancels>(topic, cancel.r#where.as_ref()).post(&cancel).await,
+        }
+    }
+
+    pub async fn reschedule(
+        &self,
+        topic: &Arc<Route>,
+        mut change: api::Reschedule,
+    ) -> Result<RescheduleReport> {
+        // A shift cannot be repeated, so it shares no other call's fate.
+        if change.shift.is_none()
+            && let Some(id) = take_lone_id(&mut change.ids, change.dry_run)
+        {
+            return self.reschedules.call(topic, Reschedules(Options::of(&change)?), id).await;
+        }
+        alone::<Reschedules>(topic, change.r#where.as_ref()).post(&change).await
+    }
+
+    pub async fn ack(&self, group: &Arc<Route>, receipts: Vec<String>) -> Result<Settled> {
+        match <[_; 1]>::try_from(receipts) {
+            Ok([receipt]) => self.acks.call(group, Acks, receipt).await,
+            Err(receipts) => group.join(Acks::ACTION).post(&api::Ack { receipts }).await,
+        }
     }
 
     /// Makes a message safe to repeat. True if a `duplicate` can then only mean `created`.
@@ -91,26 +120,14 @@ impl Outbox {
         if self.retry_for.is_zero() || message.dedup_id.is_some() {
             return false;
         }
-        let number = self.dedup_count.fetch_add(1, Ordering::Relaxed);
-        message.dedup_id = Some(format!("{}{number:x}", self.dedup_prefix));
+        let id = message.dedup_id.insert(String::with_capacity(self.dedup_prefix.len() + 16));
+        _ = write!(
+            id,
+            "{}{:x}",
+            self.dedup_prefix,
+            self.dedup_count.fetch_add(1, Ordering::Relaxed)
+        );
         matches!(message.if_exists, None | Some(IfExists::Add))
-    }
-
-    /// True if the topic was idle, so that the caller must start a turn.
-    fn enqueue(&self, path: &str, waiting: Waiting) -> bool {
-        let mut queues = self.queues();
-        if let Some(queue) = queues.get_mut(path) {
-            // While the server is away, callers that gave up would pile up here.
-            forget_those_who_left(queue);
-            queue.push_back(waiting);
-            return false;
-        }
-        queues.insert(path.to_owned(), [waiting].into());
-        true
-    }
-
-    fn queues(&self) -> MutexGuard<'_, HashMap<String, VecDeque<Waiting>>> {
-        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -121,140 +138,18 @@ impl fmt::Debug for Outbox {
     }
 }
 
-struct Waiting {
-    json: Vec<u8>,
-    reply: oneshot::Sender<Result<Published>>,
-    since: Instant,
-    /// The caller's, which runs for as long as the caller waits. Another caller's may not.
-    runtime: Handle,
+/// A shared report is split by the messages that it lists. Keys can match more than that, a dry run
+/// lists none, and an id is listed only as the server writes it.
+fn take_lone_id(ids: &mut Option<Vec<String>>, dry_run: Option<bool>) -> Option<String> {
+    let is_plain = |id: &str| {
+        id.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'))
+    };
+    ids.take_if(|ids| dry_run != Some(true) && matches!(&ids[..], [id] if is_plain(id)))?.pop()
 }
 
-/// The right to send a topic's next batch. It is passed on when dropped, also by a runtime that ends.
-struct Turn {
-    outbox: Arc<Outbox>,
-    path: String,
-    route: Route,
-    /// The runtime that this turn was given to, until it has been seen to work.
-    untried: Option<runtime::Id>,
-}
-
-impl Turn {
-    fn new(outbox: Arc<Outbox>, path: String, route: Route, runtime: &Handle) -> Self {
-        Self { outbox, path, route, untried: Some(runtime.id()) }
-    }
-
-    async fn take(mut self) {
-        self.untried = None;
-        // The callers that the last batch answered get to join this one.
-        tokio::task::yield_now().await;
-        let (mut parts, mut backoff) = (vec![self.next_batch()], Backoff::new());
-        while let Some(mut part) = parts.pop() {
-            part.retain(|waiting| !waiting.reply.is_closed());
-            match self.post(&mut part).await {
-                None => {}
-                Some(Ok(published)) => {
-                    for (waiting, published) in part.into_iter().zip(published) {
-                        _ = waiting.reply.send(Ok(published));
-                    }
-                }
-                // Nothing was stored, and the fault may be one message's.
-                Some(Err(error)) if part.len() > 1 && matches!(error.status(), Some(400 | 413)) => {
-                    parts.push(part.split_off(part.len() / 2));
-                    parts.push(part);
-                }
-                Some(Err(error)) => {
-                    let patience =
-                        if error.is_retryable() { self.outbox.retry_for } else { Duration::ZERO };
-                    let left = |waiting: &Waiting| patience.saturating_sub(waiting.since.elapsed());
-                    let retry_after = error.retry_after();
-                    let (failed, again): (Vec<_>, Vec<_>) =
-                        part.into_iter().partition(|waiting| left(waiting) <= retry_after);
-                    fail(failed, error);
-                    if let Some(oldest) = again.first() {
-                        backoff.pause(retry_after, left(oldest)).await;
-                        parts.push(again);
-                    }
-                }
-            }
-        }
-    }
-
-    fn next_batch(&self) -> Vec<Waiting> {
-        let mut queues = self.outbox.queues();
-        let Some(queue) = queues.get_mut(&self.path) else { return Vec::new() };
-        let mut bytes = 0;
-        let fitting = queue.iter().take(BATCH_MESSAGES).take_while(|waiting| {
-            bytes += waiting.json.len() + 1;
-            bytes < BATCH_BYTES
-        });
-        let count = fitting.count().max(1).min(queue.len());
-        queue.drain(..count).collect()
-    }
-
-    /// `None` once nobody waits for the answer: a dead connection must not hold up later sends.
-    async fn post(&self, part: &mut [Waiting]) -> Option<Result<Vec<Published>>> {
-        let is_one = part.len() == 1;
-        let json = if is_one { part[0].json.clone() } else { array(part) };
-        let request = async {
-            if is_one {
-                // As an object, so that a refusal names no index.
-                Ok(vec![self.route.post_json(json).await?])
-            } else {
-                self.route.post_json(json).await
-            }
-        };
-        let all_left = async {
-            for waiting in part {
-                waiting.reply.closed().await;
-            }
-        };
-        tokio::select! {
-            biased;
-            () = all_left => None,
-            result = request => Some(result),
-        }
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        let mut queues = self.outbox.queues();
-        let Some(queue) = queues.get_mut(&self.path) else { return };
-        // A runtime that is ending drops each new turn unstarted, so its callers cannot have one.
-        if let Some(ending) = self.untried {
-            queue.retain(|waiting| waiting.runtime.id() != ending);
-        }
-        forget_those_who_left(queue);
-        let Some(runtime) = queue.front().map(|next| next.runtime.clone()) else {
-            queues.remove(&self.path);
-            return;
-        };
-        drop(queues);
-        let path = std::mem::take(&mut self.path);
-        runtime.spawn(Self::new(self.outbox.clone(), path, self.route.clone(), &runtime).take());
-    }
-}
-
-fn forget_those_who_left(queue: &mut VecDeque<Waiting>) {
-    while queue.pop_front_if(|first| first.reply.is_closed()).is_some() {}
-}
-
-fn array(part: &[Waiting]) -> Vec<u8> {
-    let mut json = Vec::with_capacity(part.iter().map(|one| one.json.len() + 1).sum::<usize>() + 1);
-    for waiting in part {
-        json.push(if json.is_empty() { b'[' } else { b',' });
-        json.extend_from_slice(&waiting.json);
-    }
-    json.push(b']');
-    json
-}
-
-fn fail(mut failed: Vec<Waiting>, error: Error) {
-    let Some(last) = failed.pop() else { return };
-    for waiting in failed {
-        _ = waiting.reply.send(Err(error.copy()));
-    }
-    _ = last.reply.send(Err(error));
+fn alone<K: Kind>(topic: &Route, conditions: Option<&api::Where>) -> Route {
+    let route = topic.join(K::ACTION);
+    if conditions.is_some() { route.without_timeout() } else { route }
 }
 
 fn own_repeat_as_created(mut published: Published, creates: bool) -> Published {

@@ -16,7 +16,7 @@ use crate::{
 /// A handle on a topic, from [`Client::topic`](crate::Client::topic). Clones are cheap.
 #[derive(Debug, Clone)]
 pub struct Topic {
-    route: Route,
+    route: Arc<Route>,
     outbox: Arc<Outbox>,
 }
 
@@ -53,27 +53,39 @@ impl Topic {
         self.route.join("messages").join(id).get().await
     }
 
+    /// Cancels the scheduled messages with a key, and with the tag if one is given. True if that
+    /// came in time, which means that none of them was already due.
+    ///
+    /// Concurrent calls share requests. As a repeat gives the same answer, a call is repeated like
+    /// a send.
+    pub async fn cancel_key(&self, key: impl Into<String>, tag: Option<&str>) -> Result<bool> {
+        self.outbox.cancel_key(&self.route, key.into(), tag.map(str::to_owned)).await
+    }
+
     /// Cancels scheduled messages. Those already due are reported `too_late`, and stay.
+    ///
+    /// Concurrent calls that each name one id share requests. For one key, that takes
+    /// [`cancel_key`](Self::cancel_key).
     pub async fn cancel(&self, selection: Selection) -> Result<CancelReport> {
-        self.change_route("cancel", &selection).post(&selection.0).await
+        self.outbox.cancel(&self.route, selection.0).await
     }
 
     /// Cancels scheduled messages and removes due ones, which are still reported `too_late`.
     pub async fn force_cancel(&self, selection: Selection) -> Result<CancelReport> {
-        let route = self.change_route("cancel", &selection);
-        route.post(&api::Cancel { force: Some(true), ..selection.0 }).await
+        self.outbox.cancel(&self.route, api::Cancel { force: Some(true), ..selection.0 }).await
     }
 
-    /// Moves scheduled messages to another due time.
+    /// Moves scheduled messages to another due time. Concurrent calls that each name one id, and
+    /// the same due time, share requests.
     pub async fn reschedule(&self, selection: Selection, due: Due) -> Result<RescheduleReport> {
-        let route = self.change_route("reschedule", &selection);
         let api::Cancel { keys, ids, r#where, tag, dry_run, .. } = selection.0;
-        route.post(&api::Reschedule { keys, ids, r#where, tag, dry_run, ..due.0 }).await
+        let change = api::Reschedule { keys, ids, r#where, tag, dry_run, ..due.0 };
+        self.outbox.reschedule(&self.route, change).await
     }
 
     /// A handle on one of this topic's groups, which need not exist yet.
     pub fn group(&self, name: impl AsRef<str>) -> Group {
-        Group::new(self.route.join("groups").join_name("group", name.as_ref()))
+        Group::new(self.route.join("groups").join_name("group", name.as_ref()), self.outbox.clone())
     }
 
     /// The topic's settings and counts.
@@ -206,12 +218,7 @@ impl Topic {
     }
 
     pub(crate) fn new(route: Route, outbox: Arc<Outbox>) -> Self {
-        Self { route, outbox }
-    }
-
-    fn change_route(&self, call: &str, selection: &Selection) -> Route {
-        let route = self.route.join(call);
-        if selection.0.r#where.is_some() { route.without_timeout() } else { route }
+        Self { route: Arc::new(route), outbox }
     }
 
     fn schedule_route(&self, name: &str) -> Route {

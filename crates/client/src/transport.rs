@@ -123,6 +123,18 @@ impl Route {
         self
     }
 
+    /// The node that the next request goes to.
+    pub fn node(&self) -> usize {
+        if let Link::Http(nodes) = &self.link { nodes.current() } else { 0 }
+    }
+
+    /// Sends later requests to another node than this one.
+    pub fn leave(&self, node: usize) {
+        if let Link::Http(nodes) = &self.link {
+            nodes.leave(node);
+        }
+    }
+
     pub fn only_if(&self, condition: Condition) -> Self {
         Self { condition: Some(condition), ..self.clone() }
     }

@@ -101,6 +101,9 @@ async fn perform(client: Client, command: &Value, signals: Signals) -> Result<Va
         "message" => shown!(topic.message(text(&request["id"])).await?),
         "cancel" if request["force"] == true => json!(topic.force_cancel(selection()).await?),
         "cancel" => json!(topic.cancel(selection()).await?),
+        "cancel_key" => {
+            json!(topic.cancel_key(text(&request["key"]), request["tag"].as_str()).await?)
+        }
         "reschedule" => {
             let due: api::Reschedule = read(request);
             let api::Reschedule { keys, ids, r#where, tag, dry_run, .. } = due.clone();

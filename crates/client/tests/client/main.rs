@@ -2,6 +2,7 @@
 
 mod consuming;
 mod failures;
+mod gathering;
 mod nodes;
 mod publishing;
 mod scenarios;
