@@ -77,7 +77,10 @@ pub(crate) const LONGEST_BULK_CALL: Duration = Duration::from_secs(3600);
 impl Link {
     /// With `has_stand_in`, the server takes the clock's word for the time.
     pub fn new(settings: Settings, clock: StoreClock, has_stand_in: bool, quotas: Quotas) -> Self {
-        let now_sql = if has_stand_in { "$1" } else { "laterq.call_us($1)" };
+        let now_sql = match has_stand_in {
+            true => "set_config('stand_in.now_us', $1::bigint::text, false)::bigint",
+            false => "laterq.call_us($1)",
+        };
         let (pool, (commit, last_xid, has_written, outage)) =
             (Pool::new(settings.pool_size), Default::default());
         Self { settings, clock, quotas, pool, commit, last_xid, has_written, now_sql, outage }

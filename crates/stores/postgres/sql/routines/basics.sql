@@ -45,6 +45,11 @@ BEGIN
     RETURN laterq.server_us() + (SELECT c.offset_us FROM laterq.clock c);
 END $$;
 
+-- As `now_us`, unless a test's clock stands in for the server's.
+CREATE OR REPLACE FUNCTION laterq.present_us() RETURNS bigint LANGUAGE sql AS $$
+    SELECT coalesce(nullif(current_setting('stand_in.now_us', true), '')::bigint, laterq.now_us())
+$$;
+
 -- No row from a crash, a failover or a restore until `recover` has ended.
 CREATE OR REPLACE FUNCTION laterq.current_epoch() RETURNS SETOF bigint LANGUAGE sql STABLE AS $$
     SELECT r.id FROM laterq.epochs r WHERE r.tableoid = r.written_in AND r.xmin = r.written_by

@@ -63,7 +63,10 @@ CREATE OR REPLACE FUNCTION laterq.catch_up(
     p_rules laterq.groups, g laterq.cursors, p_now bigint, p_is_one_step boolean
 ) RETURNS laterq.cursors LANGUAGE plpgsql AS $$
 BEGIN
-    IF p_now + rust.CLOCK_SLACK_MS < g.latest THEN
+    -- A call that has waited, or that a move of the test clock has overtaken, only seems to show
+    -- a clock that was put back.
+    IF p_now + rust.CLOCK_SLACK_MS < g.latest
+        AND laterq.present_us() / 1000 + rust.CLOCK_SLACK_MS < g.latest THEN
         g.latest := p_now;
         g.restart_after := CASE WHEN p_rules.clear_after IS NULL THEN '{0, 0}'::bigint[] END;
         g.review_from := CASE WHEN g.has_lanes THEN ''::bytea END;

@@ -75,6 +75,26 @@ async fn four_topics_whose_rows_are_locked_leave_a_connection_of_the_default_poo
     assert!(replies.iter().all(Result::is_ok));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_call_that_was_held_up_for_long_ends_no_lease() {
+    let (schema, node, holder) = start().await;
+    let (name, watcher) = (&schema.name, connect(&DATABASE_URL).await);
+    node.publish("leased", HOUR / 2).await.unwrap();
+    assert_eq!(node.receive().await.deliveries, []);
+    let lock = format!("BEGIN; SELECT {name}.take_lock('ledger', id) FROM {name}.topics");
+    holder.batch_execute(&lock).await.unwrap();
+    let meanwhile = async {
+        eventually(async || blocked_sessions(&watcher, name).await == 1).await;
+        node.advance(HOUR).await;
+        let request = Receive { lease_ms: Some(HOUR / 2), ..Receive::up_to(1) };
+        node.store.receive(TOPIC, "workers", request).await.unwrap();
+        holder.batch_execute("COMMIT").await.unwrap();
+    };
+    tokio::join!(node.store.topic(TOPIC), meanwhile).0.unwrap();
+    assert_eq!(node.store.topic(TOPIC).await.unwrap().groups[0].counts.leased, 1);
+}
+
 /// The node has a pool of four, and its sessions have the schema's name.
 async fn start() -> (Schema, Node, Client) {
     let schema = Schema::new();
