@@ -8,6 +8,7 @@ use std::time::Duration;
 use laterq_core::Settlement;
 use laterq_engine::Charge;
 use parking_lot::Mutex;
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -29,7 +30,11 @@ const GIVE_BACK: Settlement = Settlement::Snooze { delay_ms: 0 };
 pub(super) struct Consumers {
     by_client_id: Mutex<HashMap<String, Arc<Consumer>>>,
     keepers: Mutex<JoinSet<()>>,
+    settling: Arc<RwLock<()>>,
 }
+
+/// Until it is dropped, a consumer that stops gives nothing back.
+pub(super) type Settling = OwnedRwLockReadGuard<()>;
 
 pub(super) struct Consumer {
     node: Arc<Node>,
@@ -74,7 +79,7 @@ impl Consumers {
         all.insert(call.client_id.clone(), consumer.clone());
         let mut keepers = self.keepers.lock();
         while keepers.try_join_next().is_some() {}
-        keepers.spawn(consumer.clone().keep(charge));
+        keepers.spawn(consumer.clone().keep(self.settling.clone(), charge));
         Ok(consumer)
     }
 
@@ -82,6 +87,11 @@ impl Consumers {
         if let Some(consumer) = self.by_client_id.lock().get(client_id) {
             *consumer.heard_at.lock() = Instant::now();
         }
+    }
+
+    /// Calls run side by side, so a client's stop could otherwise overtake its last acks.
+    pub fn begin_settling(&self) -> Option<Settling> {
+        self.settling.clone().try_read_owned().ok()
     }
 
     pub fn note_settled(&self, client_id: &str, popper: &Popper, handles: &[&str]) {
@@ -134,7 +144,7 @@ impl Consumer {
         work.await
     }
 
-    async fn keep(self: Arc<Self>, _charge: Charge) {
+    async fn keep(self: Arc<Self>, settling: Arc<RwLock<()>>, _charge: Charge) {
         let extend = Settlement::Extend { lease_ms: Some(LEASE_MS) };
         while self.stopped.run_until_cancelled(sleep(RENEW_EVERY)).await.is_some() {
             if self.heard_at.lock().elapsed() > MAX_SILENCE {
@@ -150,6 +160,7 @@ impl Consumer {
                 self.settle(&popper, &handles, &extend).await;
             }
         }
+        drop(settling.write().await);
         let subscriptions = std::mem::take(&mut *self.subscriptions.lock());
         for Subscription { popper, held, .. } in subscriptions.into_values() {
             self.settle(&popper, &Vec::from_iter(held.into_keys()), &GIVE_BACK).await;

@@ -96,7 +96,9 @@ pub(crate) async fn serve(
             accepted = http.accept() => match accepted {
                 Some(Ok((request, respond))) => {
                     called_at = Instant::now();
-                    calls.spawn(service::serve(connection.clone(), request, respond));
+                    let settles = service::settles(request.uri().path());
+                    let settling = settles.then(|| connection.consumers.begin_settling()).flatten();
+                    calls.spawn(service::serve(connection.clone(), request, respond, settling));
                 }
                 ended => break ended.transpose().map(drop).map_err(to_io),
             },

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::call::{Frames, Reader, Writer};
 use super::failure::{Result, code, no_lite_topics};
-use super::holding::Handed;
+use super::holding::{Handed, Settling};
 use super::proto::{self, Name, Outcome, Status};
 use super::{Connection, message};
 use crate::identity::Identity;
@@ -25,6 +25,9 @@ use crate::refusal::Refusal;
 
 const SERVICE: &str = "/apache.rocketmq.v2.MessagingService/";
 const TELEMETRY: &str = "Telemetry";
+const ACK: &str = "AckMessage";
+const CHANGE: &str = "ChangeInvisibleDuration";
+const GIVE_UP: &str = "ForwardMessageToDeadLetterQueue";
 /// With its task, its stream and a short reply.
 const CALL_BYTES: usize = 12 << 10;
 const MAX_CLIENT_ID_BYTES: usize = 512;
@@ -42,10 +45,15 @@ pub(super) struct Call<'a> {
     _charge: Charge,
 }
 
+pub(super) fn settles(path: &str) -> bool {
+    matches!(path.strip_prefix(SERVICE), Some(ACK | CHANGE | GIVE_UP))
+}
+
 pub(super) async fn serve(
     connection: Arc<Connection>,
     request: Request<RecvStream>,
     mut respond: SendResponse<Bytes>,
+    settling: Option<Settling>,
 ) {
     let (engine, tokens) = (connection.engine(), connection.node.port.tokens.get());
     let (head, body) = request.into_parts();
@@ -95,6 +103,7 @@ pub(super) async fn serve(
                 }
                 Err(status) => Err(status.clone()),
             };
+            drop(settling);
             let (frames, handed) = outcome.unwrap_or_else(|status| {
                 log(&status);
                 (Frames::of(&Outcome { status }), None)
@@ -152,9 +161,9 @@ impl<'a> Call<'a> {
             "SendMessage" => with_request!(send, message::SEND_NESTING, Ordinary),
             "EndTransaction" => with_request!(end_transaction),
             "RecallMessage" => with_request!(recall),
-            "AckMessage" => with_request!(ack),
-            "ChangeInvisibleDuration" => with_request!(change_invisible_time),
-            "ForwardMessageToDeadLetterQueue" => with_request!(give_up),
+            ACK => with_request!(ack),
+            CHANGE => with_request!(change_invisible_time),
+            GIVE_UP => with_request!(give_up),
             "QueryRoute" => with_request!(route),
             "QueryAssignment" => with_request!(assign),
             "Heartbeat" => done(),

@@ -70,7 +70,10 @@ fn damaged_and_oversized_calls_are_refused_and_the_connection_lives_on() {
 fn an_unfinished_send_times_out() {
     let node = Node::start("client_timeout = '5s'");
     Runtime::new().unwrap().block_on(async {
+        // The same timeout holds for a connection's first bytes.
+        node.server.pause();
         let raw = Raw::connect(&node).await;
+        node.server.resume();
         let (response, _open) = raw.begin("SendMessage", b"\0\0\0\0\x09abc".to_vec(), false).await;
         Answer::of(response).await.expect("40000 request: is damaged: it ends early, or comes too");
     });
@@ -159,6 +162,24 @@ fn what_a_push_consumer_loses_comes_again_and_spends_no_attempt() {
     runtime.block_on(other.call("ChangeInvisibleDuration", &outdated)).expect("40013");
     runtime.block_on(other.call("ForwardMessageToDeadLetterQueue", &latest)).expect(OK);
     node.await_counts("t", "g", [0, 0, 0, 1]);
+}
+
+#[test]
+#[ignore = "needs the binary"]
+fn an_ack_counts_although_the_termination_overtook_it() {
+    let (node, runtime) = (Node::start(""), Runtime::new().unwrap());
+    node.publish("t", json!([{"body": "finished"}, {"body": "unfinished"}]));
+    let raw = runtime.block_on(Raw::connect(&node));
+    runtime.block_on(async {
+        let received = raw.call("ReceiveMessage", &receive("t", "")).await.expect(OK);
+        let entry = Fields::of(2, received.messages[1].text(&HANDLE));
+        let ack = Fields::of(1, name("g")).and(2, name("t")).and(3, entry);
+        let (response, mut rest) = raw.begin("AckMessage", Vec::new(), false).await;
+        raw.call("NotifyClientTermination", &Fields::default()).await.expect(OK);
+        rest.send_data(ack.framed().into(), true).unwrap();
+        Answer::of(response).await.expect(OK);
+    });
+    node.await_counts("t", "g", [1, 0, 0, 0]);
 }
 
 #[test]
