@@ -14,7 +14,7 @@ pub use constants::Constants;
 pub use gather::{Caller, Gatherer, QueueName};
 pub use settle::SettleKind;
 pub use topics::page_of_topics;
-pub use wakes::{OwnedWake, Watcher};
+pub use wakes::{OwnedWake, UnsentWakes, Watcher};
 
 /// What a node decides. Everything else is an option in the store's URL.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

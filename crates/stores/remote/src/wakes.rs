@@ -1,9 +1,10 @@
 //! Wakes on their way between nodes.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use laterq_core::{Listener, Millis, Wake};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 /// A [`Wake`] that owns its names.
 ///
@@ -37,6 +38,13 @@ impl OwnedWake {
         }
     }
 
+    fn time(&mut self) -> Option<&mut Millis> {
+        match self {
+            Self::Receive { at, .. } | Self::Schedules { at } | Self::Upkeep { at } => Some(at),
+            Self::Settings { .. } | Self::Everything => None,
+        }
+    }
+
     fn from_words<'a>(mut words: impl Iterator<Item = &'a str>) -> Option<Self> {
         let kind = words.next()?;
         let mut word = || words.next().map(str::to_owned);
@@ -46,6 +54,22 @@ impl OwnedWake {
             "s" => Some(Self::Schedules { at: word()?.parse().ok()? }),
             "u" => Some(Self::Upkeep { at: word()?.parse().ok()? }),
             _ => None,
+        }
+    }
+}
+
+impl From<Wake<'_>> for OwnedWake {
+    fn from(wake: Wake<'_>) -> Self {
+        match wake {
+            Wake::Receive { topic, group, at } => {
+                Self::Receive { topic: topic.into(), group: group.map(Into::into), at }
+            }
+            Wake::Settings { topic, group } => {
+                Self::Settings { topic: topic.into(), group: group.map(Into::into) }
+            }
+            Wake::Schedules { at } => Self::Schedules { at },
+            Wake::Upkeep { at } => Self::Upkeep { at },
+            Wake::Everything => Self::Everything,
         }
     }
 }
@@ -62,6 +86,32 @@ impl fmt::Display for OwnedWake {
             Self::Everything => return formatter.write_str("*"),
         };
         group?.iter().try_for_each(|group| write!(formatter, " {group}"))
+    }
+}
+
+/// Wakes that wait for a message to another node. Of those that differ only in their time, the
+/// earliest stays.
+#[derive(Default)]
+pub struct UnsentWakes(Mutex<HashMap<OwnedWake, Millis>>);
+
+impl UnsentWakes {
+    /// Returns the time by which the wake is needed.
+    pub fn add(&self, wake: Wake<'_>) -> Millis {
+        let mut timeless = OwnedWake::from(wake);
+        let at = timeless.time().map_or(Millis::MIN, std::mem::take);
+        self.0.lock().entry(timeless).and_modify(|old| *old = at.min(*old)).or_insert(at);
+        at
+    }
+
+    pub fn take(&self) -> Vec<OwnedWake> {
+        let wakes = std::mem::take(&mut *self.0.lock());
+        let with_time = |(mut wake, earliest): (OwnedWake, _)| {
+            if let Some(at) = wake.time() {
+                *at = earliest;
+            }
+            wake
+        };
+        wakes.into_iter().map(with_time).collect()
     }
 }
 
@@ -97,6 +147,18 @@ mod tests {
         }
         let wake = Wake::Receive { topic: "a", group: Some("b"), at: 7 };
         assert_eq!(OwnedWake::parse("r 7 a b").as_wake(), wake);
+    }
+
+    #[test]
+    fn the_earliest_of_like_wakes_is_sent_once() {
+        let unsent = UnsentWakes::default();
+        for line in ["r 7 a", "r 5 a", "r 6 a", "r 9 a b", "s 2", "u 3", "s 1", "g a", "g a", "*"] {
+            unsent.add(OwnedWake::parse(line).as_wake());
+        }
+        let mut lines = Vec::from_iter(unsent.take().iter().map(OwnedWake::to_string));
+        lines.sort();
+        assert_eq!(lines, ["*", "g a", "r 5 a", "r 9 a b", "s 1", "u 3"]);
+        assert_eq!(unsent.take(), []);
     }
 
     #[test]

@@ -2,30 +2,33 @@
 
 use bytes::Bytes;
 use laterq_core::{Result, Store};
-use laterq_embedded::EmbeddedStore;
 
 use crate::copies::Copies;
+use crate::leader::Turn;
 use crate::wire::{decode, encode, not_understood};
 
+/// `None` if the call needs a `turn`, and has none.
 pub(crate) async fn answer(
-    store: &EmbeddedStore,
+    turn: Option<&Turn>,
     copies: &Copies,
     method: &str,
     arguments: &[u8],
-) -> Result<Bytes> {
+) -> Result<Option<Bytes>> {
     /// Each line names the arguments, and then makes the call, from which their types follow.
     macro_rules! methods {
         ($($arguments:pat => $target:ident.$name:ident $passed:tt;)*) => {
-            match method {
-                $(stringify!($name) => {
-                    let $arguments = decode(arguments)?;
-                    Ok(encode(&$target.$name $passed.await?))
-                })*
-                "ping" => Ok(encode(&())),
-                _ => Err(not_understood()),
-            }
+            $(if method == stringify!($name) {
+                let $arguments = decode(arguments)?;
+                return Ok(Some(encode(&$target.$name $passed.await?)));
+            })*
         };
     }
+    // Files that are open need no lead, and a long copy should outlast a lapse of it.
+    methods! {
+        (file,) => copies.read_file(file);
+        (file,) => copies.close_file(file);
+    }
+    let Some(Turn { store, .. }) = turn else { return Ok(None) };
     methods! {
         (change,) => store.move_clock(change);
         (topic, messages, create) => store.publish(topic, messages, create);
@@ -57,7 +60,6 @@ pub(crate) async fn answer(
         (topic, items) => store.restore(topic, items);
         () => store.upkeep();
         () => copies.begin_copy(store);
-        (file,) => copies.read_file(file);
-        (file,) => copies.close_file(file);
     }
+    if method == "ping" { Ok(Some(encode(&()))) } else { Err(not_understood()) }
 }

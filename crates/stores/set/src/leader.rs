@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
-use laterq_core::{Millis, Result, Store, Wake};
+use laterq_core::{Result, Store, Wake};
 use laterq_embedded::EmbeddedStore;
-use laterq_remote::{OwnedWake, Watcher};
+use laterq_remote::{UnsentWakes, Watcher};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedRwLockReadGuard, RwLock, mpsc, watch};
 use tokio::task::JoinSet;
@@ -38,10 +38,10 @@ pub(crate) struct Turn {
     _held: OwnedRwLockReadGuard<()>,
 }
 
-/// The wakes that a follower has not been sent yet, each with its earliest time.
+/// What a follower has not been sent yet, beside its replies.
 #[derive(Default)]
 struct Outbox {
-    wakes: Mutex<HashMap<OwnedWake, Millis>>,
+    wakes: UnsentWakes,
     is_urgent: Notify,
 }
 
@@ -113,17 +113,10 @@ impl Leader {
                     running.remove(&id).inspect(tokio::task::AbortHandle::abort);
                 }
                 ToLeader::Call { id, method, arguments } => {
-                    // Files that are open need no lead, and a long copy should outlast a lapse of it.
-                    let turn = self.turn();
-                    if turn.is_none() && !method.ends_with("_file") {
-                        _ = replies.send((id, None));
-                        continue;
-                    }
-                    let store = self.store.clone();
-                    let (copies, replies) = (copies.clone(), replies.clone());
+                    let (turn, copies, replies) = (self.turn(), copies.clone(), replies.clone());
                     let call = async move {
-                        let reply = answer(&store, &copies, &method, &arguments).await;
-                        _ = replies.send((id, Some(reply)));
+                        let reply = answer(turn.as_ref(), &copies, &method, &arguments).await;
+                        _ = replies.send((id, reply.transpose()));
                         drop(turn);
                         id
                     };
@@ -147,57 +140,25 @@ impl Leader {
                 count = unsent.recv_many(&mut replies, 1024) => if count == 0 { return },
                 () = outbox.is_urgent.notified() => {}
             }
-            let (wakes, now) = (outbox.take(), self.store.now());
+            let lines: String = outbox.wakes.take().iter().map(|it| format!("{it}\n")).collect();
+            let (wakes, now) =
+                ((!lines.is_empty()).then_some(ToFollower::Wakes(lines)), self.store.now());
             let replies = replies.drain(..).map(|(id, reply)| ToFollower::Reply { id, now, reply });
-            if !writer.send(wakes.map(ToFollower::Wakes).into_iter().chain(replies)).await {
+            if !writer.send(wakes.into_iter().chain(replies)).await {
                 return;
             }
         }
     }
 
     fn pass_on(&self, wake: Wake) {
-        let owned = |text: Option<&str>| text.map(str::to_owned);
-        let (wake, at) = match wake {
-            Wake::Receive { topic, group, at } => {
-                (OwnedWake::Receive { topic: topic.into(), group: owned(group), at: 0 }, at)
-            }
-            Wake::Upkeep { at } => (OwnedWake::Upkeep { at: 0 }, at),
-            Wake::Schedules { at } => (OwnedWake::Schedules { at: 0 }, at),
-            Wake::Settings { topic, group } => {
-                (OwnedWake::Settings { topic: topic.into(), group: owned(group) }, Millis::MIN)
-            }
-            Wake::Everything => (OwnedWake::Everything, Millis::MIN),
-        };
         // Most are far off, and can go with the reply to the next ping.
-        let is_urgent = at < self.store.now().after(4 * PING_EVERY.as_millis() as i64);
+        let soon = self.store.now().after(4 * PING_EVERY.as_millis() as i64);
         self.followers.lock().retain(|outbox| {
             let Some(outbox) = outbox.upgrade() else { return false };
-            outbox
-                .wakes
-                .lock()
-                .entry(wake.clone())
-                .and_modify(|it| *it = at.min(*it))
-                .or_insert(at);
-            if is_urgent {
+            if outbox.wakes.add(wake) < soon {
                 outbox.is_urgent.notify_one();
             }
             true
         });
-    }
-}
-
-impl Outbox {
-    fn take(&self) -> Option<String> {
-        let wakes = std::mem::take(&mut *self.wakes.lock());
-        let lines = wakes.into_iter().map(|(mut wake, earliest)| {
-            if let OwnedWake::Receive { at, .. }
-            | OwnedWake::Schedules { at }
-            | OwnedWake::Upkeep { at } = &mut wake
-            {
-                *at = earliest;
-            }
-            format!("{wake}\n")
-        });
-        Some(lines.collect::<String>()).filter(|text| !text.is_empty())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Instant;
 
-use laterq_core::{Error, Result, Store};
+use laterq_core::{Error, Result, Store, Wake};
 use laterq_embedded::{Member, Standing};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -47,6 +47,7 @@ pub(crate) fn run(
                     let leader = Leader::new(epoch, store, node.watcher.clone());
                     led = Some(Led(leader.clone()));
                     node.reroute(Route::Here(leader), |_| true);
+                    node.watcher.wake(Wake::Everything);
                 }
                 // Calls may be waiting for the term that has just been renewed.
                 node.route.send_modify(|_| {});

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use laterq_core::{Error, Health, Now, Result, SetInfo, Store, Wake};
+use laterq_core::{Error, Health, Now, Result, SetInfo, Store};
 use laterq_embedded::{EmbeddedStore, Member};
 use laterq_remote::{StoreClock, Watcher};
 use parking_lot::Mutex;
@@ -93,17 +93,13 @@ impl Node {
 
     /// Unless the route has ended, or `may_replace` says otherwise.
     pub fn reroute(&self, new: Route, may_replace: impl FnOnce(&Route) -> bool) {
-        let has_leader = matches!(new, Route::Here(_) | Route::Linked(_));
-        let is_changed = self.route.send_if_modified(|old| {
+        self.route.send_if_modified(|old| {
             let is_changed = !matches!(old, Route::Ended(_)) && may_replace(old);
             if is_changed {
                 *old = new;
             }
             is_changed
         });
-        if is_changed && has_leader {
-            self.watcher.wake(Wake::Everything);
-        }
     }
 }
 
