@@ -53,7 +53,8 @@ struct Network {
 
 impl Set {
     pub fn start(traffic: Traffic) -> Self {
-        let (primary, standby) = Postgres::with_synchronous_standby().unwrap();
+        let primary = Postgres::unsynced(&[]).unwrap();
+        let standby = primary.add_synchronous_standby(&[]).unwrap();
         let start = |index| {
             let port = free_port();
             let network = Network::new(port, [&primary, &standby]);

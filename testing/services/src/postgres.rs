@@ -16,7 +16,7 @@ pub(crate) const SERVICE: Service = Service {
     variable: "POSTGRES_URL",
     start: || {
         let settings = ["max_connections=300", "shared_buffers=512MB", "max_wal_size=4GB"];
-        let server = Postgres::start(&settings)?;
+        let server = Postgres::unsynced(&settings)?;
         Ok((server.url(), vec![server.daemon]))
     },
 };
@@ -26,14 +26,28 @@ pub struct Postgres {
     daemon: Daemon,
     port: u16,
     password: String,
+    syncs: Syncs,
     /// After the daemon, which has to end first.
     small_disk: Option<Mount>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Syncs {
+    Real,
+    Skipped,
 }
 
 impl Postgres {
     /// `settings` are lines of `postgresql.conf`, such as `fsync=off`.
     pub fn start(settings: &[&str]) -> Result<Self> {
-        Self::launch(Launch::new("postgres")?, settings)
+        Self::launch(Launch::new("postgres")?, Syncs::Real, settings)
+    }
+
+    /// A server whose syncs return at once, though it reports `fsync=on`. A busy disk can hold a sync
+    /// up for longer than a set's term. Only a power cut would show the difference, and no kill does.
+    pub fn unsynced(settings: &[&str]) -> Result<Self> {
+        tools::debian(&["libeatmydata1"])?;
+        Self::launch(Launch::new("postgres")?, Syncs::Skipped, settings)
     }
 
     /// A server that takes TLS connections only, with a client certificate if `wants_client` is set.
@@ -50,7 +64,7 @@ impl Postgres {
         let client = if wants_client { "clientcert=verify-ca" } else { "" };
         let rule = format!("hostssl all all 127.0.0.1/32 md5 {client}\n");
         fs::write(launch.folder().join("hba.conf"), rule)?;
-        Self::launch(launch, &settings.iter().map(String::as_str).collect::<Vec<_>>())
+        Self::launch(launch, Syncs::Real, &settings.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     /// A primary, and the standby that each of its commits waits for.
@@ -65,7 +79,7 @@ impl Postgres {
         let mut copy = unprivileged(&program("pg_basebackup"), launch.folder())?;
         copy.args("-D data --checkpoint fast --no-sync --write-recovery-conf --dbname".split(' '));
         tools::output(copy.arg(self.url()))?;
-        let standby = Self::serve(launch, self.password.clone(), settings)?;
+        let standby = Self::serve(launch, self.password.clone(), self.syncs, settings)?;
         self.set("synchronous_standby_names = '*'")?;
         let sql = "DO $$ BEGIN WHILE NOT EXISTS (
                 SELECT FROM pg_stat_replication WHERE sync_state = 'sync'
@@ -176,19 +190,22 @@ impl Postgres {
         Ok((self.url_through(port), launch.start(command, move || accepts(port))?))
     }
 
-    fn launch(launch: Launch, settings: &[&str]) -> Result<Self> {
+    fn launch(launch: Launch, syncs: Syncs, settings: &[&str]) -> Result<Self> {
         tools::debian(&["postgresql-15", "procps"])?;
         let password = format!("{:032x}", fastrand::u128(..));
         fs::write(launch.folder().join("password"), &password)?;
         let words = "-D data -U laterq --pwfile password --auth md5 --no-sync -E UTF8 --locale C";
         tools::output(unprivileged(&program("initdb"), launch.folder())?.args(words.split(' ')))?;
-        Self::serve(launch, password, settings)
+        Self::serve(launch, password, syncs, settings)
     }
 
-    fn serve(launch: Launch, password: String, settings: &[&str]) -> Result<Self> {
+    fn serve(launch: Launch, password: String, syncs: Syncs, settings: &[&str]) -> Result<Self> {
         let port = free_port();
         let mut server = unprivileged(&program("postgres"), launch.folder())?;
         server.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port.to_string()]);
+        if syncs == Syncs::Skipped {
+            server.env("LD_PRELOAD", "libeatmydata.so");
+        }
         // Unlike the default, this leaves nothing outside the folder after a kill.
         for setting in ["dynamic_shared_memory_type=mmap"].iter().chain(settings) {
             server.args(["-c", setting]);
@@ -197,7 +214,13 @@ impl Postgres {
         ask.args(["-h", "127.0.0.1", "-U", "laterq", "-p", &port.to_string()]);
         let ask = std::sync::Mutex::new(ask);
         let is_ready = move || ask.lock().is_ok_and(|mut ask| tools::output(&mut ask).is_ok());
-        Ok(Self { daemon: launch.start(server, is_ready)?, port, password, small_disk: None })
+        Ok(Self {
+            daemon: launch.start(server, is_ready)?,
+            port,
+            password,
+            syncs,
+            small_disk: None,
+        })
     }
 }
 

@@ -13,7 +13,7 @@ fn a_single_server_has_no_nodes() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_follower_lists_the_set_with_its_roles() {
-    let postgres = Postgres::start(&[]).unwrap();
+    let postgres = Postgres::unsynced(&[]).unwrap();
     let journal = ["--journal", &postgres.url()];
     let mut broker = Broker::start_with(&journal);
     let mut second =

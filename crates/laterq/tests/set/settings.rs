@@ -35,7 +35,7 @@ fn a_single_server_becomes_a_set_and_any_node_can_go_back() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn min_durability_applies_to_the_journal() {
-    let primary = Postgres::start(&[]).unwrap();
+    let primary = Postgres::unsynced(&[]).unwrap();
     let start = || Laterq::start(&["--journal", &primary.url(), "--min-durability", "replicated"]);
     assert_refused(start(), "its durability is `synced`, and min_durability is `replicated`");
 

@@ -23,7 +23,7 @@ fn the_rules_pass_their_tests() {
 #[ignore = "needs Prometheus and PostgreSQL"]
 async fn prometheus_scrapes_a_node_fires_an_alert_and_answers_every_panel() {
     // A node of a set has all the metrics of a single server, and some more.
-    let postgres = Postgres::start(&[]).unwrap();
+    let postgres = Postgres::unsynced(&[]).unwrap();
     let broker = Broker::with(|config| config.journal = Some(postgres.url().into())).await;
     make_dead_letters(&broker, 1).await;
     let bridge = broker.server().engine().telemetry().bridge("a \"name\"\\", "kafka", "orders");

@@ -13,7 +13,7 @@ use crate::support::Broker;
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_lone_node_its_relief_and_a_lost_journal_are_told() {
-    let (mut postgres, mut endpoint) = (Postgres::start(&[]).unwrap(), Endpoint::start().await);
+    let (mut postgres, mut endpoint) = (Postgres::unsynced(&[]).unwrap(), Endpoint::start().await);
     let mut alerts = AlertSettings::new(&endpoint.url()).unwrap();
     (alerts.interval, alerts.lag) = (Duration::from_millis(10), Duration::ZERO);
     // A busy machine can cause other alerts in between.
