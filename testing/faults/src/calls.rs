@@ -12,6 +12,8 @@ use tokio::sync::watch;
 use crate::convert;
 
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(1);
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
 const TOPIC: &str = "faults";
 
 /// One server process, or the nodes of a fleet.
@@ -21,11 +23,11 @@ pub struct Address(Vec<Arc<Node>>);
 impl Address {
     /// Of a server on the embedded store.
     pub fn new(url: String) -> Self {
-        Self(vec![Node::new(url, false)])
+        Self(vec![Node::new(url, false, CALL_TIMEOUT)])
     }
 
     pub(crate) fn of_fleet(urls: impl Iterator<Item = String>) -> Self {
-        Self(urls.map(|url| Node::new(url, true)).collect())
+        Self(urls.map(|url| Node::new(url, true, CALL_TIMEOUT)).collect())
     }
 
     pub fn url(&self) -> &str {
@@ -49,9 +51,16 @@ impl Caller {
         Self { history, address }
     }
 
-    /// For calls outside the history, which have to succeed.
-    pub async fn patient_topic(&self) -> Topic {
-        Client::new(self.node().await.url.clone()).unwrap().topic(TOPIC)
+    /// For calls that have to succeed, so they outwait a stall of the machine. It follows no restart.
+    pub fn patient(&self) -> Self {
+        let Address(nodes) = self.address.borrow().clone().expect("a server is running");
+        let nodes = nodes.iter().map(|it| Node::new(it.url.clone(), it.has_remote_store, PATIENCE));
+        Self::new(self.history.clone(), watch::channel(Some(Address(nodes.collect()))).1)
+    }
+
+    /// For calls outside the history.
+    pub(crate) async fn topic(&self) -> Topic {
+        self.node().await.topic()
     }
 
     /// The ids, if the call succeeded.
@@ -144,8 +153,8 @@ struct Node {
 }
 
 impl Node {
-    fn new(url: String, has_remote_store: bool) -> Arc<Self> {
-        let client = Client::builder(&url).timeout(CALL_TIMEOUT).build().unwrap();
+    fn new(url: String, has_remote_store: bool, timeout: Duration) -> Arc<Self> {
+        let client = Client::builder(&url).timeout(timeout).build().unwrap();
         Arc::new(Self { url, client, has_remote_store, answers: AtomicU64::new(0) })
     }
 

@@ -16,7 +16,7 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(120);
 const LOOK_UPS: usize = 300;
 
 pub async fn create_groups(caller: &Caller, traffic: Traffic) {
-    let topic = caller.patient_topic().await;
+    let topic = caller.patient().topic().await;
     for (name, ordered) in GROUPS {
         let mut settings = GroupSettings::new().lease("700ms").max_attempts(3).backoff(["50ms"]);
         if traffic == Traffic::Tenants && !ordered {
@@ -29,7 +29,8 @@ pub async fn create_groups(caller: &Caller, traffic: Traffic) {
 
 /// Acks all that falls due within a day, and reads what is left.
 pub async fn drain(caller: &Caller) -> Ending {
-    let (topic, began) = (caller.patient_topic().await, Instant::now());
+    let caller = caller.patient();
+    let (topic, began) = (caller.topic().await, Instant::now());
     let scheduled = || MessageFilter::new().state(MessageState::Scheduled);
     let info = loop {
         for (group, _) in GROUPS {

@@ -78,11 +78,10 @@ async fn a_server_that_forgets_is_caught() {
     let mut message = |number| load::message(number, None, load::now(), &mut rng);
     let [acked, forgotten] = [message(1), message(2)];
 
-    // On a slow machine a call may time out, and then its outcome proves nothing.
-    while caller.publish(vec![acked.clone()]).await.is_none() {}
+    caller.patient().publish(vec![acked]).await.unwrap();
     block_in_place(|| server.back_up("older"));
     drain(&caller).await;
-    while caller.publish(vec![forgotten.clone()]).await.is_none() {}
+    caller.patient().publish(vec![forgotten]).await.unwrap();
     block_in_place(|| server.restart_on("older"));
 
     let violations = history.check(&drain(&caller).await).unwrap_err();

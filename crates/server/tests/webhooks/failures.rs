@@ -1,7 +1,5 @@
 //! Endpoints that fail, hang, redirect or never stop talking.
 
-use std::time::Duration;
-
 use axum::http::{Method, StatusCode};
 use serde_json::{Value, json};
 
@@ -99,13 +97,12 @@ async fn an_endless_reply_is_cut_off_whether_it_floods_or_drips() {
 
 #[tokio::test]
 async fn an_endpoint_slower_than_the_lease_keeps_its_message() {
-    let settings = json!({"lease": "5s", "max_attempts": 1});
-    let (broker, mut endpoint) = start(settings, json!({})).await;
+    let (broker, mut endpoint) = start(json!({"lease": "5s", "backoff": ["1h"]}), json!({})).await;
     let published = broker.publish("t", json!({"body": 1})).await;
     let call = endpoint.call().await;
-    // Renewals follow real time, so the test clock cannot stand in for this slowness.
-    tokio::time::sleep(Duration::from_millis(5_200)).await;
-    assert_eq!(trace(&broker, &published).await["state"], "leased");
+    // This ends the lease, which nothing but a renewal can bring back.
+    broker.advance("1m").await;
+    assert_eq!(until_state(&broker, &published, "leased").await["attempt"], 1);
     call.accept();
     until_state(&broker, &published, "done").await;
 }

@@ -10,9 +10,11 @@ use laterq_relay::{Outcome, Relay, Sink};
 use laterq_testkit::{ManualClock, ModelData, ModelStore};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::rig::PATIENCE;
+
+const LEASE_MS: i64 = 5_000;
 
 #[tokio::test]
 async fn each_outcome_settles_its_message_and_a_drain_waits_for_them() {
@@ -72,6 +74,21 @@ async fn a_clock_jump_in_mid_attempt_causes_no_second_one() {
     assert_eq!(rig.counts_at_the_end().await, GroupCounts::default());
 }
 
+/// The store's clock stands still, and the relay's timer is on this thread, so no stall matters.
+#[tokio::test]
+async fn a_lease_is_renewed_before_half_of_it_has_passed() {
+    let mut rig = Rig::start(1, 1).await;
+    let _under_way = rig.attempt().await;
+    let most_of_it = ClockMove::Advance { by_ms: LEASE_MS - 1 };
+    rig.store.move_clock(most_of_it).await.unwrap();
+    // The second sleep lets the relay run, should a stall have made both timers fire together.
+    for millis in [LEASE_MS.unsigned_abs() / 2, 1] {
+        sleep(Duration::from_millis(millis)).await;
+    }
+    rig.store.move_clock(most_of_it).await.unwrap();
+    assert_eq!(rig.counts().await, GroupCounts { leased: 1, ..Default::default() });
+}
+
 type Attempt = (Delivery, oneshot::Sender<Outcome>);
 
 struct AskingSink(mpsc::UnboundedSender<Attempt>);
@@ -110,7 +127,7 @@ impl Rig {
             group: "g".into(),
             sink: Arc::new(AskingSink(sink)),
             concurrency,
-            lease_ms: 30_000,
+            lease_ms: LEASE_MS,
         };
         let (drain, abandon) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
         let signals = (drain.clone(), abandon.clone());

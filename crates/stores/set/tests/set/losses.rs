@@ -58,7 +58,8 @@ async fn a_journal_that_is_missing_may_come_back_and_a_stop_without_it_loses_not
     assert_eq!(scheduled(&*a).await, 1);
 
     publish(&*a, 2, 100).await;
-    site.sql("DROP TABLE journal.frames, journal.lead, journal.nodes");
+    // In the order in which a survey locks them. Any other can deadlock with one.
+    site.sql("DROP TABLE journal.lead, journal.nodes, journal.frames");
     eventually(async || a.health().await.err().filter(is_missed)).await;
     assert!(a.close().await.is_err_and(|error| is_missed(&error)));
     leave_without_journal(&site.folder("a")).unwrap();
