@@ -5,64 +5,100 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import java.util.stream.IntStream;
 
 /**
- * Gathers concurrent sends. Each topic has one request under way at most, which keeps the order of
- * its sends; what arrives meanwhile leaves together in the next.
+ * Lets concurrent calls share requests. Each kind of call has one request under way at most, which
+ * keeps their order; what arrives meanwhile leaves together in the next.
  */
 final class Batcher {
-  private static final int MAX_BATCH_MESSAGES = 1000;
+  private static final int MAX_BATCH_ENTRIES = 1000;
   private static final int MAX_BATCH_BYTES = 1 << 20;
   private static final long MAX_HELD_BYTES = 32 << 20;
-  private static final int MAX_REQUESTS = 32;
   private static final Duration CALLBACK_GRACE = Duration.ofSeconds(5);
 
   private final Transport transport;
-  private final Duration retryFor;
-  private final ExecutorService senders = Threads.pool("send", MAX_REQUESTS);
+  private final ExecutorService senders;
   // Apart from the senders, so that a caller's callback may block, and even send.
   private final ExecutorService callbacks =
       Executors.newCachedThreadPool(Threads.daemons("callback"));
 
-  // Guarded by this. A path has a queue for as long as a sender is on its way to it.
-  private final Map<String, Deque<Pending>> queues = new HashMap<>();
+  // Guarded by this. A kind has a line for as long as a sender is on its way to it.
+  private final Map<Batching<?, ?>, Line<?, ?>> lines = new HashMap<>();
   private long heldBytes;
   private boolean closed;
 
-  Batcher(Transport transport, Duration retryFor) {
+  Batcher(Transport transport, ExecutorService senders) {
     this.transport = transport;
-    this.retryFor = retryFor;
+    this.senders = senders;
   }
 
   /** Blocks while too much is held, which slows a producer down to the server's pace. */
-  CompletableFuture<Sent> send(String path, Outgoing message) {
-    Pending pending = new Pending(message, System.nanoTime(), new CompletableFuture<>());
-    synchronized (this) {
-      try {
-        while (!closed && heldBytes >= MAX_HELD_BYTES) {
-          wait();
-        }
-      } catch (InterruptedException e) {
-        throw LaterqException.interrupted(e);
+  synchronized <E, A> CompletableFuture<A> start(Batching<E, A> kind, E entry) {
+    // With the comma that follows it in an array.
+    Pending<E, A> pending =
+        new Pending<>(entry, kind.size(entry) + 1, System.nanoTime(), new CompletableFuture<>());
+    try {
+      while (!closed && heldBytes >= MAX_HELD_BYTES) {
+        wait();
       }
-      if (closed) {
-        throw new IllegalStateException("the client is closed");
-      }
-      if (!queues.containsKey(path)) {
-        senders.execute(() -> sendNext(path));
-        queues.put(path, new ArrayDeque<>());
-      }
-      queues.get(path).add(pending);
-      heldBytes += pending.size();
+    } catch (InterruptedException e) {
+      throw LaterqException.interrupted(e);
     }
+    if (closed) {
+      throw new IllegalStateException("the client is closed");
+    }
+    @SuppressWarnings("unchecked") // Equal kinds are of one class.
+    Line<E, A> line = (Line<E, A>) lines.get(kind);
+    if (line == null) {
+      line = new Line<>(kind);
+      senders.execute(line::sendNext);
+      lines.put(kind, line);
+    }
+    line.queue.add(pending);
+    heldBytes += pending.size;
     return pending.answer;
+  }
+
+  /** Waits for the answer. A call that has not left when its caller gives up never does. */
+  <E, A> A call(Batching<E, A> kind, E entry) {
+    CompletableFuture<A> answer = start(kind, entry);
+    try {
+      answer.get(
+          TimeUnit.NANOSECONDS.convert(kind.retryFor().plus(transport.timeout)),
+          TimeUnit.NANOSECONDS);
+    } catch (InterruptedException e) {
+      withdraw(kind, answer);
+      throw LaterqException.interrupted(e);
+    } catch (TimeoutException e) {
+      if (withdraw(kind, answer)) {
+        throw LaterqException.unanswered("timed out behind earlier calls", e, true);
+      }
+    } catch (ExecutionException e) {
+      throw failure(e);
+    }
+    return await(answer);
+  }
+
+  static <A> A await(Future<A> answer) {
+    try {
+      return answer.get();
+    } catch (InterruptedException e) {
+      throw LaterqException.interrupted(e);
+    } catch (ExecutionException e) {
+      throw failure(e);
+    }
   }
 
   void close() {
@@ -70,7 +106,7 @@ final class Batcher {
       synchronized (this) {
         closed = true;
         notifyAll();
-        while (!queues.isEmpty()) {
+        while (!lines.isEmpty()) {
           wait();
         }
       }
@@ -82,116 +118,153 @@ final class Batcher {
     }
   }
 
-  private void sendNext(String path) {
-    try {
-      deliver(path, takeBatch(path));
-    } finally {
-      synchronized (this) {
-        if (queues.get(path).isEmpty()) {
-          queues.remove(path);
-          notifyAll();
-        } else {
-          // To the back of the queue, so that busy topics leave threads to the others.
-          senders.execute(() -> sendNext(path));
+  private static RuntimeException failure(ExecutionException e) {
+    return e.getCause() instanceof LaterqException failure
+        ? failure.here()
+        : new IllegalStateException(e.getCause());
+  }
+
+  /** False if the call has left already. */
+  private synchronized boolean withdraw(Batching<?, ?> kind, Future<?> answer) {
+    Line<?, ?> line = lines.get(kind);
+    if (line != null) {
+      for (Pending<?, ?> pending : line.queue) {
+        if (pending.answer == answer) {
+          release(List.of(pending));
+          return line.queue.remove(pending);
         }
       }
     }
+    return false;
   }
 
-  private synchronized List<Pending> takeBatch(String path) {
-    Deque<Pending> queue = queues.get(path);
-    List<Pending> batch = new ArrayList<>();
-    long bytes = 0;
-    do {
-      bytes += queue.element().size();
-      batch.add(queue.remove());
-    } while (!queue.isEmpty()
-        && batch.size() < MAX_BATCH_MESSAGES
-        && bytes + queue.element().size() <= MAX_BATCH_BYTES);
-    return batch;
+  private synchronized void release(List<? extends Pending<?, ?>> over) {
+    heldBytes -= over.stream().mapToLong(Pending::size).sum();
+    notifyAll();
   }
 
-  private void deliver(String path, List<Pending> batch) {
-    Deque<Pending> open = new ArrayDeque<>(batch);
-    try {
-      List<Sent> answers = publishPatiently(path, open);
-      List<Pending> sent = List.copyOf(open);
-      finish(
-          sent,
-          () ->
-              IntStream.range(0, answers.size())
-                  .forEach(i -> sent.get(i).answer.complete(answers.get(i))));
-    } catch (RuntimeException | Error failure) {
-      List<Pending> rest = List.copyOf(open);
-      if (rest.size() > 1 && blamesContent(failure)) {
-        deliver(path, rest.subList(0, rest.size() / 2));
-        deliver(path, rest.subList(rest.size() / 2, rest.size()));
-      } else {
-        fail(rest, failure);
-      }
-    }
-  }
-
-  /** Each message has its own retry time: those past it are failed, and leave {@code open}. */
-  private List<Sent> publishPatiently(String path, Deque<Pending> open) {
-    Retry retry = new Retry();
-    while (true) {
-      try {
-        return open.size() == 1
-            ? List.of(open.element().message.publish(transport, path))
-            : Outgoing.publish(transport, path, open.stream().map(Pending::message).toList());
-      } catch (LaterqException failure) {
-        if (!failure.isRetryable()) {
-          throw failure;
-        }
-        failOverdue(open, failure);
-        synchronized (this) {
-          failOverdue(queues.get(path), failure);
-        }
-        if (open.isEmpty()) {
-          throw failure;
-        }
-        retry.sleep(failure, timeLeft(open.element()));
-      }
-    }
-  }
-
-  private void failOverdue(Deque<Pending> oldestFirst, LaterqException failure) {
-    List<Pending> overdue = new ArrayList<>();
-    while (!oldestFirst.isEmpty()
-        && timeLeft(oldestFirst.element()).compareTo(failure.retryAfter()) < 0) {
-      overdue.add(oldestFirst.remove());
-    }
-    fail(overdue, failure);
-  }
-
-  private Duration timeLeft(Pending pending) {
-    return retryFor.minusNanos(System.nanoTime() - pending.beganNanos);
-  }
-
-  /** A refused array stores nothing, so its halves can be tried. */
+  /** A refused array changes nothing, so its halves can be tried. */
   private static boolean blamesContent(Throwable failure) {
     return failure instanceof LaterqException refusal
         && (refusal.status() == 400 || refusal.status() == 413);
   }
 
-  private void fail(List<Pending> failed, Throwable failure) {
-    if (!failed.isEmpty()) {
-      finish(
-          failed, () -> failed.forEach(pending -> pending.answer.completeExceptionally(failure)));
+  /** The calls of one kind. */
+  private final class Line<E, A> {
+    private final Batching<E, A> kind;
+    // Guarded by the batcher.
+    private final Deque<Pending<E, A>> queue = new ArrayDeque<>();
+
+    Line(Batching<E, A> kind) {
+      this.kind = kind;
+    }
+
+    private void sendNext() {
+      try {
+        deliver(takeBatch());
+      } finally {
+        synchronized (Batcher.this) {
+          if (queue.isEmpty()) {
+            lines.remove(kind);
+            Batcher.this.notifyAll();
+          } else {
+            // To the back of the queue, so that busy topics leave threads to the others.
+            senders.execute(this::sendNext);
+          }
+        }
+      }
+    }
+
+    private List<Pending<E, A>> takeBatch() {
+      List<Pending<E, A>> batch = new ArrayList<>();
+      Set<E> seen = new HashSet<>();
+      long bytes = 0;
+      synchronized (Batcher.this) {
+        while (!queue.isEmpty() && batch.size() < MAX_BATCH_ENTRIES) {
+          bytes += queue.element().size;
+          boolean comesAgain = kind.distinct() && !seen.add(queue.element().entry);
+          if (comesAgain || (bytes > MAX_BATCH_BYTES && !batch.isEmpty())) {
+            break;
+          }
+          batch.add(queue.remove());
+        }
+      }
+      return batch;
+    }
+
+    private void deliver(List<Pending<E, A>> batch) {
+      if (batch.isEmpty()) {
+        return;
+      }
+      Deque<Pending<E, A>> open = new ArrayDeque<>(batch);
+      try {
+        List<A> answers = postPatiently(open);
+        List<Pending<E, A>> sent = List.copyOf(open);
+        finish(
+            sent,
+            () ->
+                IntStream.range(0, answers.size())
+                    .forEach(i -> sent.get(i).answer.complete(answers.get(i))));
+      } catch (RuntimeException | Error failure) {
+        List<Pending<E, A>> rest = List.copyOf(open);
+        if (rest.size() > 1 && blamesContent(failure)) {
+          deliver(rest.subList(0, rest.size() / 2));
+          deliver(rest.subList(rest.size() / 2, rest.size()));
+        } else {
+          fail(rest, failure);
+        }
+      }
+    }
+
+    /** Each call has its own retry time: those past it are failed, and leave {@code open}. */
+    private List<A> postPatiently(Deque<Pending<E, A>> open) {
+      Retry retry = new Retry();
+      while (true) {
+        try {
+          return kind.post(transport, open.stream().map(Pending::entry).toList());
+        } catch (LaterqException failure) {
+          if (!failure.isRetryable()) {
+            throw failure;
+          }
+          failOverdue(open, failure);
+          if (kind.waitsWithoutLimit()) {
+            synchronized (Batcher.this) {
+              failOverdue(queue, failure);
+            }
+          }
+          if (open.isEmpty()) {
+            throw failure;
+          }
+          retry.sleep(failure, timeLeft(open.element()));
+        }
+      }
+    }
+
+    private void failOverdue(Deque<Pending<E, A>> oldestFirst, LaterqException failure) {
+      List<Pending<E, A>> overdue = new ArrayList<>();
+      while (!oldestFirst.isEmpty()
+          && timeLeft(oldestFirst.element()).compareTo(failure.retryAfter()) < 0) {
+        overdue.add(oldestFirst.remove());
+      }
+      fail(overdue, failure);
+    }
+
+    private Duration timeLeft(Pending<E, A> pending) {
+      return kind.retryFor().minusNanos(System.nanoTime() - pending.beganNanos);
+    }
+
+    private void fail(List<Pending<E, A>> failed, Throwable failure) {
+      if (!failed.isEmpty()) {
+        finish(
+            failed, () -> failed.forEach(pending -> pending.answer.completeExceptionally(failure)));
+      }
+    }
+
+    private void finish(List<Pending<E, A>> finished, Runnable tellCallers) {
+      callbacks.execute(tellCallers);
+      release(finished);
     }
   }
 
-  private synchronized void finish(List<Pending> finished, Runnable tellCallers) {
-    callbacks.execute(tellCallers);
-    heldBytes -= finished.stream().mapToLong(Pending::size).sum();
-    notifyAll();
-  }
-
-  private record Pending(Outgoing message, long beganNanos, CompletableFuture<Sent> answer) {
-    /** With the comma that follows it in an array. */
-    int size() {
-      return message.json().length + 1;
-    }
-  }
+  private record Pending<E, A>(E entry, int size, long beganNanos, CompletableFuture<A> answer) {}
 }

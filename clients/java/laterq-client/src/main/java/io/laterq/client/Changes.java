@@ -11,6 +11,8 @@ import java.util.List;
  * @param messages the first 1,000 matches
  */
 public record Changes(long changed, long tooLate, List<Change> messages) {
+  static final Changes NONE = new Changes(0, 0, List.of());
+
   /** One match. Its key and tag may be null. */
   public record Change(String id, String key, String tag, Instant dueAt, Outcome outcome) {}
 
@@ -22,6 +24,12 @@ public record Changes(long changed, long tooLate, List<Change> messages) {
     TOO_LATE,
     /** An outcome from a later server. */
     OTHER
+  }
+
+  /** The report of a call that matched only this. */
+  static Changes of(Change match) {
+    boolean changed = match.outcome == Outcome.CANCELLED || match.outcome == Outcome.RESCHEDULED;
+    return new Changes(changed ? 1 : 0, match.outcome == Outcome.TOO_LATE ? 1 : 0, List.of(match));
   }
 
   static Changes from(Fields reply, String count) {

@@ -45,9 +45,12 @@ public final class Group {
     return receive(Request.EMPTY.with("lease", lease), max, wait);
   }
 
-  /** Finishes the messages for this group. */
+  /** Finishes the messages for this group. Concurrent calls with one receipt share requests. */
   public Settled ack(Collection<String> receipts) {
-    return settle("/ack", receipts, Request.EMPTY);
+    List<String> all = List.copyOf(receipts);
+    return all.size() == 1
+        ? client.calls.call(new Batching.Acks(path + "/ack"), all.get(0))
+        : settle("/ack", all, Request.EMPTY);
   }
 
   /** Retries them after the group's backoff; after the last attempt they become dead letters. */

@@ -7,10 +7,11 @@ import java.time.Instant;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executors;
 import javax.net.ssl.SSLContext;
 
 /**
- * The way to a laterq server. It is safe for many threads; share one, so that their sends are
+ * The way to a laterq server. It is safe for many threads; share one, so that their calls are
  * gathered into batches.
  *
  * <pre>{@code
@@ -21,10 +22,14 @@ import javax.net.ssl.SSLContext;
  */
 public final class LaterqClient implements AutoCloseable {
   private static final Duration PROBE_TIMEOUT = Duration.ofSeconds(5);
+  private static final int MAX_SEND_REQUESTS = 32;
 
   final Transport transport;
   final Duration retryFor;
-  final Batcher batcher;
+  final Batcher sends;
+  // Apart from the sends, which a full server holds up while it still takes cancels and acks. Each
+  // call has a thread that waits for it, so this needs neither a bound nor closing.
+  final Batcher calls;
   final Set<Worker> workers = ConcurrentHashMap.newKeySet();
 
   private LaterqClient(Builder builder) {
@@ -32,7 +37,8 @@ public final class LaterqClient implements AutoCloseable {
         new Transport(
             builder.url, builder.token, builder.sslContext, builder.timeout, builder.retryFor);
     retryFor = builder.retryFor;
-    batcher = new Batcher(transport, retryFor);
+    sends = new Batcher(transport, Threads.pool("send", MAX_SEND_REQUESTS));
+    calls = new Batcher(transport, Executors.newCachedThreadPool(Threads.daemons("call")));
   }
 
   /** A client with the default settings. It connects on first use. */
@@ -76,7 +82,7 @@ public final class LaterqClient implements AutoCloseable {
     List<Worker> running = List.copyOf(workers);
     running.forEach(Worker::stop);
     running.forEach(Worker::close);
-    batcher.close();
+    sends.close();
   }
 
   /** The settings of a client. */
@@ -110,8 +116,8 @@ public final class LaterqClient implements AutoCloseable {
     }
 
     /**
-     * For how long a failed send, or a worker's failed settlement, is tried again. 30 seconds by
-     * default. Keep it below the topic's {@code dedup_window}.
+     * For how long a failed send, {@link Topic#cancelKey} or settlement of a worker is tried again.
+     * 30 seconds by default. Keep it below the topic's {@code dedup_window}.
      */
     public Builder retryFor(Duration retryFor) {
       this.retryFor = Durations.notNegative("retryFor", retryFor);

@@ -1,16 +1,23 @@
 package io.laterq.client;
 
+import static java.util.Objects.requireNonNull;
+
 import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ExecutionException;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
- * A handle on a topic. A call that fails throws {@link LaterqException}; only sends are retried.
+ * A handle on a topic. A call that fails throws {@link LaterqException}. Only sends and {@link
+ * #cancelKey} are retried.
  */
 public final class Topic {
+  /** An id as the server writes it. A report would not repeat another spelling. */
+  private static final Pattern PLAIN_ID = Pattern.compile("[a-z0-9._-]+");
+
   private final LaterqClient client;
   private final Transport transport;
   private final String name;
@@ -34,15 +41,7 @@ public final class Topic {
 
   /** Returns once the message is stored. Sends from several threads share requests. */
   public Sent send(Message message) {
-    try {
-      return sendAsync(message).get();
-    } catch (InterruptedException e) {
-      throw LaterqException.interrupted(e);
-    } catch (ExecutionException e) {
-      throw e.getCause() instanceof LaterqException failure
-          ? failure.here()
-          : new IllegalStateException(e.getCause());
-    }
+    return Batcher.await(sendAsync(message));
   }
 
   /**
@@ -50,7 +49,8 @@ public final class Topic {
    * MiB of unconfirmed messages. Cancelling the future does not stop the send.
    */
   public CompletableFuture<Sent> sendAsync(Message message) {
-    return client.batcher.send(path + "/messages", Outgoing.of(message));
+    return client.sends.start(
+        new Batching.Sends(path + "/messages", client.retryFor), Outgoing.of(message));
   }
 
   /** Sends up to 1,000 messages in a request of their own. One invalid message refuses them all. */
@@ -80,7 +80,24 @@ public final class Topic {
     return new MessageInfo(transport.get(path + "/messages/" + Transport.segment("id", id)));
   }
 
-  /** Cancels those of the messages that are not yet due. */
+  /**
+   * Cancels the scheduled messages with a key, and gives whether none of them was due already.
+   * Calls from several threads share requests. As a repeat gives the same answer, a call is retried
+   * like a send.
+   */
+  public boolean cancelKey(String key) {
+    return cancelKeyWith(key, Request.EMPTY);
+  }
+
+  /** The same, for those of the key's messages that have this tag. */
+  public boolean cancelKey(String key, String tag) {
+    return cancelKeyWith(key, Request.EMPTY.with("tag", tag));
+  }
+
+  /**
+   * Cancels those of the messages that are not yet due. Calls from several threads that each name
+   * one id share requests. For one key, that takes {@link #cancelKey}.
+   */
   public Changes cancel(Selection selection) {
     return cancel(selection.request);
   }
@@ -175,17 +192,34 @@ public final class Topic {
   }
 
   private Changes cancel(Request request) {
-    return Changes.from(change("/cancel", request), "cancelled");
+    return change("/cancel", request, "cancelled");
   }
 
   private Changes reschedule(Request request) {
-    return Changes.from(change("/reschedule", request), "rescheduled");
+    return change("/reschedule", request, "rescheduled");
   }
 
-  private Fields change(String action, Request request) {
-    boolean scans = request.fields().containsKey("where");
-    return transport.post(
-        path + action, request, scans ? Transport.LONGEST_SCAN : transport.timeout);
+  private boolean cancelKeyWith(String key, Request options) {
+    return client.calls.call(
+        new Batching.KeyCancels(path + "/cancel", options, client.retryFor),
+        requireNonNull(key, "key"));
+  }
+
+  private Changes change(String action, Request request, String count) {
+    Map<String, Object> fields = request.fields();
+    // A shared report is split by the messages that it lists. Keys can match more than that, and a
+    // dry run lists none. A shift cannot be repeated, so it shares no other call's fate.
+    if (!fields.containsKey("dry_run")
+        && !fields.containsKey("shift")
+        && fields.get("ids") instanceof List<?> ids
+        && ids.size() == 1
+        && ids.get(0) instanceof String id
+        && PLAIN_ID.matcher(id).matches()) {
+      return client.calls.call(
+          new Batching.ChangesById(path + action, request.without("ids"), count), id);
+    }
+    Duration limit = fields.containsKey("where") ? Transport.LONGEST_SCAN : transport.timeout;
+    return Changes.from(transport.post(path + action, request, limit), count);
   }
 
   private String schedulePath(String name) {

@@ -98,6 +98,10 @@ public final class Driver {
           request.path("force").asBoolean()
               ? topic.forceCancel(Requests.selection(request))
               : topic.cancel(Requests.selection(request));
+      case "cancel_key" ->
+          request.has("tag")
+              ? topic.cancelKey(request.get("key").asText(), request.get("tag").asText())
+              : topic.cancelKey(request.get("key").asText());
       case "reschedule" -> reschedule(topic, request);
       case "put_topic" ->
           condition

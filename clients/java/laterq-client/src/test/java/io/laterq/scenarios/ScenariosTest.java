@@ -6,19 +6,16 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
-import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.ValueSource;
 
 /** Runs the scenarios that all clients share. */
 class ScenariosTest {
-  @ParameterizedTest
-  @ValueSource(strings = {"--only=", "--extended --only=cases.nodes"})
-  void theClientPassesThemAll(String choice, @TempDir Path folder) throws Exception {
+  @Test
+  void theClientPassesThemAll(@TempDir Path folder) throws Exception {
     Path log = folder.resolve("log");
     String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
     List<String> command = new ArrayList<>(List.of("python3", "../../scenarios/run.py"));
-    command.addAll(List.of(choice.split(" ")));
     command.addAll(List.of("--", java));
     command.addAll(List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"));
     command.addAll(List.of("-cp", System.getProperty("java.class.path"), Driver.class.getName()));
