@@ -162,3 +162,13 @@ client.send("t", "after")
 """
     assert run(*PYTHON, "-c", program, server.url).stderr == ""
     assert [it.body for it in client.messages("t")] == ["dropped", "before", "child", "after"]
+
+
+def test_cancels_share_a_request_in_order_until_an_id_comes_again(server: Server) -> None:
+    async def cancel(url: str) -> None:
+        async with laterq.AsyncClient(url) as client:
+            await asyncio.gather(*(client.cancel("t", id=id) for id in "babc"))
+
+    with closing(Proxy(server)) as proxy:
+        asyncio.run(cancel(proxy.url))
+    assert [request.body["ids"] for request in proxy.seen("cancel")] == [["b", "a"], ["b", "c"]]

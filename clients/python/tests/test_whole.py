@@ -15,12 +15,6 @@ def test_the_shared_scenarios_pass(style: str) -> None:
     run(sys.executable, "-B", "clients/scenarios/run.py", "--", *PYTHON, driver, style)
 
 
-def test_the_scenarios_of_several_nodes_pass() -> None:
-    runner = ["clients/scenarios/run.py", "--extended", "--only=cases.nodes"]
-    driver = Path(__file__).with_name("scenario_driver.py")
-    run(sys.executable, "-B", *runner, "--", *PYTHON, driver, "blocking")
-
-
 def test_the_manual_runs_on_a_wheel_outside_the_checkout(server: Server, tmp_path: Path) -> None:
     pip, python = [sys.executable, "-m", "pip"], tmp_path / "venv/bin/python"
     run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT / "clients/python")

@@ -1,5 +1,6 @@
 """Every call, written once. `Client` is the blocking face of this class."""
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from datetime import datetime, timedelta
 from ssl import SSLContext
@@ -7,7 +8,8 @@ from typing import Self, Unpack
 
 from . import _replies as replies
 from ._async_worker import DEFAULT_CONCURRENCY, DEFAULT_LEASE, AsyncWorker
-from ._outbox import Outbox
+from ._batches import Acks, ChangesById, KeyCancels, Outgoing, Sends, array
+from ._gather import Gatherer
 from ._replies import read
 from ._requests import (
     DeadFilter,
@@ -24,10 +26,13 @@ from ._requests import (
     conditions,
     group_path,
     listed,
+    plain,
     schedule_path,
     segment,
+    to_json,
     topic_path,
 )
+from ._retry import persist
 from ._transport import Transport
 
 DEFAULT_TIMEOUT = timedelta(seconds=60)
@@ -35,6 +40,8 @@ DEFAULT_RETRY_FOR = timedelta(seconds=30)
 LONGEST_WAIT = timedelta(seconds=60)
 #: What a call gets beyond the timeout if it goes through a whole backlog.
 BACKLOG_SECONDS = 86_400
+#: An id as the server writes it. A report would not repeat another spelling.
+PLAIN_ID = re.compile(r"[a-z0-9._-]+")
 
 
 class AsyncClient:
@@ -43,7 +50,7 @@ class AsyncClient:
     `url` may name several nodes that share a store, with commas between them.
 
     `timeout` bounds one request, beyond the `wait` of a receive. A send is repeated for up to
-    `retry_for`, with a `dedup_id` that makes that safe; no other call is repeated.
+    `retry_for`, with a `dedup_id` that makes that safe. So is `cancel_key`, but no other call.
 
     A change of settings with `if_match`, the `etag` of an earlier reply, is refused with the code
     `stale` if they have changed since. So is one with `if_absent` if they exist.
@@ -59,7 +66,8 @@ class AsyncClient:
         retry_for: timedelta = DEFAULT_RETRY_FOR,
     ) -> None:
         self._http = Transport(url, token, ssl_context, timeout.total_seconds())
-        self._outbox = Outbox(self._http, max(retry_for.total_seconds(), 0))
+        self._gatherer = Gatherer(self._http)
+        self._retry_for = max(retry_for.total_seconds(), 0)
 
     async def __aenter__(self) -> Self:
         return self
@@ -68,9 +76,9 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        """Lets gathered sends finish, and closes the connections. A later call opens new ones."""
+        """Lets gathered calls finish, and closes the connections. A later call opens new ones."""
         try:
-            await self._outbox.flush()
+            await self._gatherer.flush()
         finally:
             await self._http.close()
 
@@ -81,11 +89,29 @@ class AsyncClient:
 
         Concurrent sends to a topic share requests, and each gets its own answer or refusal.
         """
-        return await self._outbox.send(f"{topic_path(topic)}/messages", Message(body, **options))
+        kind = Sends(f"{topic_path(topic)}/messages", self._retry_for)
+        outgoing = Outgoing(Message(body, **options), self._retry_for)
+        return outgoing.published(await self._gatherer.call(kind, outgoing.json))
 
     async def send_batch(self, topic: str, messages: Iterable[Message]) -> list[replies.Published]:
         """Publishes up to 1,000 messages in one request. One invalid message refuses them all."""
-        return await self._outbox.send_batch(f"{topic_path(topic)}/messages", messages)
+        path = f"{topic_path(topic)}/messages"
+        batch = [Outgoing(message, self._retry_for) for message in messages]
+        if not batch:
+            return []
+        body = array([outgoing.json for outgoing in batch])
+        answers = await persist(self._retry_for, lambda: self._http.call("POST", path, body))
+        return [outgoing.published(reply) for outgoing, reply in zip(batch, answers, strict=True)]
+
+    async def cancel_key(self, topic: str, key: str, *, tag: str | None = None) -> bool:
+        """Cancels the scheduled messages with a key. True if none of them was already due.
+
+        Concurrent calls share requests. As a repeat gives the same answer, a call is repeated like
+        a send.
+        """
+        options = to_json(plain({"tag": tag}))
+        kind = KeyCancels(f"{topic_path(topic)}/cancel", self._retry_for, options)
+        return bool(await self._gatherer.call(kind, to_json(key)))
 
     async def cancel(
         self,
@@ -98,7 +124,10 @@ class AsyncClient:
         force: bool = False,
         dry_run: bool = False,
     ) -> replies.CancelReport:
-        """Cancels scheduled messages. Due ones are `too_late`, and stay unless `force` is set."""
+        """Cancels scheduled messages. Due ones are `too_late`, and stay unless `force` is set.
+
+        Concurrent calls that each name one id share requests. For one key, that takes `cancel_key`.
+        """
         reply = await self._change(
             topic, "cancel", key, id, where, tag=tag, force=force, dry_run=dry_run
         )
@@ -176,8 +205,12 @@ class AsyncClient:
         return read(replies.Received, reply).messages
 
     async def ack(self, topic: str, group: str, receipts: OneOrMany) -> replies.Settled:
-        """Finishes deliveries for this group."""
-        return await self._settle(topic, group, "ack", receipts)
+        """Finishes deliveries for this group. Concurrent calls with one receipt share requests."""
+        receipts = listed(receipts) or []
+        if len(receipts) != 1:
+            return await self._settle(topic, group, "ack", receipts)
+        kind = Acks(f"{group_path(topic, group)}/ack", retry_for=0)
+        return read(replies.Settled, await self._gatherer.call(kind, to_json(receipts[0])))
 
     async def nack(
         self,
@@ -414,9 +447,15 @@ class AsyncClient:
         **fields: object,
     ) -> object:
         path, held = f"{topic_path(topic)}/{action}", BACKLOG_SECONDS if where else 0
-        return await self._http.post(
-            path, held, keys=listed(key), ids=listed(id), where=conditions(where), **fields
-        )
+        options = plain({"keys": listed(key), "where": conditions(where), **fields})
+        # A shared report is split by the messages that it lists. Keys can match more than that, and
+        # a dry run lists none. A shift cannot be repeated, so it shares no other call's fate.
+        is_alone = options.get("dry_run") or "shift" in options
+        match ids := listed(id):
+            case [str(one)] if not is_alone and PLAIN_ID.fullmatch(one):
+                kind = ChangesById(path, retry_for=0, options=to_json(options))
+                return await self._gatherer.call(kind, to_json(one))
+        return await self._http.post(path, held, ids=ids, **options)
 
     async def _settle(
         self, topic: str, group: str, action: str, receipts: OneOrMany, **fields: object

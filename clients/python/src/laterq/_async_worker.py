@@ -219,7 +219,8 @@ class AsyncWorker:
             while receipt in self._finished:
                 count = min(len(self._finished), MOST_PER_CALL)
                 receipts = [self._finished.pop() for _ in range(count)]
-                await self._settle(partial(self._client.ack, *self._group, receipts))
+                # Not through `ack`: these are gathered already, and are repeated.
+                await self._settle(partial(self._client._settle, *self._group, "ack", receipts))
 
     async def _nack(self, receipt: str, error: str, dead: bool = False) -> None:
         error = error[:ERROR_CHARS].encode(errors="backslashreplace").decode()

@@ -86,6 +86,7 @@ class Client:
     close = _blocking(AsyncClient.close)
     send = _blocking(AsyncClient.send)
     send_batch = _blocking(AsyncClient.send_batch)
+    cancel_key = _blocking(AsyncClient.cancel_key)
     cancel = _blocking(AsyncClient.cancel)
     reschedule = _blocking(AsyncClient.reschedule)
     messages = _iterating(AsyncClient.messages)

@@ -259,7 +259,11 @@ def read(kind: type[T], value: Any) -> T:
     try:
         return build(value)
     except (AttributeError, TypeError, ValueError) as cause:
-        raise ServerError(200, None, f"the answer is not laterq's: {value!r:.80}") from cause
+        raise foreign(value) from cause
+
+
+def foreign(reply: object) -> ServerError:
+    return ServerError(200, None, f"the answer is not laterq's: {reply!r:.80}")
 
 
 @cache
