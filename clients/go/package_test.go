@@ -14,7 +14,7 @@ func TestTheSharedScenariosPass(t *testing.T) {
 	t.Parallel()
 	driver := filepath.Join(t.TempDir(), "driver")
 	run(t, ".", "go", "build", "-buildvcs=false", "-o", driver, "./internal/driver")
-	run(t, ".", "python3", "-B", "../scenarios/run.py", "--extended", "--", driver)
+	run(t, ".", "python3", "-B", "../scenarios/run.py", "--", driver)
 }
 
 // pageTests stands before the examples that are not whole files, and tries them.

@@ -28,12 +28,10 @@ SIDE_BY_SIDE = 6
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the scenarios whose name has this word")
-    parser.add_argument("--extended", action="store_true", help="also run those of Go and Node")
     parser.add_argument("driver", nargs="+", help="the command that starts the driver")
     arguments = parser.parse_args()
     modules = [worker, retries, batching, odd_bodies, calls, settings, selections, tenants]
-    if arguments.extended:
-        modules += [nodes, gathering]
+    modules += [nodes, gathering]
     scenarios = [
         scenario
         for module in modules

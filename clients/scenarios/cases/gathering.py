@@ -5,11 +5,30 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from driver import Call
-from proxy import Answer, lose_reply
-from scene import Scene, has, same
+from proxy import Answer, Fault, lose_reply
+from scene import GROUP, Scene, has, same
 from server import PATIENCE, eventually
 
 HOUR = "3600000ms"
+
+
+def test_each_kind_of_call_shares_requests(scene: Scene) -> None:
+    scene.direct("PUT", f"/groups/{GROUP}", {})
+    names = [f"unknown-{number}" for number in range(10)]
+    _until_shared(scene, "cancel", "ids", [{"ids": [name]} for name in names])
+    _until_shared(scene, "cancel_key", "keys", [{"key": name} for name in names])
+    _until_shared(scene, "reschedule", "ids", [{"ids": [name], "delay": HOUR} for name in names])
+    _until_shared(scene, "ack", "receipts", [{"receipts": [name]} for name in names])
+
+
+def test_a_lost_reply_fails_only_its_own_callers_and_is_not_repeated(scene: Scene) -> None:
+    ids = _store(scene, [{"delay": "1h"}] * 10)
+    calls = _together(scene, "cancel", [{"ids": [id]} for id in ids], first=lose_reply)
+    replies = [call.reply.result(PATIENCE) for call in calls]
+    failed = {id for id, reply in zip(ids, replies, strict=True) if "error" in reply}
+    requests = [request.body["ids"] for request in scene.proxy.seen("cancel")]
+    same(sorted(id for request in requests for id in request), sorted(ids))
+    assert failed in map(set, requests), (failed, requests)
 
 
 def test_cancels_by_id(scene: Scene) -> None:
@@ -27,7 +46,6 @@ def test_cancels_by_id(scene: Scene) -> None:
     has(again["messages"][0], outcome="already_cancelled")
     has(late, cancelled=0, too_late=1)
     has(unknown, cancelled=0, too_late=0, messages=[])
-    assert len(scene.proxy.seen("cancel")) <= 10
 
 
 def test_an_id_in_capitals_gets_the_answer_that_it_would_get_alone(scene: Scene) -> None:
@@ -45,7 +63,6 @@ def test_reschedules_by_id_keep_their_own_times(scene: Scene) -> None:
         [change] = call.ok()["messages"]
         has(change, id=id)
         same(datetime.fromisoformat(change["due_at"]), datetime.fromisoformat(at))
-    assert len(scene.proxy.seen("reschedule")) <= 10
 
 
 def test_cancels_by_key_keep_their_own_tags_and_a_bad_key_fails_alone(scene: Scene) -> None:
@@ -59,7 +76,6 @@ def test_cancels_by_key_keep_their_own_tags_and_a_bad_key_fails_alone(scene: Sce
     has(bad.error(), status=400)
     left = {it["key"]: it["tag"] for it in scene.stored() if it["state"] == "scheduled"}
     same(left, {key: "ba"[number % 2] for number, key in enumerate(keys)})
-    assert len(scene.proxy.seen("cancel")) <= 50
 
 
 def test_answers_stay_true_beyond_the_matches_that_a_report_lists(scene: Scene) -> None:
@@ -92,23 +108,36 @@ def test_acks(scene: Scene) -> None:
         has(settled, done=1, stale=[])
     has(stale, done=0, stale=[old])
     same(sorted([twin["done"], other_twin["done"]]), [0, 1])
-    assert len(scene.proxy.seen("ack")) <= 10
 
 
 def _store(scene: Scene, messages: Sequence[object]) -> list[str]:
     return [message["id"] for message in scene.direct("POST", "/messages", messages)]
 
 
-def _together(scene: Scene, op: str, requests: Sequence[object]) -> list[Call]:
-    """Starts the calls, and holds their requests until the driver has had time to make them all."""
+def _until_shared(scene: Scene, op: str, field: str, requests: Sequence[object]) -> None:
+    """A driver cannot tell when its client holds a call, so no single round is sure to gather."""
+
+    def is_shared() -> bool:
+        for call in _together(scene, op, requests):
+            call.ok()
+        seen = scene.proxy.seen(op.removesuffix("_key"))
+        return any(len(request.body.get(field, [])) > 1 for request in seen)
+
+    eventually(is_shared)
+
+
+def _together(
+    scene: Scene, op: str, requests: Sequence[object], first: Fault = lambda forward: forward()
+) -> list[Call]:
+    """Starts the calls, and holds the first request while the driver makes the others."""
     action, started = op.removesuffix("_key"), threading.Event()
 
-    def hold(forward: Callable[[], Answer]) -> Answer:
+    def hold(forward: Callable[[], Answer]) -> Answer | None:
         started.wait(PATIENCE)
-        return forward()
+        return first(forward)
 
     earlier = len(scene.proxy.seen(action))
-    scene.proxy.faults[action] = [hold] * len(requests)
+    scene.proxy.faults[action] = [hold]
     calls = [scene.start(op, request) for request in requests]
     eventually(lambda: len(scene.proxy.seen(action)) > earlier)
     scene.proxy.latency = 0.3

@@ -61,6 +61,23 @@ def test_a_node_that_hangs_leaves_time_for_the_next(scene: Scene) -> None:
     assert second.seen("messages")
 
 
+def test_a_node_that_hangs_until_a_gathered_call_times_out_is_left(scene: Scene) -> None:
+    second = _second_node(scene)
+    scene.client["timeout"] = "300ms"
+    over = threading.Event()
+
+    def hang(_: object) -> None:
+        over.wait(PATIENCE)
+
+    def reaches_the_second() -> bool:
+        scene.start("cancel", ids=["a"]).reply.result(PATIENCE)
+        return bool(second.requests)
+
+    scene.proxy.faults["cancel"] = [hang] * 1000
+    eventually(reaches_the_second)
+    over.set()
+
+
 def test_a_call_that_may_have_arrived_is_not_repeated_on_the_next_node(scene: Scene) -> None:
     second = _second_node(scene)
     scene.proxy.faults["reschedule"] = [lose_reply]
