@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use laterq_client::{Content, Group, Message, Receive, Selection, Topic};
+use laterq_client::{Content, Group, Message, Receive, Topic};
 use serde_json::value::RawValue;
 
 use crate::{Connection, Key, ORDER_TAG, Outgoing, is_order_intact, order_headers};
@@ -36,7 +36,12 @@ impl Connection for Caller {
     }
 
     async fn cancel(&mut self, keys: &[Key]) -> Result<u64> {
-        Ok(self.topic.cancel(Selection::keys(keys.iter().map(Key::as_str))).await?.cancelled)
+        // It is also in time if nothing matched. An order that was missed so shows when it arrives.
+        let mut in_time = 0;
+        for key in keys {
+            in_time += u64::from(self.topic.cancel_key(key.as_str(), None).await?);
+        }
+        Ok(in_time)
     }
 
     async fn receive(
