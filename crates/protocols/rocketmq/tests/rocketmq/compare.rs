@@ -1,6 +1,7 @@
 //! Runs the programs that must see the same on RocketMQ and on laterq.
 
 use std::path::Path;
+use std::process::Command;
 
 use laterq_services::{JavaProgram, Launch, tools};
 
@@ -15,18 +16,23 @@ pub fn program(name: &str, folder: &str, artifacts: &[&str]) -> JavaProgram {
         .unwrap()
 }
 
+/// `java` for clients of the remoting protocol, which keep their files in `home`.
+pub fn client_java(home: &Launch) -> Command {
+    let mut java = tools::java();
+    java.arg(format!("-Duser.home={}", home.folder().display()));
+    // A lock that takes over a second on a busy machine must not cost the connection.
+    java.arg("-Dcom.rocketmq.remoting.client.closeSocketIfTimeout=false");
+    java.arg("-Dcom.rocketmq.remoting.client.connect.timeout=30000");
+    java
+}
+
 /// Compares what the scenarios of `tests/java/compare` see with its `expected.txt`.
 ///
 /// Each broker has a label, an address for producers and one for consumers. One JVM serves them all.
 pub fn run(brokers: &[(&str, &str, &str)]) {
-    let (home, mut java) = (Launch::new("compare").unwrap(), tools::java());
-    java.arg(format!("-Duser.home={}", home.folder().display()));
-    java.args([
-        "-Dcom.rocketmq.remoting.client.closeSocketIfTimeout=false",
-        "-Dcom.rocketmq.remoting.client.connect.timeout=30000",
-        "-Drocketmq.client.rebalance.waitInterval=2000",
-        "-Drocketmq.log.level=WARN",
-    ]);
+    let home = Launch::new("compare").unwrap();
+    let mut java = client_java(&home);
+    java.args(["-Drocketmq.client.rebalance.waitInterval=2000", "-Drocketmq.log.level=WARN"]);
     java.args(["-cp", &program("rocketmq-compare", "compare", &["client:5.3.3"]).class_path]);
     java.arg("Compare").args(brokers.iter().map(|(label, a, b)| format!("{label},{a},{b}")));
     check(&tools::output(&mut java).unwrap(), brokers.iter().map(|broker| broker.0), EXPECTED);
@@ -51,8 +57,7 @@ pub fn check<'a>(printed: &str, labels: impl Iterator<Item = &'a str>, expected:
 pub fn run_spring(address: &str, secret: &str) {
     let logs = Launch::new("spring").unwrap();
     let shop = program("rocketmq-spring", "spring", &["spring-boot-starter:2.3.6"]);
-    let mut java = tools::java();
-    java.arg(format!("-Duser.home={}", logs.folder().display()));
+    let mut java = client_java(&logs);
     java.args(["-cp", &shop.class_path, "shop.Shop", "--rocketmq.producer.group=shop"]);
     java.arg(format!("--rocketmq.name-server={address}"));
     java.arg("--rocketmq.producer.send-message-timeout=60000");

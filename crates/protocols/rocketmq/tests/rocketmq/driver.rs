@@ -6,10 +6,10 @@ use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
-use laterq_services::{Launch, tools};
+use laterq_services::Launch;
 use serde_json::{Value, json};
 
-use crate::compare::program;
+use crate::compare::{client_java, program};
 use crate::node::{Json, Node, PATIENCE, until};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,11 +35,8 @@ impl Jvm {
             Version::Five => ("rocketmq-5", &["client:5.3.3"], "ROCKETMQ"),
         };
         let logs = Launch::new(name).unwrap();
-        let mut java = tools::java();
+        let mut java = client_java(&logs);
         java.arg(format!("-Drocketmq.serialize.type={format}"));
-        // A lock that takes over a second on a busy machine must not cost the connection.
-        java.arg("-Dcom.rocketmq.remoting.client.closeSocketIfTimeout=false");
-        java.arg(format!("-Duser.home={}", logs.folder().display()));
         java.args(["-Xmx512m", "-cp", &program(name, "driver", artifacts).class_path, "Driver"]);
         let mut child = java.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();

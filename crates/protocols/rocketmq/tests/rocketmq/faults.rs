@@ -40,10 +40,11 @@ fn a_killed_consumer_loses_none_of_100_000_messages() {
     send(COUNT / 2..COUNT);
 
     node.await_counts("t", "g", [0; 4]);
-    finished.extend(victim.arrived().map(number_of));
     finished.retain(|&number| !is_held(number));
     finished.insert(first_of_survivor);
     until(|| {
+        // The victim's last lines may still be in their pipe.
+        finished.extend(victim.arrived().map(number_of).filter(|&number| !is_held(number)));
         finished.extend(survivor.arrived().map(number_of));
         if finished.len() == COUNT { Ok(()) } else { Err(format!("all: {}", finished.len())) }
     });

@@ -187,7 +187,7 @@ fn a_full_budget_refuses_large_sends_until_it_has_room() {
 #[test]
 #[ignore = "needs the binary"]
 fn strangers_to_the_protocol_and_dawdlers_are_dropped() {
-    let node = Node::start("client_timeout = '1s'\nidle_timeout = '1s'");
+    let mut node = Node::start("client_timeout = '1s'\nidle_timeout = '1s'");
     let whole = Raw::connect(&node).frame(10, &json!({"topic": "t"}), b"body");
     let starts = [
         &b"POST / HTTP/1.1\r\n\r\n"[..],
@@ -195,14 +195,22 @@ fn strangers_to_the_protocol_and_dawdlers_are_dropped() {
         &whole[..whole.len() - 1],
         b"",
     ];
+    // Its timeouts then begin only once all is written.
+    node.server.pause();
     let clients = starts.map(|start| {
         let mut client = Raw::connect(&node);
         client.stream.write_all(start).unwrap();
         client
     });
+    node.server.resume();
     let began = std::time::Instant::now();
     assert!(clients.into_iter().all(|mut client| client.read().is_none()));
     assert!(began.elapsed() < crate::node::PATIENCE, "a read timed out instead");
+
+    // They hold for HTTP too.
+    assert!(node.server.stop("TERM").unwrap().success());
+    node.server.set_config("").unwrap();
+    node.server.restart().unwrap();
     assert_eq!(node.get("topics")["topics"], json!([]));
 }
 

@@ -72,7 +72,9 @@ impl Node {
 pub fn shared_store(variable: &str, option: &str) -> String {
     let url = shared_url(variable).unwrap();
     let joint = if url.contains('?') { '&' } else { '?' };
-    format!("store = '{url}{joint}{option}=rocketmq_{}'", fastrand::u32(..))
+    // A loaded machine can stall Redis for longer than the usual timeout.
+    let timeout = if url.starts_with("redis") { "&timeout=2m" } else { "" };
+    format!("store = '{url}{joint}{option}=rocketmq_{}{timeout}'", fastrand::u32(..))
 }
 
 /// [`Node::http`] for a node that may be down.

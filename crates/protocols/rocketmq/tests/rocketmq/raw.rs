@@ -156,14 +156,14 @@ impl Puller {
         bodies
     }
 
-    /// Takes and commits until nothing is ready, and the topic has no group that replays.
+    /// Takes and commits until nothing is ready or leased, and the topic has no group that replays.
     pub fn finish_all(&mut self, node: &Node) -> Vec<String> {
         let mut bodies = Vec::new();
         until(|| {
             bodies.extend(self.look());
             self.commit();
             match &node.get(&format!("topics/{}", self.raw.topic))["groups"].list()[..] {
-                [only] if only["ready"] == 0 => Ok(()),
+                [only] if only["ready"] == 0 && only["leased"] == 0 => Ok(()),
                 groups => Err(format!("one group at rest: {groups:?}")),
             }
         });

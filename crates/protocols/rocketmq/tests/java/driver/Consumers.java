@@ -13,6 +13,7 @@ import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
+import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.common.UtilAll;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.MessageExt;
@@ -22,7 +23,7 @@ import org.apache.rocketmq.common.message.MessageExt;
  * says, and holds on to one with the property {@code hold} until it is released.
  */
 final class Consumers {
-  private static final Map<Integer, Running> RUNNING = new ConcurrentHashMap<>();
+  private static final Map<Integer, CompletableFuture<Running>> STARTS = new ConcurrentHashMap<>();
 
   private record Running(DefaultMQPushConsumer consumer, CompletableFuture<Void> released) {}
 
@@ -72,18 +73,33 @@ final class Consumers {
           };
       consumer.registerMessageListener(listener);
     }
-    RUNNING.put(command.getInteger("id"), running);
-    consumer.start();
+    var client =
+        MQClientManager.getInstance()
+            .getOrCreateMQClientInstance(consumer, Driver.credentials(command));
+    // It sends back orderly messages. After a timeout, the listener would get them once more.
+    client.getDefaultMQProducer().setSendMsgTimeout(60_000);
+    try {
+      consumer.start();
+    } finally {
+      startOf(command.getInteger("id")).complete(running);
+    }
+    if (command.containsKey("sql")) {
+      // A start checks the filter only if it has found the route in time.
+      while (client.findBrokerAddrByTopic(topic) == null) {
+        client.updateTopicRouteInfoFromNameServer(topic);
+      }
+      client.checkClientInBroker();
+    }
     return Map.of();
   }
 
   static Map<String, ?> release(JSONObject command) {
-    RUNNING.get(command.getInteger("consumer")).released().complete(null);
+    startOf(command.getInteger("consumer")).join().released().complete(null);
     return Map.of();
   }
 
   static Map<String, ?> stop(JSONObject command) {
-    RUNNING.get(command.getInteger("consumer")).consumer().shutdown();
+    startOf(command.getInteger("consumer")).join().consumer().shutdown();
     return Map.of();
   }
 
@@ -101,6 +117,11 @@ final class Consumers {
     }
     Driver.call(consumer, "commitSync");
     return Map.of("bodies", bodies);
+  }
+
+  /** Each command has its own thread, so another can overtake the start. */
+  private static CompletableFuture<Running> startOf(int id) {
+    return STARTS.computeIfAbsent(id, any -> new CompletableFuture<>());
   }
 
   private static <T extends Enum<T>> T broadcasting(T model) {

@@ -24,6 +24,8 @@ final class Transactions implements TransactionListener {
 
   static Map<String, ?> run(JSONObject command) throws Exception {
     var message = Producers.message(command.getString("topic"), command.getJSONObject("message"));
+    // A try that found no route has left its rollback here.
+    ENDED.remove(body(message));
     try {
       producer(command).sendMessageInTransaction(message, command);
     } finally {

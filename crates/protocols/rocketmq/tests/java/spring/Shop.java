@@ -34,9 +34,13 @@ public class Shop {
     public String number;
   }
 
+  @SuppressWarnings("deprecation")
   public static void main(String[] args) throws InterruptedException {
     var context = SpringApplication.run(Shop.class, args);
     var template = context.getBean(RocketMQTemplate.class);
+    // No setting of the starter gives a busy machine more than 3 s to answer with a route.
+    var client = template.getProducer().getDefaultMQProducerImpl().getMqClientFactory();
+    client.getClientConfig().setMqClientApiTimeout(30_000);
     template.convertAndSend("orders:other", order("filtered"));
     template.syncSend(
         "orders:timeout", MessageBuilder.withPayload(order("level")).build(), 60_000, 1);

@@ -109,7 +109,7 @@ fn run(store: &str, mut restart_store: impl FnMut()) {
     });
 
     ledger.check(&nodes[0], bookkeepers, seed);
-    let ending = drain(&nodes[0]);
+    let ending = drain(&nodes[0], consumers.tags);
     let repeats = consumers.finish();
     let summary = history.check(&ending).unwrap_or_else(|violations| {
         let file = tools::target().join(format!("transcript-{}", nodes[0].server.port()));
@@ -202,7 +202,14 @@ impl<'a> Consumers<'a> {
 }
 
 /// Waits for all to be finished, and for the groups that replay for new tags to be gone.
-fn drain(node: &Node) -> Ending {
+fn drain(node: &Node, tags: usize) -> Ending {
+    // Until the last consumer has started, the group passes over its tag, and seems to be at rest.
+    until(|| {
+        let group = node.get(&format!("topics/{TOPIC}/groups/{GROUP}"));
+        (group["tags"].as_array().map(Vec::len) == Some(tags))
+            .then_some(())
+            .ok_or(group.to_string())
+    });
     let began = Instant::now();
     loop {
         sleep(Duration::from_millis(500));
