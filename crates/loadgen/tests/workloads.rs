@@ -146,7 +146,7 @@ impl Fixture {
     }
 }
 
-/// What a faulty queue does to the message with index 1, while claiming success.
+/// What a faulty queue does to message 0, or to the cancel of message 1, while claiming success.
 #[derive(Clone, Copy, PartialEq)]
 enum Flaw {
     Drop,
@@ -194,7 +194,7 @@ impl Queue for Flawed<Laterq> {
 impl<C: Connection> Connection for Flawed<C> {
     async fn publish(&mut self, batch: &[Outgoing<'_>]) -> Result<()> {
         let mut batch = batch.to_vec();
-        if let Some(victim) = batch.iter().position(|message| message.key == Key::of(1)) {
+        if let Some(victim) = batch.iter().position(|message| message.key == Key::of(0)) {
             match self.flaw {
                 Flaw::Drop => drop(batch.remove(victim)),
                 Flaw::Hasten => batch[victim].due_ms -= 31 * 86_400_000,

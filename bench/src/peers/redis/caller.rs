@@ -13,7 +13,7 @@ use super::scripts;
 use crate::peers::order::{DEDUP_WINDOW_MS, DedupIds, pack, unpack};
 use crate::peers::polling::Polling;
 
-/// Redis reads only so much from one connection between two syncs, so a few are quicker than one.
+/// Redis reads only so much from one connection between two syncs, so it gets a few.
 const CONNECTIONS: usize = 4;
 
 pub struct Caller {
