@@ -137,7 +137,7 @@ impl<'a, 'run, Q: Queue> Shop<'a, 'run, Q> {
         let started = Instant::now();
         caller.publish(&order).await?;
         self.note(|samples| samples.sends_us.push(started.elapsed().as_micros() as i64));
-        if index % 5 != 0 {
+        if !index.is_multiple_of(5) {
             let paid = started + delay / 6 + (delay / 3).mul_f64(fastrand::f64());
             self.payments.borrow_mut().push(Reverse((paid, index)));
         }
