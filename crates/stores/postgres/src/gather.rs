@@ -13,8 +13,8 @@ use crate::node::{Node, creating};
 use crate::produce::publish_limit;
 use crate::rows::unexpected;
 
-/// With more keys, `laterq.lock_timeline` would shut out all other producers.
-const SHARED_KEYS: usize = 100;
+/// With more keys, `laterq.lock_timeline` shuts out all other producers.
+pub(crate) const SHARED_KEYS: usize = 100;
 /// A larger call gains little by sharing, and goes side by side with others on its own connection.
 const SMALL_CALL_ENTRIES: usize = 16;
 const SMALL_CALL_BYTES: usize = 64 << 10;

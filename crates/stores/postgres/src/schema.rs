@@ -8,6 +8,7 @@ use tokio::time::timeout;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
 use crate::connection::Failure;
+use crate::gather::SHARED_KEYS;
 use crate::link::{LONGEST_CALL, Link, Refusal};
 use crate::node::{POLL_MS, WAKE_WITHIN_MS};
 
@@ -147,6 +148,7 @@ impl Session<'_> {
             .text("MOVING", Error::moving("%s"))
             .number("POLL_MS", POLL_MS)
             .number("REPORTED_MESSAGES", REPORTED_MESSAGES)
+            .number("SHARED_KEYS", SHARED_KEYS)
             .number("SORTED_AT_ONCE", SORTED_AT_ONCE)
             .number("WAKE_WITHIN_MS", WAKE_WITHIN_MS);
         let (routines, mut hasher) = (constants.fill(&ROUTINES.concat()), DefaultHasher::new());

@@ -17,10 +17,38 @@ DECLARE
     step record;
     timeline laterq.lines;
     matches record;
+    is_usual boolean;
+    row_ids tid[];
+    minutes bigint[];
 BEGIN
     CALL laterq.enter_topic(p_now_us, p_topic, p_commit, topic_id);
     IF p_is_forced THEN
         CALL laterq.catch_up_groups(topic_id, NULL, now_ms);
+        CALL laterq.begin_step(p_commit);
+    ELSIF is_cancel AND p_keys IS NOT NULL THEN
+        -- The usual case with one look at each key: the matches are few, and all still ahead.
+        timeline := laterq.refuse_if_moving(laterq.lock_timeline(topic_id, p_keys));
+        SELECT coalesce(sum(m.weight) < rust.REPORTED_MESSAGES AND bool_and(m.is_ahead), true),
+            count(*), 0, array_agg(m.row_id), array_agg(laterq.minute(m.joined_at, m.seq)),
+            array_agg(laterq.shown_id(m.id, m.created_at, m.foreign_id)), array_agg(m.key),
+            array_agg(m.tag), array_agg(m.due_at), array_agg(rust.MessageState.Scheduled::text)
+        INTO is_usual, changed, too_late, row_ids, minutes, ids, keys, tags, due_ats, states
+        FROM (
+            SELECT * FROM laterq.few_by_keys(
+                timeline.topic_id, p_keys, p_tag, timeline.watermark, now_ms) f
+            ORDER BY f.n, f.joined_at, f.seq, f.id
+        ) m;
+        IF is_usual THEN
+            PERFORM laterq.cancel_rows(topic_id, row_ids, minutes, now_ms, p_by);
+            xid := laterq.require_sync();
+            COMMIT;
+            RETURN;
+        END IF;
+        ids := NULL;
+        keys := NULL;
+        tags := NULL;
+        due_ats := NULL;
+        states := NULL;
         CALL laterq.begin_step(p_commit);
     END IF;
     changed := 0;
@@ -101,6 +129,26 @@ BEGIN
     xid := laterq.require_sync();
     COMMIT;
 END $$;
+
+-- As many of these keys' messages as a report lists. Unlike `messages_by_key`, it tells where their
+-- rows are.
+CREATE OR REPLACE FUNCTION laterq.few_by_keys(
+    p_topic_id bigint, p_keys bytea[], p_tag bytea, p_watermark bigint, p_now bigint
+) RETURNS TABLE (
+    n bigint, row_id tid, id bigint, joined_at bigint, seq bigint, created_at bigint, due_at bigint,
+    key bytea, tag bytea, foreign_id text, weight integer, is_ahead boolean
+) LANGUAGE sql STABLE AS $$
+    SELECT k.n, m.ctid, m.id, m.joined_at, m.seq, m.created_at, m.due_at, m.key, m.tag,
+        m.foreign_id, laterq.weight(m.content), rust.MessageState.Scheduled
+            = laterq.state(m.joined_at, m.seq, m.cancelled_at, p_watermark, p_now)
+    FROM unnest(p_keys) WITH ORDINALITY k (key, n), LATERAL (
+        SELECT r.ctid, r.* FROM laterq.messages r
+        WHERE laterq.key_hash(r.topic_id, r.key) = laterq.key_hash(p_topic_id, k.key)
+            AND r.key = k.key
+        OFFSET 0) m
+    WHERE m.topic_id = p_topic_id AND (p_tag IS NULL OR m.tag = p_tag)
+    LIMIT rust.REPORTED_MESSAGES
+$$;
 
 -- Cuts a selection into steps, without a lock. A step has ids alone, or as many whole keys as fit.
 -- A key that does not fit even alone takes several, each with the key and some of its ids.

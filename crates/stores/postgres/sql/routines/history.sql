@@ -40,36 +40,33 @@ BEGIN
     FROM unnest(p_rows) d WHERE d.stage = 'dead';
 END $$;
 
+-- The attempt of a first lease is NULL.
 CREATE OR REPLACE FUNCTION laterq.record_acks(
-    p_rules laterq.groups, p_acked laterq.deliveries[], p_now bigint, p_by text
+    p_rules laterq.groups, p_ids bigint[], p_joined_ats bigint[], p_seqs bigint[],
+    p_tokens bigint[], p_attempts integer[], p_now bigint, p_by text
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    one laterq.deliveries;
-    firsts bigint;
+    first_line text := laterq.event(p_now, rust.EventKind.Acked, 1, p_by);
 BEGIN
-    IF cardinality(p_acked) = 1 AND (p_acked[1]).is_first THEN
+    IF cardinality(p_ids) = 1 AND p_attempts[1] IS NULL THEN
         -- Grouping a single ack would cost more than storing it.
-        one := p_acked[1];
-        INSERT INTO laterq.acks
-        VALUES (one.group_id, one.joined_at, one.seq, one.joined_at, one.seq, one.token,
-            laterq.event(p_now, rust.EventKind.Acked, 1, p_by), ARRAY[one.message_id]);
+        INSERT INTO laterq.acks VALUES (p_rules.id, p_joined_ats[1], p_seqs[1], p_joined_ats[1],
+            p_seqs[1], p_tokens[1], first_line, p_ids);
         RETURN;
     END IF;
-    WITH shared AS (
-        INSERT INTO laterq.acks
-        SELECT p_rules.id, r.first[1], r.first[2], r.last[1], r.last[2], r.token,
-            laterq.event(p_now, rust.EventKind.Acked, 1, p_by), r.ids
+    INSERT INTO laterq.acks
+    SELECT p_rules.id, r.first[1], r.first[2], r.last[1], r.last[2], r.token, first_line, r.ids
+    FROM (
+        SELECT d.token, min(d.position) AS first, max(d.position) AS last, array_agg(d.id) AS ids
         FROM (
-            SELECT d.token, min(ARRAY[d.joined_at, d.seq]) AS first,
-                max(ARRAY[d.joined_at, d.seq]) AS last, array_agg(d.message_id) AS ids
-            FROM unnest(p_acked) d WHERE d.is_first GROUP BY d.token
-        ) r RETURNING cardinality(message_ids)
-    )
-    SELECT coalesce(sum(shared.cardinality), 0) INTO firsts FROM shared;
-    IF firsts < cardinality(p_acked) THEN
-        PERFORM laterq.record_events(p_rules, array_agg(d.message_id),
+            SELECT unnest(p_ids) AS id, ARRAY[unnest(p_joined_ats), unnest(p_seqs)] AS position,
+                unnest(p_tokens) AS token, unnest(p_attempts) AS attempt
+        ) d WHERE d.attempt IS NULL GROUP BY d.token
+    ) r;
+    IF array_remove(p_attempts, NULL) <> '{}' THEN
+        PERFORM laterq.record_events(p_rules, array_agg(d.id),
             array_agg(laterq.event(p_now, rust.EventKind.Acked, d.attempt, p_by)))
-        FROM unnest(p_acked) d WHERE d.is_first IS NOT true;
+        FROM unnest(p_ids, p_attempts) d (id, attempt) WHERE d.attempt IS NOT NULL;
     END IF;
 END $$;
 

@@ -14,6 +14,7 @@ DECLARE
     g laterq.cursors;
     error_id bigint := CASE WHEN length(p_error) > 256 THEN nextval('laterq.serials') END;
     timeline laterq.lines;
+    plain record;
     named record;
     ended laterq.deliveries[];
     d laterq.deliveries;
@@ -29,22 +30,24 @@ BEGIN
     good := '{}';
     IF p_how = rust.SettleKind.Ack AND rules.clear_after IS NULL THEN
         -- Without the group's lock, so that no receive waits for this sync.
-        WITH acked AS (
-            DELETE FROM laterq.deliveries stored
-            USING unnest(p_joined_ats, p_seqs, p_tokens)
-                WITH ORDINALITY r (joined_at, seq, token, n),
-                LATERAL (
-                    SELECT w.ctid FROM laterq.deliveries w
-                    WHERE w.group_id = rules.id AND w.joined_at = r.joined_at AND w.seq = r.seq
-                        AND w.token = r.token AND w.is_plain AND w.at > now_ms
-                    FOR UPDATE SKIP LOCKED
-                ) plain
-            WHERE stored.ctid = plain.ctid RETURNING r.n, stored
-        )
-        SELECT coalesce(array_agg(acked.n), '{}'), array_agg(acked.stored) INTO good, ended
-        FROM acked;
-        IF ended IS NOT NULL THEN
-            PERFORM laterq.record_acks(rules, ended, now_ms, p_by);
+        SELECT coalesce(array_agg(r.n), '{}') AS ns, array_agg(w.ctid) AS row_ids,
+            array_agg(w.message_id) AS ids, array_agg(w.joined_at) AS joined_ats,
+            array_agg(w.seq) AS seqs, array_agg(w.token) AS tokens,
+            array_agg(CASE WHEN w.is_first IS NOT true THEN w.attempt END) AS attempts
+        INTO plain
+        FROM unnest(p_joined_ats, p_seqs, p_tokens) WITH ORDINALITY r (joined_at, seq, token, n),
+            LATERAL (
+                SELECT s.ctid, s.message_id, s.joined_at, s.seq, s.token, s.is_first, s.attempt
+                FROM laterq.deliveries s
+                WHERE s.group_id = rules.id AND s.joined_at = r.joined_at AND s.seq = r.seq
+                    AND s.token = r.token AND s.is_plain AND s.at > now_ms
+                FOR UPDATE SKIP LOCKED
+            ) w;
+        good := plain.ns;
+        IF good <> '{}' THEN
+            DELETE FROM laterq.deliveries w WHERE w.ctid = any(plain.row_ids);
+            PERFORM laterq.record_acks(rules, plain.ids, plain.joined_ats, plain.seqs,
+                plain.tokens, plain.attempts, now_ms, p_by);
         END IF;
         IF cardinality(good) = cardinality(p_tokens) THEN
             xid := laterq.require_sync();
@@ -102,7 +105,10 @@ BEGIN
         INSERT INTO laterq.errors VALUES (rules.id, error_id, cardinality(changed), p_error);
     END IF;
     IF p_how = rust.SettleKind.Ack THEN
-        PERFORM laterq.record_acks(rules, ended, now_ms, p_by);
+        PERFORM laterq.record_acks(rules, array_agg(e.message_id), array_agg(e.joined_at),
+            array_agg(e.seq), array_agg(e.token),
+            array_agg(CASE WHEN e.is_first IS NOT true THEN e.attempt END), now_ms, p_by)
+        FROM unnest(ended) e;
     ELSIF p_how <> rust.SettleKind.Extend THEN
         PERFORM laterq.record_events(rules, array_agg(e.message_id), array_agg(laterq.event(now_ms,
             CASE p_how WHEN rust.SettleKind.Snooze THEN rust.EventKind.Snoozed

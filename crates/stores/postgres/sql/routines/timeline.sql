@@ -19,12 +19,12 @@ END $$;
 CREATE OR REPLACE FUNCTION laterq.lock_timeline(p_topic_id bigint, p_keys bytea[])
 RETURNS laterq.lines LANGUAGE plpgsql AS $$
 BEGIN
-    IF p_keys IS NULL OR cardinality(p_keys) > 100 THEN
+    IF p_keys IS NULL OR cardinality(p_keys) > rust.SHARED_KEYS THEN
         PERFORM laterq.take_lock('line', p_topic_id);
     ELSE
         PERFORM pg_advisory_xact_lock_shared(laterq.lock_id('line', p_topic_id));
     END IF;
-    IF cardinality(p_keys) BETWEEN 1 AND 100 THEN
+    IF cardinality(p_keys) BETWEEN 1 AND rust.SHARED_KEYS THEN
         PERFORM laterq.take_lock('key ' || encode(k, 'hex'), p_topic_id)
         FROM unnest(p_keys) k ORDER BY k;
     END IF;
@@ -91,14 +91,24 @@ BEGIN
     PERFORM laterq.tally(p_timeline.topic_id, 1, minutes);
 END $$;
 
--- Leaves a record of each scheduled message: its content without the body.
 CREATE OR REPLACE FUNCTION laterq.cancel_messages(
     p_topic_id bigint, p_ids bigint[], p_now bigint, p_by text DEFAULT NULL
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM laterq.cancel_rows(p_topic_id, array_agg(x.row_id),
+        array_agg(laterq.minute(x.joined_at, x.seq)), p_now, p_by)
+    FROM laterq.messages_by_id(p_ids) x;
+END $$;
+
+-- Leaves a record of each scheduled message: its content without the body. The rows stay where
+-- they were found, as the caller has locked their keys or the timeline.
+CREATE OR REPLACE FUNCTION laterq.cancel_rows(
+    p_topic_id bigint, p_row_ids tid[], p_minutes bigint[], p_now bigint, p_by text
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     event text := laterq.event(p_now, rust.EventKind.Cancelled, NULL, p_by);
 BEGIN
-    PERFORM laterq.untally(p_topic_id, p_ids);
+    PERFORM laterq.tally(p_topic_id, -1, p_minutes);
     UPDATE laterq.messages m
     SET cancelled_at = p_now, joined_at = m.due_at, seq = m.id,
         events = laterq.with_event(m.events, event),
@@ -106,7 +116,7 @@ BEGIN
             THEN laterq.long_extras(rust.BodyKind.Text, substr(
                 m.content, 7, ('x' || encode(substr(m.content, 3, 4), 'hex'))::bit(32)::integer))
             ELSE set_byte('0', 0, rust.EXTRAS_SHORT) END
-    WHERE m.id = any(p_ids);
+    WHERE m.ctid = any(p_row_ids);
 END $$;
 
 -- Removes messages of one topic. To delete one that an application has claimed would wait for
