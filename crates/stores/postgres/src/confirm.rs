@@ -4,6 +4,7 @@
 //! was cancelled. A later commit that does wait covers it. Changes have one of their own, and all
 //! other replies share the next that the heartbeat makes.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
@@ -23,7 +24,7 @@ pub(crate) struct Confirmations {
 }
 
 /// What a call of `laterq.confirm` has made sure of.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Confirmed {
     /// `asked` when it began.
     pub answers: u64,
@@ -31,6 +32,8 @@ pub(crate) struct Confirmed {
     pub epoch: i64,
     /// A message up to this time stays due through a crash or a failover.
     pub horizon: Millis,
-    /// The standby has all transactions before this one. `None` if no commit waits for a standby.
-    pub safe_xid: Option<i64>,
+    /// The transactions that it may have missed, as `laterq.is_recent` takes them.
+    pub recent: Arc<str>,
+    /// Whether commits wait for a standby.
+    pub has_standby: bool,
 }

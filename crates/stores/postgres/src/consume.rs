@@ -16,21 +16,30 @@ use crate::node::Node;
 use crate::rows::{Column, content, get, plausible_ids};
 
 impl Node {
-    /// Waits for no sync, as long as the horizon covers its messages and the standby has them.
+    /// Waits for no sync, as long as the horizon covers its messages and they are safe.
     pub async fn receive(&self, subject: Subject<'_>, request: Receive) -> Result<Received> {
-        let Confirmed { epoch, began, safe_xid, .. } = self.confirmed()?;
+        let Confirmed { epoch, began, recent, has_standby, .. } = self.confirmed()?;
         if began.elapsed() > HORIZON {
             // Commits are stalled, so leases would be taken for a reply that cannot be sent.
             self.confirm(epoch).await?;
         }
-        let sql = "CALL laterq.receive($now, $2, $3, $4, $5, $6, $7, $8, $9, NULL,
+        let sql = "CALL laterq.receive($now, $2, $3, $4, $5, $6, $7, $8, $9, $10, NULL,
             NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)";
         let (max, room) = (number(request.max.min(MAX_LEASES_PER_GROUP)), number(request.room));
         // Random, as a crash of the server can lose leases, and wind a sequence back with them.
         let (token, sleep_ms) = (fastrand::i64(0..), self.sleep_ms());
         let Subject { topic, group } = subject;
-        let arguments: [&dyn Argument; _] =
-            [&topic, &group, &max, &room, &request.lease_ms, &token, &sleep_ms, &safe_xid];
+        let arguments: [&dyn Argument; _] = [
+            &topic,
+            &group,
+            &max,
+            &room,
+            &request.lease_ms,
+            &token,
+            &sleep_ms,
+            &&*recent,
+            &has_standby,
+        ];
         let row = self.link.row(subject, sql, &arguments).await?;
         if get::<Option<bool>>(&row, "is_unsorted")? == Some(true) {
             self.watcher.wake(Wake::Upkeep { at: self.now() });

@@ -205,8 +205,8 @@ impl Node {
         let rows = heartbeat.probe.ask(&self.link, sql, &arguments, heartbeat.patience).await;
         let row = only(rows.map_err(|cause| self.commit_failure(cause, has_standby))?)?;
         heartbeat.evidence.writes = get(&row, "writes")?;
-        let safe_xid = Some(get(&row, "safe_xid")?).filter(|_| has_standby);
-        Ok(Confirmed { answers, began, epoch, horizon: get(&row, "horizon")?, safe_xid })
+        let (horizon, recent) = (get(&row, "horizon")?, get::<&str>(&row, "recent")?.into());
+        Ok(Confirmed { answers, began, epoch, horizon, recent, has_standby })
     }
 
     fn commit_failure(&self, cause: Failure, has_standby: bool) -> Error {

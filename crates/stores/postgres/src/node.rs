@@ -69,7 +69,11 @@ impl Node {
     }
 
     pub fn confirmed(&self) -> Result<Confirmed> {
-        self.confirmations.latest.borrow().ok_or_else(|| self.link.failure(&Failure::Closed))
+        self.confirmations
+            .latest
+            .borrow()
+            .clone()
+            .ok_or_else(|| self.link.failure(&Failure::Closed))
     }
 
     /// Returns once all that could be seen so far in this `epoch` of the server is safe.
@@ -78,7 +82,8 @@ impl Node {
         let number = asked.fetch_add(1, Ordering::SeqCst) + 1;
         wanted.notify_one();
         let answered = async {
-            _ = latest.subscribe().wait_for(|it| it.is_none_or(|it| it.answers >= number)).await;
+            let covers = |it: &Confirmed| it.answers >= number;
+            _ = latest.subscribe().wait_for(|it| it.as_ref().is_none_or(covers)).await;
             self.confirmed()
         };
         if self.link.within(LONGEST_CALL, answered).await?.epoch != epoch {

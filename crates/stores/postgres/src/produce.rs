@@ -14,7 +14,7 @@ use crate::rows::{Column, code, get, plausible_ids, text, unexpected};
 impl Node {
     pub async fn publish(&self, topic: &str, messages: &[NewMessage]) -> Result<Vec<Published>> {
         let sql =
-            "CALL laterq.publish_drafts($now, $commit, $2, $drafts, NULL, NULL, NULL, NULL, NULL)";
+            "CALL laterq.publish_drafts($now, $commit, $2, $columns, NULL, NULL, NULL, NULL, NULL)";
         let row = self.call_with_drafts(publish_limit(messages), topic, messages, sql, &[]).await?;
         let mut serials = Column::<i64>::of(&row, "serials")?.entries();
         let (mut ids, mut due_ats) = (Column::of(&row, "ids")?, Column::of(&row, "due_ats")?);
@@ -32,6 +32,7 @@ impl Node {
     }
 
     /// In `sql`, `$2` is the topic, `rest` follows from `$3`, and `$drafts` is the messages.
+    /// `$columns` is the same as an array for each field.
     pub async fn call_with_drafts(
         &self,
         limit: Duration,
@@ -64,9 +65,9 @@ impl Node {
             &rare(column(messages, |new| bytes(&new.content.order_key))),
             &rare(column(messages, |new| new.max_wait_ms)),
         ];
-        let call = format!("laterq.drafts({})", placeholders(3 + rest.len(), drafts.len()));
-        let (sql, arguments) =
-            (sql.replace("$drafts", &call), [&[&topic as &dyn Argument], rest, &drafts].concat());
+        let columns = placeholders(3 + rest.len(), drafts.len());
+        let sql = sql.replace("$drafts", "laterq.drafts($columns)").replace("$columns", &columns);
+        let arguments = [&[&topic as &dyn Argument], rest, &drafts].concat();
         let row = self.link.row_within(limit, Subject::topic(topic), &sql, &arguments).await?;
         // Only the answers tell how far a `max_wait` has brought a message forward.
         let answered = Column::<Millis>::of(&row, "due_ats").ok().and_then(|it| it.entries().min());

@@ -62,11 +62,11 @@ BEGIN
     END IF;
 END $$;
 
--- Moves the horizon p_ahead_ms ahead of now, and commits once all that came before is safe. That
--- includes every transaction before `safe_xid`.
+-- Moves the horizon p_ahead_ms ahead of now, and commits once all that came before is safe.
+-- `recent` is for `is_recent`.
 CREATE OR REPLACE PROCEDURE laterq.confirm(
     p_commit text, p_epoch bigint, p_ahead_ms bigint, p_has_written boolean,
-    OUT horizon bigint, OUT writes bigint, OUT safe_xid bigint
+    OUT horizon bigint, OUT writes bigint, OUT recent text
 ) LANGUAGE plpgsql AS $$
 BEGIN
     CALL laterq.begin_step('off');
@@ -80,10 +80,18 @@ BEGIN
         writes := setval('laterq.writes', writes + 1);
     END IF;
     CALL laterq.begin_step(p_commit);
-    safe_xid := pg_snapshot_xmin(pg_current_snapshot())::text::bigint;
+    SELECT (pg_snapshot_xmax(s)::xid || ARRAY(SELECT pg_snapshot_xip(s)::xid))::text INTO recent
+    FROM pg_current_snapshot() s;
     PERFORM laterq.require_sync();
     COMMIT;
 END $$;
+
+-- Whether a confirmation may have missed this transaction. p_recent has the one after the last that
+-- had ended, and then the open ones. So a long transaction makes no other look recent.
+CREATE OR REPLACE FUNCTION laterq.is_recent(p_xid xid, p_recent xid[]) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT age(p_xid) <= age(p_recent[1]) OR p_xid = any(p_recent)
+$$;
 
 -- Begins an epoch. Hand-outs wait for no sync, so any message up to the horizon may have had one:
 -- they are all made due. The node has waited until their time has come.

@@ -17,18 +17,27 @@ BEGIN
     RETURN drafts;
 END $$;
 
--- Gives only `serials` if no draft has a dedup_id or an if_exists, and otherwise only the rest.
+-- Takes the arguments of `drafts`. Gives only `serials` if no message has a dedup_id or an
+-- if_exists, and otherwise only the rest.
 CREATE OR REPLACE PROCEDURE laterq.publish_drafts(
-    p_now_us bigint, p_commit text, p_topic text, p_drafts laterq.draft[],
+    p_now_us bigint, p_commit text, p_topic text,
+    p_created_ats bigint[], p_due_ats bigint[], p_expiries bigint[], p_keys bytea[],
+    p_tags bytea[], p_contents bytea[], p_rules text[], p_dedup_ids bytea[], p_tenants bytea[],
+    p_priorities bigint[], p_order_keys bytea[], p_max_waits bigint[],
     OUT serials bigint[], OUT ids text[], OUT due_ats bigint[], OUT outcomes text[], OUT xid bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := p_now_us / 1000;
     topic_id bigint;
-    keys bytea[] := laterq.contested_keys(p_drafts);
+    drafts laterq.draft[];
+    keys bytea[] := '{}'::bytea[];
     timeline laterq.lines;
-    far_ms bigint;
 BEGIN
+    IF cardinality(p_rules) + cardinality(p_dedup_ids) > 0 THEN
+        drafts := laterq.drafts(p_created_ats, p_due_ats, p_expiries, p_keys, p_tags, p_contents,
+            p_rules, p_dedup_ids, p_tenants, p_priorities, p_order_keys, p_max_waits);
+        keys := laterq.contested_keys(drafts);
+    END IF;
     CALL laterq.enter_topic(p_now_us, p_topic, p_commit, topic_id);
     timeline := laterq.lock_timeline(topic_id, keys);
     IF timeline.watermark > now_ms + 1000 THEN
@@ -39,19 +48,18 @@ BEGIN
         timeline := laterq.lock_timeline(topic_id, keys);
     END IF;
     timeline := laterq.refuse_if_moving(timeline);
-    IF keys = '{}' THEN
-        serials := laterq.add_messages(timeline, p_drafts, true, now_ms);
+    IF drafts IS NULL THEN
+        serials := laterq.insert_messages(timeline, NULL, p_created_ats, p_due_ats, p_expiries,
+            p_keys, p_tags, p_contents, p_tenants, p_priorities, p_order_keys, NULL, true, now_ms);
     ELSE
         SELECT array_agg(a.id), array_agg(a.due_at), array_agg(a.outcome)
-        INTO ids, due_ats, outcomes FROM unnest(laterq.store_drafts(timeline, p_drafts, now_ms)) a;
+        INTO ids, due_ats, outcomes FROM unnest(laterq.store_drafts(timeline, drafts, now_ms)) a;
     END IF;
-    -- A receive needs the timeline, so it is let go before the sync if a confirmation is sure to
-    -- cover the messages before they are due. A replacement also removes some.
-    far_ms := now_ms + rust.WAKE_WITHIN_MS
-        + (extract(epoch FROM clock_timestamp() - statement_timestamp()) * 1000)::bigint;
-    IF NOT EXISTS (
-        SELECT FROM unnest(p_drafts) d
-        WHERE d.due_at <= far_ms OR d.if_exists = rust.IfExists.Replace
+    -- A receive needs the timeline, so it is let go before the sync, unless a message is wanted at
+    -- once. A replacement also removes some.
+    IF array_position(p_rules, rust.IfExists.Replace) IS NULL AND NOT EXISTS (
+        SELECT FROM (SELECT unnest(p_created_ats) AS created_at, unnest(p_due_ats) AS due_at) d
+        WHERE NOT laterq.is_delayed(d.created_at, d.due_at)
     ) THEN
         PERFORM set_config('synchronous_commit', 'off', true);
         CALL laterq.begin_step(p_commit);
@@ -59,6 +67,13 @@ BEGIN
     xid := laterq.require_sync();
     COMMIT;
 END $$;
+
+-- Such a message may be visible before it is synced, so a receive checks that it is safe. A node's
+-- next confirmation usually comes before it is due.
+CREATE OR REPLACE FUNCTION laterq.is_delayed(p_created_at bigint, p_due_at bigint) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT p_due_at > p_created_at + 2 * rust.POLL_MS
+$$;
 
 -- The keys at which these drafts must take turns with other producers.
 CREATE OR REPLACE FUNCTION laterq.contested_keys(p_drafts laterq.draft[]) RETURNS bytea[]
@@ -216,28 +231,50 @@ LANGUAGE sql STABLE AS $$
     ) g
 $$;
 
--- Inserts the drafts, and gives their ids. An id from under this lock is new enough to be a seq.
+-- Inserts the drafts as they are, and gives their ids.
 CREATE OR REPLACE FUNCTION laterq.add_messages(
     p_timeline laterq.lines, p_drafts laterq.draft[], p_are_ids_new boolean, p_now bigint
 ) RETURNS bigint[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT laterq.insert_messages(p_timeline, array_agg(d.id), array_agg(d.created_at),
+            array_agg(d.due_at), array_agg(d.expires_after_ms), array_agg(d.key), array_agg(d.tag),
+            array_agg(d.content), array_agg(d.tenant), array_agg(d.priority),
+            array_agg(d.order_key), array_agg(d.chain_began_at), p_are_ids_new, p_now)
+        FROM unnest(p_drafts) d);
+END $$;
+
+-- Short arrays are filled up with NULLs. An id from under this lock is new enough to be a seq.
+CREATE OR REPLACE FUNCTION laterq.insert_messages(
+    p_timeline laterq.lines, p_ids bigint[], p_created_ats bigint[], p_due_ats bigint[],
+    p_expiries bigint[], p_keys bytea[], p_tags bytea[], p_contents bytea[], p_tenants bytea[],
+    p_priorities bigint[], p_order_keys bytea[], p_chains bigint[], p_are_ids_new boolean,
+    p_now bigint
+) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
+    owner_id bigint := p_timeline.topic_id;
     watermark bigint := p_timeline.watermark;
     ids bigint[];
     minutes bigint[];
     has_lanes boolean;
 BEGIN
-    WITH added AS (
+    WITH given AS (
+        -- In the select list, unlike in FROM, `unnest` copies nothing.
+        SELECT unnest(p_ids) AS id, unnest(p_created_ats) AS created_at,
+            unnest(p_due_ats) AS due_at, unnest(p_expiries) AS expires_after_ms,
+            unnest(p_keys) AS key, unnest(p_tags) AS tag, unnest(p_contents) AS content,
+            unnest(p_tenants) AS tenant, unnest(p_priorities) AS priority,
+            unnest(p_order_keys) AS order_key, unnest(p_chains) AS chain_began_at
+    ), added AS (
         INSERT INTO laterq.messages AS m
             (id, topic_id, joined_at, seq, created_at, due_at, expires_after_ms, key, tag, content,
             tenant, priority, order_key, chain_began_at)
-        SELECT d.serial, p_timeline.topic_id, greatest(d.due_at, p_now, watermark),
+        SELECT d.serial, owner_id, greatest(d.due_at, p_now, watermark),
             CASE WHEN p_are_ids_new AND d.due_at <= p_now THEN d.serial
                 ELSE laterq.new_seq(d.serial, d.due_at, p_now, watermark) END,
             d.created_at, d.due_at, d.expires_after_ms, d.key, d.tag, d.content,
             d.tenant, d.priority, d.order_key, d.chain_began_at
-        FROM (
-            SELECT coalesce(u.id, nextval('laterq.serials')) AS serial, u.* FROM unnest(p_drafts) u
-        ) d
+        FROM (SELECT coalesce(u.id, nextval('laterq.serials')) AS serial, u.* FROM given u) d
         RETURNING m.id, laterq.minute(m.joined_at, m.seq),
             m.tenant IS NOT NULL OR m.priority > 0 AS has_lane
     )
@@ -246,6 +283,6 @@ BEGIN
     IF has_lanes AND NOT p_timeline.has_lanes THEN
         PERFORM laterq.note_lanes(p_timeline);
     END IF;
-    PERFORM laterq.tally(p_timeline.topic_id, 1, minutes);
+    PERFORM laterq.tally(owner_id, 1, minutes);
     RETURN ids;
 END $$;

@@ -1,11 +1,12 @@
 -- Handing messages out.
 
 -- `next_at` and `needs_bytes` are for an empty reply, and the first is at most p_sleep_ms away.
--- `is_recent` says that a message was written by p_safe_xid or a later transaction.
+-- `is_recent` says that a message may not be safe yet. p_recent is from `confirm`. With a standby
+-- that can be any message, as a commit's wait for it can be cancelled.
 -- `is_unsorted` says that it has left work for upkeep.
 CREATE OR REPLACE PROCEDURE laterq.receive(
     p_now_us bigint, p_topic text, p_group text, p_max bigint, p_bytes bigint, p_lease_ms bigint,
-    p_token bigint, p_sleep_ms bigint, p_safe_xid bigint,
+    p_token bigint, p_sleep_ms bigint, p_recent text, p_has_standby boolean,
     OUT lease_until bigint, OUT next_at bigint, OUT needs_bytes bigint, OUT is_recent boolean,
     OUT is_unsorted boolean, OUT joined_ats bigint[], OUT seqs bigint[], OUT attempts integer[],
     OUT ids text[], OUT created_ats bigint[], OUT due_ats bigint[], OUT expiries bigint[],
@@ -13,6 +14,7 @@ CREATE OR REPLACE PROCEDURE laterq.receive(
 ) LANGUAGE plpgsql AS $$
 DECLARE
     now_ms bigint := p_now_us / 1000;
+    recent xid[] := p_recent::xid[];
     topic_id bigint;
     rules laterq.groups;
     timeline laterq.lines;
@@ -64,10 +66,12 @@ BEGIN
         -- The usual case in one statement: the next messages all fit, and none has expired.
         WITH next AS MATERIALIZED (
             SELECT m.id, m.joined_at, m.seq, m.created_at, m.due_at, m.expires_after_ms, m.key,
-                m.tag, m.content, m.foreign_id
-            FROM laterq.timeline_between(
-                rules.topic_id, g.joined_at, g.seq, timeline.watermark, timeline.frontier) m
-            LIMIT room
+                m.tag, m.content, m.foreign_id, m.xmin AS writer
+            FROM laterq.messages m
+            WHERE m.topic_id = rules.topic_id AND m.cancelled_at IS NULL
+                AND (m.joined_at, m.seq) > (g.joined_at, g.seq)
+                AND (m.joined_at, m.seq) <= (timeline.watermark, timeline.frontier)
+            ORDER BY m.joined_at, m.seq LIMIT room
         ), verdict AS MATERIALIZED (
             SELECT sum(laterq.size(n.key, n.tag, n.content)) <= p_bytes
                 AND bool_or(now_ms - n.expires_after_ms > n.due_at) IS NOT true AS can_go
@@ -82,9 +86,10 @@ BEGIN
         SELECT count(*), array_agg(n.joined_at), array_agg(n.seq), array_agg(1),
             array_agg(laterq.shown_id(n.id, n.created_at, n.foreign_id)), array_agg(n.created_at),
             array_agg(n.due_at), array_agg(n.expires_after_ms), array_agg(n.key), array_agg(n.tag),
-            array_agg(n.content)
+            array_agg(n.content), bool_or(laterq.is_recent(n.writer, recent)
+                AND (p_has_standby OR laterq.is_delayed(n.created_at, n.due_at)))
         INTO taken, joined_ats, seqs, attempts, ids, created_ats, due_ats, expiries, keys, tags,
-            contents
+            contents, is_recent
         FROM next n WHERE (SELECT v.can_go FROM verdict v);
     END IF;
     IF taken > 0 THEN
@@ -106,21 +111,21 @@ BEGIN
             INTO joined_ats, seqs, attempts, ids, created_ats, due_ats, expiries, keys, tags,
                 contents
             FROM unnest(batch.handouts) h;
+            is_recent := EXISTS (
+                SELECT FROM unnest(joined_ats, seqs, created_ats, due_ats)
+                    h (joined_at, seq, created_at, due_at), LATERAL (
+                    SELECT m.xmin FROM laterq.messages m
+                    WHERE m.topic_id = rules.topic_id AND m.cancelled_at IS NULL
+                        AND m.joined_at = h.joined_at AND m.seq = h.seq
+                    OFFSET 0) m
+                WHERE laterq.is_recent(m.xmin, recent)
+                    AND (p_has_standby OR laterq.is_delayed(h.created_at, h.due_at)));
         END IF;
     END IF;
 
     IF taken > 0 THEN
         IF rules.rate IS NOT NULL THEN
             g.tokens := g.tokens - taken;
-        END IF;
-        IF p_safe_xid IS NOT NULL THEN
-            is_recent := EXISTS (
-                SELECT FROM unnest(joined_ats, seqs) h (joined_at, seq), LATERAL (
-                    SELECT m.xmin FROM laterq.messages m
-                    WHERE m.topic_id = rules.topic_id AND m.cancelled_at IS NULL
-                        AND m.joined_at = h.joined_at AND m.seq = h.seq
-                    OFFSET 0) m
-                WHERE age(m.xmin) <= age(p_safe_xid::text::xid8::xid));
         END IF;
     ELSIF bytes_left < 0 THEN
         needs_bytes := p_bytes - bytes_left;

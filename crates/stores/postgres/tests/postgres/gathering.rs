@@ -104,40 +104,6 @@ async fn publishes_to_a_blocked_topic_hold_up_no_other_and_outlast_a_dropped_nei
     assert!(replies.iter().all(Result::is_ok));
 }
 
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn only_a_publish_of_what_is_due_soon_holds_the_timeline_while_it_is_confirmed() {
-    let url = new_database();
-    let (node, admin) = (Node::open(&url).await, connect(&url).await);
-    node.publish("before", 0).await.unwrap();
-    // A publish is confirmed by the commit that follows this function.
-    let slow_sync = "CREATE OR REPLACE FUNCTION laterq.require_sync() RETURNS bigint
-        LANGUAGE sql AS $$
-            SELECT pg_advisory_xact_lock_shared(7) WHERE current_query() LIKE '%publish_drafts%';
-            SELECT setval('laterq.synced_xid', pg_current_xact_id()::text::bigint)
-        $$";
-    admin.batch_execute(slow_sync).await.unwrap();
-    let is_so = async |sql: &str| admin.query_one_scalar::<bool, _>(sql, &[]).await.unwrap();
-    let is_syncing = "SELECT count(*) > 0 FROM pg_locks l JOIN pg_database d ON d.oid = l.database
-        WHERE d.datname = current_database() AND l.objid = 7 AND NOT l.granted";
-    let is_held = "SELECT NOT pg_try_advisory_xact_lock(laterq.lock_id('line', id))
-        FROM laterq.topics";
-
-    admin.batch_execute("SELECT pg_advisory_lock(7)").await.unwrap();
-    let (far, ()) = tokio::join!(node.publish("far", HOUR), async {
-        eventually(async || is_so(is_syncing).await).await;
-        assert_eq!(node.drain_texts().await, ["before"]);
-        admin.batch_execute("SELECT pg_advisory_unlock(7)").await.unwrap();
-    });
-    admin.batch_execute("SELECT pg_advisory_lock(7)").await.unwrap();
-    let (soon, ()) = tokio::join!(node.publish("soon", 1_000), async {
-        eventually(async || is_so(is_syncing).await).await;
-        assert!(is_so(is_held).await);
-        admin.batch_execute("SELECT pg_advisory_unlock(7)").await.unwrap();
-    });
-    assert!(far.is_ok() && soon.is_ok());
-}
-
 /// How many transactions wrote these rows.
 async fn commits(schema: &Schema, rows: &str) -> i64 {
     let sql = format!("SELECT count(DISTINCT xmin::text) FROM {}.{rows}", schema.name);

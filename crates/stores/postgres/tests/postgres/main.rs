@@ -21,5 +21,6 @@ mod sessions;
 mod standbys;
 mod steps;
 mod support;
+mod syncs;
 mod tls;
 mod transfer;
