@@ -67,7 +67,9 @@ impl Folder {
             let parent = File::open(path.join("..")).and_then(|parent| parent.sync_all());
             parent.map_err(|error| Fault::io("sync the parent of", path, error))?;
         }
-        Ok(Self { is_writable: true, ..Self::lock(path)? })
+        let mut folder = Self::lock(path)?;
+        folder.is_writable = true;
+        Ok(folder)
     }
 
     /// Locks a folder for reading.
@@ -105,6 +107,13 @@ impl Folder {
             .open(&path);
         let file = file.map_err(|error| Fault::io("open", &path, error))?;
         Ok(Box::new(FolderFile { identity: Identity::of(&file, &path)?, path, file }))
+    }
+}
+
+impl Drop for Folder {
+    /// Closing is not enough while another thread's child process still has a copy of the handle.
+    fn drop(&mut self) {
+        self.unlock();
     }
 }
 
