@@ -21,6 +21,7 @@ mod member;
 mod memory;
 mod open;
 mod options;
+mod packing;
 mod queue;
 mod repair;
 mod shared;

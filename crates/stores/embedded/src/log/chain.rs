@@ -13,9 +13,6 @@ use parking_lot::Mutex;
 use crate::codec::mix;
 use crate::fault::{Fault, Result};
 
-/// LZ4 cannot do better than this.
-const MOST_COMPRESSION: usize = 255;
-
 pub(crate) struct Chain {
     journal: Arc<dyn Journal>,
     steady: Arc<dyn Clock>,
@@ -80,8 +77,7 @@ impl Chain {
     pub(super) fn append(&self, payload: &[u8]) -> Result<()> {
         let State { place: previous, role, .. } = *self.state.lock();
         let Role::Leader { epoch } = role else { unreachable!("a follower writes no rows") };
-        let payload = lz4_flex::compress_prepend_size(payload);
-        let frame = Frame { place: next(previous, &payload), payload };
+        let frame = Frame { place: next(previous, payload), payload: payload.to_vec() };
         if !self.journal.append(epoch, previous, &frame).map_err(Fault::temporary)? {
             // Whether it was deposed or the journal was put back is for the member to find out.
             return Err(Fault::temporary("the journal has refused this node's write"));
@@ -115,33 +111,8 @@ impl Chain {
     }
 }
 
-/// The log entries of a frame.
-pub(crate) fn unpack(frame: &Frame) -> Result<Vec<u8>> {
-    let (size, block) =
-        lz4_flex::block::uncompressed_size(&frame.payload).map_err(|_| Fault::malformed())?;
-    if size > block.len() * MOST_COMPRESSION {
-        return Err(Fault::malformed());
-    }
-    lz4_flex::decompress(block, size).map_err(|_| Fault::malformed())
-}
-
 fn next(previous: Place, payload: &[u8]) -> Place {
     let frame = previous.frame + 1;
     let words = [frame, payload.len() as u64, crc32fast::hash(payload).into()];
     Place { frame, checksum: words.into_iter().fold(previous.checksum, mix) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_frame_cannot_claim_an_absurd_size() {
-        let zeros = vec![0; 1 << 20];
-        let payload = lz4_flex::compress_prepend_size(&zeros);
-        let mut frame = Frame { place: Place { frame: 1, checksum: 0 }, payload };
-        assert_eq!(unpack(&frame).unwrap(), zeros);
-        frame.payload[3] = 0x7F;
-        assert!(unpack(&frame).is_err());
-    }
 }

@@ -6,6 +6,7 @@
 use crate::codec::{self, CHECKSUM_BYTES, Put, STAMP_BYTES, mix};
 use crate::disk::{Disk, DiskFile};
 use crate::fault::{Fault, Result};
+use crate::packing::unpack;
 
 pub(super) const FRAME_HEADER_BYTES: usize = 24;
 
@@ -78,7 +79,7 @@ impl LogFile {
         let (mut last, mut end, mut is_continued) = (HEADER_BYTES, HEADER_BYTES, false);
         while !is_continued && let Some((kind, payload)) = read_frame(&bytes, end, Some(salt)) {
             match kind {
-                FrameKind::Entries => apply(payload)?,
+                FrameKind::Entries => apply(&unpack(payload)?)?,
                 FrameKind::Seal => break,
                 FrameKind::Continued => is_continued = true,
             }
@@ -105,7 +106,7 @@ impl LogFile {
         while offset < bytes.len() {
             offset += match read_frame(&bytes, offset, salt) {
                 Some((FrameKind::Entries, payload)) => {
-                    apply(payload).map(|()| FRAME_HEADER_BYTES + payload.len())?
+                    apply(&unpack(payload)?).map(|()| FRAME_HEADER_BYTES + payload.len())?
                 }
                 // Only the salt can tell a later frame from one of the file's earlier life.
                 None if salt.is_some() => 1,

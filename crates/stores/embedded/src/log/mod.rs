@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
-pub(crate) use self::chain::{Chain, Role, unpack};
+pub(crate) use self::chain::{Chain, Role};
 use self::file::FRAME_HEADER_BYTES;
 pub(crate) use self::file::{LogFile, Replayed};
 pub(crate) use self::writer::LogWriter;

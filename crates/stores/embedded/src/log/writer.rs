@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::{Chain, FRAME_HEADER_BYTES, LogFile};
 use crate::disk::Disk;
 use crate::fault::Result;
+use crate::packing::Packer;
 
 const KEPT_BUFFER_BYTES: usize = 2 << 20;
 
@@ -19,11 +20,13 @@ pub(crate) struct LogWriter {
     /// Each is emptied once it is written, and removed once its file has ended.
     closing_frames: VecDeque<Vec<u8>>,
     frame: Vec<u8>,
+    packer: Packer,
 }
 
 impl LogWriter {
     pub fn new(disk: Arc<dyn Disk>, file: LogFile, chain: Option<Arc<Chain>>) -> Self {
-        Self { disk, file, chain, closing_frames: VecDeque::new(), frame: Vec::new() }
+        let (closing_frames, frame, packer) = Default::default();
+        Self { disk, file, chain, closing_frames, frame, packer }
     }
 
     /// Marks what is synced as such, unless a write is half done.
@@ -41,18 +44,24 @@ impl LogWriter {
 
     pub(super) fn write_taken(&mut self, spare: &Mutex<Option<u64>>) -> Result<()> {
         while let Some(closing) = self.closing_frames.front_mut() {
-            append(&mut self.file, self.chain.as_deref(), closing)?;
+            append(&mut self.file, self.chain.as_deref(), &mut self.packer, closing)?;
             self.chain.iter().for_each(|chain| chain.note_end_of_file(self.file.number));
             let spare = spare.lock().take();
             self.file.rotate(&*self.disk, spare)?;
             self.closing_frames.pop_front();
         }
-        append(&mut self.file, self.chain.as_deref(), &mut self.frame)
+        append(&mut self.file, self.chain.as_deref(), &mut self.packer, &mut self.frame)
     }
 }
 
-fn append(file: &mut LogFile, chain: Option<&Chain>, frame: &mut Vec<u8>) -> Result<()> {
+fn append(
+    file: &mut LogFile,
+    chain: Option<&Chain>,
+    packer: &mut Packer,
+    frame: &mut Vec<u8>,
+) -> Result<()> {
     if frame.len() > FRAME_HEADER_BYTES {
+        packer.pack(frame, FRAME_HEADER_BYTES);
         match chain {
             Some(chain) => chain.append(&frame[FRAME_HEADER_BYTES..])?,
             None => file.append(frame)?,

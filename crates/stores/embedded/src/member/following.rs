@@ -6,7 +6,8 @@ use laterq_core::journal::{Frame, Lead};
 use super::{Activity, Member, TAKEOVER_MS};
 use crate::admission::Load;
 use crate::fault::{Fault, Result};
-use crate::log::{Role, unpack};
+use crate::log::Role;
+use crate::packing::unpack;
 
 const READ_BYTES: usize = 2 << 20;
 /// Longer pauses make fewer and larger reads.
@@ -123,7 +124,7 @@ impl Member {
     }
 
     fn apply(&self, frame: &Frame) -> Result<()> {
-        let (shared, entries) = (&self.store.shared, unpack(frame)?);
+        let (shared, entries) = (&self.store.shared, unpack(&frame.payload)?);
         let mut queues = shared.queues.lock();
         // A file that has just ended must be noted with its own last frame.
         while !shared.log.is_idle() {

@@ -9,6 +9,7 @@ use laterq_core::{
 };
 
 use super::claims::Claim;
+use super::effort::BLOCK_COST;
 use super::head::{Head, Marks};
 use super::record::{Forward, Record};
 use super::rows::{Area, Location, Position, id_row};
@@ -76,6 +77,7 @@ impl TopicOp<'_> {
         action: ChangeAction,
         changing: &mut Changing,
     ) -> Result<bool> {
+        self.tables.charge_read(BLOCK_COST);
         let Some(record) = self.find_id_with_tag(id, tag)? else { return Ok(true) };
         if record.message.content.key.as_deref().is_some_and(|key| self.must_wait_for(key)) {
             return Ok(false);
@@ -250,7 +252,10 @@ impl TopicOp<'_> {
         self.tables.put(id_row(timeline.id, head.id), Effect::INSERT, |out| {
             Forward { location: head.location, cancelled_at: Some(at) }.encode(out);
             head.encode(out);
-            content.write_extras(out);
+            match head.short_extras {
+                [] => content.write_extras(out),
+                extras => out.extend_from_slice(extras),
+            }
         });
         if let Some(key) = head.key {
             let row = head.location.key_row(timeline.id, self.common.hashing.key(key));

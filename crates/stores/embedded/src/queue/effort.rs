@@ -21,6 +21,8 @@ pub(super) const KEY_BYTES: usize = 10 << 20;
 
 /// The cost of finding one row.
 pub(super) const LOOKUP_COST: usize = 256;
+/// The cost of finding a message whose block no neighbour has read.
+pub(super) const BLOCK_COST: usize = 8 << 10;
 /// The cost of going on to the next row.
 pub(super) const SCAN_COST: usize = 64;
 

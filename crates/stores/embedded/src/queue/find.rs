@@ -119,7 +119,7 @@ impl TopicOp<'_> {
                 Area::Cancelled => self.keeps_record(reader.int()?),
                 _ => self.is_retained(location)?,
             };
-            let head = Head::decode(location, reader)?;
+            let head = Head::decode_with_short_extras(location, reader)?;
             goes_on = !is_retained || head.key != Some(key) || visitor(head);
             Ok(goes_on && self.tables.work() < most_work)
         })?;

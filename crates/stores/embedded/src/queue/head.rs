@@ -18,6 +18,9 @@ const HAS_EVENTS: u8 = 32;
 const HAS_FOREIGN_ID: u8 = 64;
 const HAS_CROWD_MARK: u8 = 128;
 
+/// The row of a key repeats the extras of a message that has no more than this beside its body.
+const SHORT_EXTRAS_BYTES: usize = 256;
+
 /// What keeps a reschedule from moving a message that it meets again.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Marks {
@@ -50,6 +53,8 @@ pub(super) struct Head<'a> {
     pub events: &'a [u8],
     /// The id that it came with from another store.
     pub foreign_id: Option<&'a str>,
+    /// Still encoded, if it was read from the row of a key that repeats them.
+    pub short_extras: &'a [u8],
 }
 
 impl<'a> Head<'a> {
@@ -118,6 +123,19 @@ impl<'a> Head<'a> {
         }
     }
 
+    /// For the row of its key. Short extras follow, so that a cancel need not read the message.
+    pub fn encode_with_short_extras(&self, content: &Content, out: &mut Vec<u8>) {
+        self.encode(out);
+        if self.has_extras && content.size() - content.body.bytes.len() <= SHORT_EXTRAS_BYTES {
+            content.write_extras(out);
+        }
+    }
+
+    pub fn decode_with_short_extras(location: Location, reader: &mut Reader<'a>) -> Result<Self> {
+        let head = Self::decode(location, reader)?;
+        Ok(Self { short_extras: reader.0, ..head })
+    }
+
     pub fn decode(location: Location, reader: &mut Reader<'a>) -> Result<Self> {
         let (Position { ms, seq }, flags) = (location.position, reader.byte()?);
         let has = |flag| flags & flag != 0;
@@ -152,6 +170,7 @@ impl<'a> Head<'a> {
                 of_crowd: has(HAS_CROWD_MARK).then(|| reader.uint()).transpose()?,
             },
             events: if has(HAS_EVENTS) { reader.bytes()? } else { &[] },
+            short_extras: &[],
         })
     }
 
@@ -173,6 +192,7 @@ impl<'a> Head<'a> {
             marks: Marks::default(),
             events: &[],
             foreign_id: None,
+            short_extras: &[],
         }
     }
 }

@@ -24,6 +24,8 @@ pub(super) struct Record {
     pub marks: Marks,
     /// Those that belong to no group, encoded.
     events: Vec<u8>,
+    /// See [`Head::short_extras`].
+    short_extras: Vec<u8>,
 }
 
 impl Record {
@@ -46,6 +48,7 @@ impl Record {
             marks: self.marks,
             events: &self.events,
             foreign_id: self.has_foreign_id.then_some(&message.id),
+            short_extras: &self.short_extras,
         }
     }
 
@@ -62,7 +65,7 @@ impl Record {
     }
 
     pub fn lacks_extras(&self) -> bool {
-        self.has_extras && !self.message.content.has_extras()
+        self.has_extras && self.short_extras.is_empty() && !self.message.content.has_extras()
     }
 
     /// The size of its content, once a large body has been read.
@@ -125,6 +128,7 @@ impl Head<'_> {
             chain_began_at: self.chain_began_at,
             marks: self.marks,
             events: self.events.to_vec(),
+            short_extras: self.short_extras.to_vec(),
         }
     }
 

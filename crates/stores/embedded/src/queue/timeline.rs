@@ -218,7 +218,7 @@ impl TopicOp<'_> {
         }
         if let Some(key) = head.key {
             let row = location.key_row(timeline.id, self.common.hashing.key(key));
-            self.tables.put(row, Effect::INSERT, |out| head.encode(out));
+            self.tables.put(row, Effect::INSERT, |out| head.encode_with_short_extras(content, out));
         }
         if location != Area::Timeline.at(head.id) {
             let forward = Forward { location, cancelled_at: None };

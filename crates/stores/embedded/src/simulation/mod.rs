@@ -16,6 +16,7 @@ mod work;
 mod world;
 
 use std::collections::BTreeMap;
+use std::iter::repeat_with;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use laterq_core::{Body, Content, NewMessage, SelectBy, Selection};
@@ -66,7 +67,8 @@ fn a_full_disk_refuses_publishing_until_it_has_been_drained() {
         let mut stored = 0;
         loop {
             let message = |number: usize| {
-                let body = Body::text(format!("{number:-<4000}"));
+                let body =
+                    Body::text(String::from_iter(repeat_with(fastrand::alphanumeric).take(4000)));
                 let (key, tenant) = (Some(number.to_string()), (number % 3).to_string());
                 let tenant = (seed > 5).then_some(tenant);
                 let content = Content { key, tenant, body, ..Default::default() };

@@ -58,6 +58,16 @@ impl TreeKind {
         }
     }
 
+    /// A block of several entries is hardly more than twice the usual size.
+    fn is_one_large_value(self, block_bytes: usize) -> bool {
+        block_bytes > 3 * self.block_bytes()
+    }
+
+    /// The other trees' blocks are small and read at random. A large value must be known by its size.
+    fn packs(self, block_bytes: usize) -> bool {
+        self == Self::Messages && !self.is_one_large_value(block_bytes)
+    }
+
     /// The index filters on its first two words, so that all rows of a business key are found at once.
     fn filter_hash(self, key: Key) -> u64 {
         let prefix = mix(mix(0, key.0), key.1);

@@ -7,7 +7,7 @@ use laterq_core::*;
 use crate::support::*;
 
 const MEMTABLE_BYTES: usize = 1 << 20;
-const BODY: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+const BODY_BYTES: usize = 64;
 /// Room for a few dozen messages and the store's own rows.
 const NEARLY_EMPTY: usize = 32 << 10;
 
@@ -22,7 +22,7 @@ async fn a_few_far_messages_pin_nothing_of_a_million_that_come_and_go() {
     let mut peak_bytes = 0;
     for round in 0..20 {
         let now = store.now().millis();
-        store.publish("t", vec![message("far", BODY, now, START + YEAR)], true).await.unwrap();
+        store.publish("t", vec![message("far", "", now, START + YEAR)], true).await.unwrap();
         publish(&store, round * 50_000..(round + 1) * 50_000, HOUR, |it| it).await;
         site.clock.advance(HOUR);
         assert_eq!(drain(&store, "t", "g").await.unwrap().len(), 50_000);
@@ -62,7 +62,8 @@ async fn cancelled_messages_give_back_their_bodies_at_once_and_their_records_in_
     let site = Site::new(MEMTABLE_BYTES);
     let store = site.open();
     let large = |mut message: NewMessage| {
-        message.content.body = Body::text(BODY.repeat(32));
+        message.content.body =
+            Body::text(noise(message.content.key.as_ref().unwrap().parse().unwrap(), 2048));
         NewMessage { dedup_id: Some("once".into()), ..message }
     };
     publish(&store, 0..5_000, YEAR, large).await;
@@ -99,7 +100,7 @@ async fn a_dead_letter_and_a_long_snooze_pin_only_themselves() {
 #[tokio::test]
 async fn long_errors_and_large_bodies_stay_as_long_as_their_messages() {
     let (site, salvaged) = (Site::new(MEMTABLE_BYTES), Site::new(MEMTABLE_BYTES));
-    let (store, large) = (site.open(), BODY.repeat(500));
+    let (store, large) = (site.open(), noise(0, 32_000));
     let nack =
         |error: &str, dead| Settlement::Nack { error: Some(error.into()), delay_ms: Some(1), dead };
     publish(&store, 0..4, HOUR, |_| message("K", &large, START, START + HOUR)).await;
@@ -132,6 +133,22 @@ async fn long_errors_and_large_bodies_stay_as_long_as_their_messages() {
 }
 
 #[tokio::test]
+async fn what_bodies_share_takes_little_space_in_the_log_and_in_runs() {
+    let site = Site::new(32 * MEMTABLE_BYTES);
+    let body = |number| noise(number, 100) + &noise(0, 900);
+    let store = site.open();
+    publish_many(&store, 5_000, |number| message("K", &body(number), START, START)).await;
+    drop(store);
+    assert!(site.files().values().map(Vec::len).sum::<usize>() < 2_000_000);
+
+    let store = site.open();
+    assert!(site.settled_bytes(&store) < 2_000_000);
+    let bodies =
+        drain(&store, "t", "g").await.unwrap().into_iter().map(|it| it.message.content.body);
+    assert!(bodies.eq((0..5_000).map(|number| Body::text(body(number)))));
+}
+
+#[tokio::test]
 async fn a_deleted_topic_gives_back_everything() {
     let site = Site::new(MEMTABLE_BYTES);
     let store = site.open();
@@ -149,8 +166,9 @@ async fn publish(
 ) {
     let now = store.now().millis();
     for batch in Vec::from_iter(keys).chunks(1000) {
-        let messages =
-            batch.iter().map(|key| edit(message(&key.to_string(), BODY, now, now + delay_ms)));
+        let messages = batch.iter().map(|key| {
+            edit(message(&key.to_string(), &noise(*key as usize, BODY_BYTES), now, now + delay_ms))
+        });
         store.publish("t", messages.collect(), true).await.unwrap();
     }
 }

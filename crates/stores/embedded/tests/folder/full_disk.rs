@@ -84,7 +84,7 @@ async fn a_delete_frees_a_disk_that_another_program_has_filled() {
     let disk = SmallDisk::mount();
     let store = disk.0.open();
     publish_many(&store, 8000, |number| {
-        message(&number.to_string(), &"x".repeat(2000), START, START + YEAR)
+        message(&number.to_string(), &noise(number, 2000), START, START + YEAR)
     })
     .await;
     store.settle_files().unwrap();
@@ -129,9 +129,11 @@ impl Drop for SmallDisk {
 
 /// Publishes until the disk is full, and counts the messages. Their keys count from 0.
 async fn fill(store: &dyn Store, topic: &str, body_bytes: usize, delay_ms: i64) -> usize {
-    let (body, batch, mut stored) = ("x".repeat(body_bytes), (200_000 / body_bytes).min(1000), 0);
+    let (batch, mut stored) = ((200_000 / body_bytes).min(1000), 0);
     loop {
-        let make = |number: usize| message(&number.to_string(), &body, START, START + delay_ms);
+        let make = |number: usize| {
+            message(&number.to_string(), &noise(number, body_bytes), START, START + delay_ms)
+        };
         match store.publish(topic, (stored..stored + batch).map(make).collect(), true).await {
             Ok(_) => stored += batch,
             Err(error) => {

@@ -8,6 +8,27 @@ use crate::support::*;
 const REJECT: Settlement = Settlement::Nack { error: None, delay_ms: None, dead: true };
 
 #[tokio::test]
+async fn a_cancelled_message_keeps_short_and_long_headers_from_its_runs() {
+    let site = Site::new(1 << 20);
+    let store = site.open();
+    let headers = |bytes| vec![("trace".to_owned(), noise(0, bytes))];
+    let sizes = [0, 200, 300, 5000];
+    let with_headers = |bytes| {
+        let mut message = message("K", "body", START, START + HOUR);
+        message.content.headers = headers(bytes);
+        message
+    };
+    let published = store.publish("t", sizes.map(with_headers).into(), true).await.unwrap();
+    store.settle_files().unwrap();
+    assert_eq!(store.cancel("t", &by_keys(["K"]), false).await.unwrap().changed, 4);
+    for (Published { id, .. }, bytes) in published.iter().zip(sizes) {
+        let Traced { message, state, .. } = store.message("t", id).await.unwrap();
+        assert_eq!((state, message.content.headers), (MessageState::Cancelled, headers(bytes)));
+        assert_eq!(message.content.body, Body::default());
+    }
+}
+
+#[tokio::test]
 async fn a_history_stays_while_any_group_holds_its_message_and_goes_with_it() {
     let site = Site::new(1 << 20);
     let store = site.open();

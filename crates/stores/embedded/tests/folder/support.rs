@@ -78,6 +78,16 @@ pub fn message(key: &str, body: &str, now: Millis, due_at: Millis) -> NewMessage
     NewMessage { content, created_at: now, due_at, ..NewMessage::default() }
 }
 
+/// Letters that take their full size on disk, and differ for each seed.
+pub fn noise(seed: usize, bytes: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(seed as u64);
+    let mut noise = vec![0; bytes];
+    random.fill(&mut noise);
+    let mut text = data_encoding::BASE64.encode(&noise);
+    text.truncate(bytes);
+    text
+}
+
 /// Publishes `count` messages to the topic `t`, in batches.
 pub async fn publish_many(store: &dyn Store, count: usize, make: impl Fn(usize) -> NewMessage) {
     for first in (0..count).step_by(1000) {

@@ -6,7 +6,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::section::HEADER_BYTES;
 use super::{Block, Handle, Partition, Run};
 use crate::codec::Reader;
 use crate::fault::Result;
@@ -52,9 +51,10 @@ impl<'a> Cursor<'a> {
         };
         self.enter(find(&self.run.partitions), find)?;
         if let Some(current) = &mut self.current {
-            while !current.ends_block()
-                && current.handle().offset + (current.value.end as u64) <= byte
-            {
+            // A packed block's entries take up its bytes in proportion.
+            let Handle { offset, len, .. } = *current.handle();
+            let within = byte.saturating_sub(offset) * current.bytes().len() as u64 / len.max(1);
+            while !current.ends_block() && current.value.end as u64 <= within {
                 current.step()?;
             }
         }
@@ -125,8 +125,7 @@ impl<'a> Cursor<'a> {
             value: 0..0,
             weight_before: handle.weight_before,
         };
-        // A block of several entries is hardly more than twice the usual size.
-        if handle.len as usize > 3 * self.run.label.kind.block_bytes() {
+        if self.run.label.kind.is_one_large_value(handle.len as usize) {
             let next = current
                 .partition
                 .blocks
@@ -162,7 +161,7 @@ impl Current {
     fn read_block(&mut self, run: &Run, caching: Caching) -> Result<()> {
         self.block = Some(run.block(self.handle(), caching)?);
         (self.key, self.effect) = Default::default();
-        self.value = HEADER_BYTES..HEADER_BYTES;
+        self.value = 0..0;
         self.step()
     }
 

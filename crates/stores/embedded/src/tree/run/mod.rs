@@ -9,6 +9,7 @@ mod rescue;
 mod section;
 mod writer;
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -20,6 +21,7 @@ use super::{Key, TreeKind};
 use crate::codec::{self, Put, Reader, STAMP_BYTES};
 use crate::disk::{Disk, DiskFile};
 use crate::fault::{Fault, Result};
+use crate::packing::unpack;
 
 const KIND: &[u8; 8] = b"laterq-r";
 /// A section with the offset of the top section.
@@ -79,7 +81,7 @@ impl Run {
         let footer = section::read(&*file, footer_at, FOOTER_BYTES)?;
         let top_at = u64::from_le_bytes(*footer.last_chunk().ok_or_else(Fault::malformed)?);
         let top = section::read(&*file, top_at, footer_at.saturating_sub(top_at))?;
-        let reader = &mut Reader(&top[section::HEADER_BYTES..]);
+        let reader = &mut Reader(&top);
         let label = Label::decode(reader)?;
         let (first, weight) = (Key::decode(Key::default(), reader)?, reader.int()?);
         let partitions = Handle::decode_all(reader)?;
@@ -153,7 +155,7 @@ impl Run {
             return Ok(partition);
         }
         let bytes = section::read(&*self.file, handle.offset, handle.len)?;
-        let reader = &mut Reader(&bytes[section::HEADER_BYTES..]);
+        let reader = &mut Reader(&bytes);
         let blocks = Handle::decode_all(reader)?;
         let partition = Arc::new(Partition { blocks, filter: Bloom::new(reader.0) });
         if caching == Caching::Bypass {
@@ -168,7 +170,10 @@ impl Run {
     }
 
     fn block(&self, handle: &Handle, caching: Caching) -> Result<Block> {
-        let read = || section::read(&*self.file, handle.offset, handle.len).map(Arc::new);
+        let read = || {
+            let stored = section::read(&*self.file, handle.offset, handle.len)?;
+            Ok(Arc::new(if let Cow::Owned(plain) = unpack(&stored)? { plain } else { stored }))
+        };
         // The index is read at random, so a block of it is hardly ever wanted twice.
         if caching != Caching::Keep || self.label.kind == TreeKind::Index {
             return read();

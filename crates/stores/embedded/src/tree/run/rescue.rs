@@ -7,6 +7,7 @@ use super::{Cache, Label, Run, RunWriter};
 use crate::codec::Reader;
 use crate::disk::Disk;
 use crate::fault::Result;
+use crate::packing::unpack;
 use crate::tree::{Entry, Key};
 
 impl Run {
@@ -29,8 +30,9 @@ impl Run {
 
     pub fn rescue_entries(disk: &dyn Disk, number: u64, writer: &mut RunWriter) -> Result<()> {
         section::walk(&*disk.open(&Self::file_name(number))?, |kind, bytes| {
-            let (reader, mut base) = (&mut Reader(bytes), Key::default());
-            while kind == SectionKind::Block && !reader.0.is_empty() {
+            let entries = unpack(if kind == SectionKind::Block { bytes } else { &[] })?;
+            let (reader, mut base) = (&mut Reader(&entries), Key::default());
+            while !reader.0.is_empty() {
                 let entry = Entry::decode(base, reader)?;
                 writer.push(entry)?;
                 base = entry.key;

@@ -25,13 +25,14 @@ pub(super) fn complete(buffer: &mut Vec<u8>, start: usize, offset: u64, kind: Se
     buffer.put_checksum(start);
 }
 
-/// Reads a section, header included, without its checksum.
+/// Reads a section's contents.
 pub(super) fn read(file: &dyn DiskFile, offset: u64, len: u64) -> Result<Vec<u8>> {
     let mut bytes = file.read(offset, len as usize)?;
     if codec::checked(&bytes).is_none_or(|checked| checked.len() < HEADER_BYTES) {
         return Err(wrong_checksum(file, offset));
     }
     bytes.truncate(bytes.len() - CHECKSUM_BYTES);
+    bytes.drain(..HEADER_BYTES);
     Ok(bytes)
 }
 
@@ -54,7 +55,7 @@ pub(super) fn walk(
             continue;
         };
         match read(file, at, len) {
-            Ok(bytes) => visitor(kind, &bytes[HEADER_BYTES..])?,
+            Ok(bytes) => visitor(kind, &bytes)?,
             Err(fault) => drop(damage.get_or_insert(fault)),
         }
         offset = at + len;

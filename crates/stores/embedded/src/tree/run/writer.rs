@@ -5,6 +5,7 @@ use super::{Handle, KIND, Label};
 use crate::codec::{self, Put};
 use crate::disk::DiskFile;
 use crate::fault::Result;
+use crate::packing::Packer;
 use crate::tree::{Entry, Key, bloom};
 
 const BLOCKS_PER_PARTITION: usize = 256;
@@ -21,6 +22,7 @@ pub(crate) struct RunWriter {
     file: Box<dyn DiskFile>,
     label: Label,
     buffer: Vec<u8>,
+    packer: Packer,
     written: u64,
     synced: u64,
     /// Where the open section starts in `buffer`, with room left for its header.
@@ -45,6 +47,7 @@ impl RunWriter {
             label,
             section_start,
             buffer,
+            packer: Packer::default(),
             written: 0,
             synced: 0,
             block_weight: 0,
@@ -100,6 +103,9 @@ impl RunWriter {
     fn end_block(&mut self) -> Result<()> {
         if self.section_bytes() == 0 {
             return Ok(());
+        }
+        if self.label.kind.packs(self.section_bytes()) {
+            self.packer.pack(&mut self.buffer, self.section_start + HEADER_BYTES);
         }
         let handle = self.end_section(SectionKind::Block, self.weight);
         self.blocks.push(handle);
