@@ -113,6 +113,8 @@ async fn cancels_acks_and_deletes_each_lead_out_of_a_full_redis() {
             }
             "ack" => {
                 settle_all(&store, &receive_all(&store).await, &Settlement::Ack).await;
+                // The first upkeep after a topic's first group begins the retention anew.
+                finish_upkeep(&store).await;
                 advance(&store, 2 * HOUR_MS).await;
                 finish_upkeep(&store).await;
             }
@@ -120,6 +122,8 @@ async fn cancels_acks_and_deletes_each_lead_out_of_a_full_redis() {
         }
         // No key has an expiry, not even of a deleted topic, so this policy can evict none.
         assert!(server.command("INFO keyspace").unwrap().contains("expires=0"));
+        // Lua's garbage counts too. It could fill so low a limit, and an idle server keeps it.
+        server.command("EVAL collectgarbage() 0").unwrap();
         eventually(&format!("a {way} makes room"), async || send(DAY_MS).await.ok()).await;
     }
     assert_eq!(server.figure("evicted_keys").unwrap(), 0);
