@@ -9,7 +9,7 @@ use crate::errors::damaged;
 use crate::history::author;
 use crate::ids::{Id, Name};
 use crate::layout::Shard;
-use crate::record::{MARK_BYTES, Record, take};
+use crate::record::{HAS_KEY, HAS_TAG, MARK_BYTES, take, take_short, take_sized};
 use crate::scripts::{BATCH, CHANGE};
 use crate::servers::Effect;
 use crate::shard::{Target, optional};
@@ -131,20 +131,15 @@ impl Job<'_> {
             }
             call.arg(crowd.map(|crowd| &crowd.from[..]));
         });
-        let (done, go_on_from, may_be_elsewhere, changes): (
-            usize,
-            Option<Bytes>,
-            bool,
-            Vec<Bytes>,
-        ) = step.await?;
+        let (done, go_on_from, may_be_elsewhere, mut changes): (usize, Option<Bytes>, bool, Bytes) =
+            step.await?;
         tally.may_be_elsewhere |= may_be_elsewhere;
-        for mut packed in changes {
-            let (entry, state, position) =
-                take_head(&mut packed).ok_or_else(|| damaged("a reply"))?;
+        while changes.has_remaining() {
+            let met = take_change(self.target.shard, &mut changes);
+            let Met { entry, state, position, id, key, tag, due_at } =
+                met.ok_or_else(|| damaged("a reply"))?;
             let (index, _) = all.get(entry).ok_or_else(|| damaged("a reply"))?;
             let Some(outcome) = self.action.outcome(state) else { continue };
-            let record = Record::decode(self.target.shard, packed)?;
-            let (id, Record { key, tag, due_at, .. }) = (record.id_text(), record);
             tally.changed += u64::from(matches!(outcome, Cancelled | Rescheduled));
             tally.too_late += u64::from(outcome == TooLate);
             tally.listed.push((*index, position, Change { id, key, tag, due_at, outcome }));
@@ -154,12 +149,28 @@ impl Job<'_> {
     }
 }
 
-/// A message's entry, and the state and the position that it had.
-fn take_head(packed: &mut Bytes) -> Option<(usize, MessageState, Bytes)> {
+/// A message that a call has come to, with the state and the position that it had.
+struct Met {
+    entry: usize,
+    state: MessageState,
+    position: Bytes,
+    id: String,
+    key: Option<String>,
+    tag: Option<String>,
+    due_at: Millis,
+}
+
+fn take_change(shard: Shard, packed: &mut Bytes) -> Option<Met> {
     let entry = packed.try_get_u16().ok()?.into();
     let state = MessageState::from_number(packed.try_get_u8().ok()?)?;
     let length = packed.try_get_u8().ok()?.into();
-    Some((entry, state, take(packed, length)?))
+    let position = take(packed, length)?;
+    let (due_at, flags) = (packed.try_get_i64().ok()?, packed.try_get_u8().ok()?);
+    let key = Some(take_sized(packed)?).filter(|_| flags & HAS_KEY != 0);
+    let tag = Some(take_sized(packed)?).filter(|_| flags & HAS_TAG != 0);
+    let own = Id { shard, serial: *position.last_chunk()? };
+    let id = Some(take_short(packed)?).filter(|id| !id.is_empty()).unwrap_or_else(|| own.text());
+    Some(Met { entry, state, position, id, key, tag, due_at })
 }
 
 #[derive(Default)]

@@ -9,6 +9,9 @@ use crate::record::{Head, Record, put_short, put_sized, take_sized, take_text};
 /// Added to the number of a draft's `if_exists` if [`Terms`] follow its conditions.
 pub const HAS_TERMS: u8 = 128;
 
+/// Those of a draft that is simply added.
+const NO_CONDITIONS: &[u8] = &[0; 1 + size_of::<u32>()];
+
 /// What became of a draft, or the draft if its shard would not decide alone.
 pub type Answer = Result<Published, Box<Draft>>;
 
@@ -26,7 +29,7 @@ pub struct Draft {
     /// Its `if_exists`, and after the length what it is deduplicated by.
     pub conditions: Bytes,
     pub terms: Option<Box<Terms>>,
-    pub record: Bytes,
+    pub record: Vec<u8>,
     pub body_apart: Option<Bytes>,
 }
 
@@ -58,8 +61,14 @@ impl Draft {
         let shard = content.order_key.as_ref().map(|key| layout.shard_of(key));
         let shard = shard.or(home).unwrap_or(any_shard);
         let field = dedup_id.as_ref().map(|id| dedup_field(&content.key, &content.tag, id));
-        let mut conditions = vec![message.if_exists.number()];
-        put_sized(&mut conditions, field.unwrap_or_default());
+        let conditions = match (message.if_exists, field) {
+            (IfExists::Add, None) => Bytes::from_static(NO_CONDITIONS),
+            (if_exists, field) => {
+                let mut conditions = vec![if_exists.number()];
+                put_sized(&mut conditions, field.unwrap_or_default());
+                conditions.into()
+            }
+        };
         let terms =
             message.max_wait_ms.map(|ms| Terms { max_wait_ms: Some(ms), ..Terms::default() });
         let (record, body_apart) = Record::encode(message, None);
@@ -68,17 +77,16 @@ impl Draft {
             tick: 0,
             shard,
             home: home.unwrap_or(shard),
-            conditions: conditions.into(),
+            conditions,
             terms: terms.map(Box::new),
-            record: record.into(),
+            record,
             body_apart,
         }
     }
 
     /// Whether it is added whatever the shard holds, and has a short body.
     pub fn is_plain(&self) -> bool {
-        let has_no_conditions = self.conditions.iter().all(|byte| *byte == 0);
-        self.body_apart.is_none() && self.terms.is_none() && has_no_conditions
+        self.body_apart.is_none() && self.terms.is_none() && self.conditions == NO_CONDITIONS
     }
 
     /// Whether its `order_key` takes it away from the shard of its key.

@@ -16,7 +16,7 @@ use crate::errors::{damaged, not_moving};
 use crate::ids::take_answer;
 use crate::layout::Shard;
 use crate::progress::{Row, Standing, Standings};
-use crate::record::Record;
+use crate::record::{Record, TIME_BYTES};
 use crate::scan::Scan;
 use crate::scripts::{BATCH, BATCH_BYTES, DUMP, TOPICS};
 use crate::servers::Effect;
@@ -187,8 +187,11 @@ impl Dump<'_> {
         let describe = |record: Record, (is_due, rows): (bool, Vec<Row>)| {
             let Standings { groups, events } = Standings::read(&record, rows)?;
             let progress = groups.into_iter().filter_map(|it| progress(it, &record)).collect();
-            let joined_at =
-                record.position.iter().take(6).fold(0, |at, byte| at << 8 | Millis::from(*byte));
+            let joined_at = record
+                .position
+                .iter()
+                .take(TIME_BYTES)
+                .fold(0, |at, byte| at << 8 | Millis::from(*byte));
             let state =
                 if is_due { DumpedState::Due { joined_at } } else { DumpedState::Scheduled };
             let chain_began_at = record.notes.chain_began_at;
@@ -207,10 +210,10 @@ impl Dump<'_> {
 
     async fn cancelled(&self, spot: Spot) -> Result<Part> {
         let shard = spot.0;
-        let (rows, next) = self.walk::<(Bytes, Millis)>("cancelled", spot).await?;
+        let (rows, next) = self.walk::<(Bytes, Bytes, Millis)>("cancelled", spot).await?;
         let mut items = Vec::new();
-        for (stored, at) in rows {
-            let record = Record::decode(shard, stored)?;
+        for (serial, stored, at) in rows {
+            let record = Record::decode(shard, &serial, stored)?;
             let (events, state) =
                 (Standings::read(&record, Vec::new())?.events, DumpedState::Cancelled { at });
             let (chain_began_at, message) =

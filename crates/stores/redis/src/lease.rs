@@ -6,7 +6,8 @@ use laterq_core::*;
 use laterq_redis_conn::{Call, Script};
 
 use crate::backend::Backend;
-use crate::record::Record;
+use crate::errors::damaged;
+use crate::record::{Record, SERIAL_BYTES, TIME_BYTES};
 use crate::scripts::{BATCH_BYTES, RECEIVE};
 use crate::servers::LIGHT_BYTES;
 use crate::shard::{Target, or_blank};
@@ -53,27 +54,31 @@ impl Backend {
         add_arguments: impl Fn(&mut Call<'_>, &[u8]),
     ) -> Result<Taken<'a>> {
         type Repeats = Vec<(Option<Millis>, u32)>;
-        type Reply = (Option<usize>, Millis, Option<Millis>, Repeats, Vec<Bytes>, Vec<Bytes>);
+        type Reply =
+            (Option<usize>, Millis, Option<Millis>, Repeats, Bytes, Vec<Bytes>, Vec<Bytes>);
         let claim = self.unseen.claim(target.topic, target.group.unwrap_or_default(), target.shard);
         let reply =
             self.call::<Option<Reply>>(script, target, |call| add_arguments(call, &claim.lease));
-        let (unfit_bytes, lease_until, next_at, repeats, records, bodies) = match reply.await {
-            Err(refusal) if refusal.kind != ErrorKind::Unavailable => {
-                claim.keep();
-                return Err(refusal);
-            }
-            reply => reply?.unwrap_or_default(),
-        };
+        let (unfit_bytes, lease_until, next_at, repeats, serials, records, bodies) =
+            match reply.await {
+                Err(refusal) if refusal.kind != ErrorKind::Unavailable => {
+                    claim.keep();
+                    return Err(refusal);
+                }
+                reply => reply?.unwrap_or_default(),
+            };
         let (lease, mut repeats, mut bodies) =
             (HEXLOWER.encode(&claim.lease), repeats.into_iter(), bodies.into_iter());
         let mut deliveries = Vec::with_capacity(records.len());
-        for stored in records {
-            let record = Record::decode(target.shard, stored)?;
+        if serials.len() != records.len() * SERIAL_BYTES {
+            return Err(damaged("a reply"));
+        }
+        for (serial, stored) in serials.chunks(SERIAL_BYTES).zip(records) {
+            let record = Record::decode(target.shard, serial, stored)?;
             let (repeat_at, attempt) = repeats.next().unwrap_or((None, 1));
             let rank = Rank::new(repeat_at, &record.position);
             let body_apart = if record.has_body_apart() { bodies.next() } else { None };
-            let mut receipt = record.id.text();
-            receipt.push_str(&lease);
+            let receipt = [record.id.text().as_str(), &lease].concat();
             let message = record.into_message(body_apart)?;
             deliveries.push((rank, Delivery { message, attempt, receipt, lease_until }));
         }
@@ -99,7 +104,7 @@ impl Rank {
     fn new(repeat_at: Option<Millis>, position: &Bytes) -> Self {
         let Some(at) = repeat_at else { return Self::First(position.clone()) };
         let mut rank = Vec::new();
-        rank.put_int(at, 6);
+        rank.put_int(at, TIME_BYTES);
         rank.put_slice(position);
         Self::Repeat(rank.into())
     }

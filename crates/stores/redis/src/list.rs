@@ -113,14 +113,14 @@ impl Backend {
         shard: Shard,
         name: &Name,
     ) -> Result<(bool, Option<Traced>)> {
-        type Reply = (bool, Option<(Bytes, Option<Bytes>, bool, Vec<Row>)>);
+        type Reply = (bool, Option<(Bytes, Bytes, Option<Bytes>, bool, Vec<Row>)>);
         let target = Target::topic(topic, Effect::Looks).on(shard).heavy();
         let (has_foreign, found): Reply =
             self.call(&TRACE, target, |call| _ = call.arg(&name.0)).await?;
-        let Some((stored, body_apart, is_due, rows)) = found else {
+        let Some((serial, stored, body_apart, is_due, rows)) = found else {
             return Ok((has_foreign, None));
         };
-        let record = Record::decode(shard, stored)?;
+        let record = Record::decode(shard, &serial, stored)?;
         let Standings { groups, events } = Standings::read(&record, rows)?;
         let groups = groups.into_iter().map(|standing| standing.trace).collect();
         let (state, message) = (record.state(is_due), record.into_message(body_apart)?);

@@ -81,7 +81,7 @@ fn decode_tick(mut entry: Bytes, mut stored: Bytes, hint: u64) -> Option<(String
         let length = stored.try_get_u32().ok()? as usize;
         take(&mut stored, length)
     };
-    let (conditions, record) = (field()?, field()?);
+    let (conditions, record) = (field()?, field()?.into());
     let body_apart = Some(stored).filter(|body| !body.is_empty());
     let (home, terms) = (shard, None);
     Some((topic, Draft { hint, tick, shard, home, conditions, terms, record, body_apart }))

@@ -13,7 +13,7 @@ use crate::errors::damaged;
 use crate::ids::{Id, take_answer};
 use crate::layout::Shard;
 use crate::peek::SHARDS_AT_ONCE;
-use crate::record::SERIAL_BYTES;
+use crate::record::{Head, SERIAL_BYTES, put_sized};
 use crate::scripts::{ADD, BATCH, BATCH_BYTES, PUBLISH};
 use crate::servers::Effect;
 use crate::shard::{Target, or_blank};
@@ -108,10 +108,17 @@ impl Backend {
         let mut answers = Vec::with_capacity(drafts.len());
         loop {
             let batch = first_batch(&drafts[answers.len()..], Draft::bytes);
-            let mut hints = Vec::with_capacity(batch.len() * SERIAL_BYTES);
-            batch.iter().for_each(|draft| hints.put_uint(draft.hint, SERIAL_BYTES));
+            let (mut heads, mut widest, mut has_lanes) = (Vec::new(), 0, false);
+            for draft in batch {
+                let Head { due_at, has_lane, key, .. } = draft.head();
+                heads.put_uint(draft.hint, SERIAL_BYTES);
+                heads.put_i64(due_at);
+                heads.put_u8(key.is_some().into());
+                put_sized(&mut heads, key.unwrap_or_default());
+                (widest, has_lanes) = (widest.max(draft.bytes()), has_lanes || has_lane);
+            }
             let serials = self.call::<Option<Bytes>>(&ADD, target, |call| {
-                call.arg(&hints);
+                call.arg(&heads).arg(widest).arg(has_lanes);
                 for draft in batch {
                     call.arg(&draft.record[..]);
                 }

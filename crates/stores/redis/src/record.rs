@@ -11,7 +11,9 @@
 //! | 2 + n | Any [`Notes`], after their length |
 //! | the rest | The extras as `laterq_core` encodes them, and the body unless it is long |
 //!
-//! Numbers are big-endian.
+//! Numbers are big-endian. A *bare* record lacks the first two rows, so it is stored as it was sent.
+//! It is not cancelled, and its position is its due time and its serial. It can be told by its second
+//! byte, which is 0 for every due time that fits a position.
 
 use bytes::{Buf, BufMut, Bytes};
 use data_encoding::HEXLOWER;
@@ -22,6 +24,9 @@ use crate::ids::{Id, Name};
 use crate::layout::Shard;
 
 pub const SERIAL_BYTES: usize = 7;
+
+/// Of the time that begins a position.
+pub const TIME_BYTES: usize = 6;
 
 /// A longer body has a field of its own.
 pub const INLINE_BODY_BYTES: usize = 4096;
@@ -78,8 +83,9 @@ impl Record {
         (record, apart)
     }
 
-    pub fn decode(shard: Shard, stored: Bytes) -> Result<Self> {
-        Self::read(shard, stored).ok_or_else(|| damaged("a message"))
+    pub fn decode(shard: Shard, serial: &[u8], stored: Bytes) -> Result<Self> {
+        let read = |serial| Self::read(Id { shard, serial }, stored);
+        serial.try_into().ok().and_then(read).ok_or_else(|| damaged("a message"))
     }
 
     /// The id that users know it by.
@@ -116,10 +122,14 @@ impl Record {
         Ok(Message { id, content, created_at, due_at, expires_after_ms })
     }
 
-    fn read(shard: Shard, mut stored: Bytes) -> Option<Self> {
-        let is_cancelled = stored.try_get_u8().ok()? == 1;
-        let place_bytes = stored.try_get_u8().ok()?.into();
-        let position = take(&mut stored, place_bytes)?;
+    fn read(id: Id, mut stored: Bytes) -> Option<Self> {
+        let &[cancelled, position_bytes] = stored.first_chunk()?;
+        let position = if position_bytes == 0 {
+            [stored.get(2..2 + TIME_BYTES)?, &id.serial].concat().into()
+        } else {
+            stored.advance(2);
+            take(&mut stored, position_bytes.into())?
+        };
         let mut number = || stored.try_get_i64().ok();
         let (due_at, created_at, expires_after_ms) = (number()?, number()?, number()?);
         let size = stored.try_get_u32().ok()? as usize;
@@ -132,7 +142,7 @@ impl Record {
         };
         Some(Self {
             notes,
-            id: Id { shard, serial: *position.last_chunk()? },
+            id,
             key: (flags & HAS_KEY != 0).then_some(key),
             tag: (flags & HAS_TAG != 0).then_some(tag),
             expires_after_ms: (flags & EXPIRES != 0).then_some(expires_after_ms),
@@ -140,7 +150,7 @@ impl Record {
             position,
             due_at,
             size,
-            is_cancelled,
+            is_cancelled: cancelled == 1,
             created_at,
             body_bytes,
         })
@@ -232,7 +242,9 @@ pub fn take_sized(bytes: &mut Bytes) -> Option<String> {
 }
 
 pub fn take_text(bytes: &mut Bytes, length: usize) -> Option<String> {
-    Some(std::str::from_utf8(&take(bytes, length)?).ok()?.to_owned())
+    let text = std::str::from_utf8(bytes.get(..length)?).ok()?.to_owned();
+    bytes.advance(length);
+    Some(text)
 }
 
 pub fn take(bytes: &mut Bytes, length: usize) -> Option<Bytes> {

@@ -38,9 +38,9 @@ pub struct Found<T> {
     lacks_body: bool,
 }
 
-/// One shard's records with their details, the last position that it has seen unless its list ends
+/// One shard's serials, records and details, the last position that it has seen unless its list ends
 /// there, and whether the topic has strays.
-type Part<Detail> = (Vec<(Bytes, Detail)>, Option<Vec<u8>>, bool);
+type Part<Detail> = (Vec<(Bytes, Bytes, Detail)>, Option<Vec<u8>>, bool);
 
 impl Backend {
     /// `describe` gives an item and what it has beyond its message's size, unless it is filtered
@@ -64,8 +64,8 @@ impl Backend {
         // Beyond the horizon some shard may have messages that it has not shown.
         let (mut rows, mut horizon) = (Vec::new(), None::<Cursor>);
         for (&shard, (part, last_seen, _)) in shards.iter().zip(parts) {
-            for (stored, detail) in part {
-                let record = Record::decode(shard, stored)?;
+            for (serial, stored, detail) in part {
+                let record = Record::decode(shard, &serial, stored)?;
                 rows.push((Cursor { position: record.position.to_vec(), shard }, record, detail));
             }
             let last_seen = last_seen.map(|position| Cursor { position, shard });

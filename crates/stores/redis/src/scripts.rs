@@ -85,10 +85,10 @@ scripts! {
 }
 
 const MODULES: &[(&str, &str)] = modules![
-    "batch" "bucket" "buffer" "catalog" "catch_up" "changes" "cursor" "dedup" "delivery" "drafts"
-    "events" "gate" "group" "history" "key_index" "lanes" "names" "notes" "open" "page" "position"
-    "progress" "ready" "record" "serve" "serve_group" "shard" "sorting" "steps" "take_lanes"
-    "tenant_rates" "tenants" "timeline"
+    "batch" "bucket" "buffer" "cancel_bare" "catalog" "catch_up" "changes" "cursor" "dedup"
+    "delivery" "drafts" "events" "finished" "gate" "group" "history" "key_index" "lanes" "names"
+    "notes" "open" "page" "position" "progress" "ready" "record" "serve" "serve_group" "shard"
+    "sorting" "steps" "take_lanes" "tenant_rates" "tenants" "timeline" "watch"
 ];
 
 /// A module runs when it is first required, so a call pays only for those that it uses.

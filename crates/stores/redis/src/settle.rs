@@ -1,5 +1,7 @@
 //! Settling deliveries and resolving dead letters.
 
+use std::collections::HashSet;
+
 use futures_util::future::try_join_all;
 use laterq_core::*;
 use laterq_remote::SettleKind;
@@ -25,9 +27,12 @@ impl Backend {
         settlement: &Settlement,
         by: Option<&str>,
     ) -> Result<Settled> {
+        // The script relies on this: a repeated ack is stale without being sent.
+        let mut acked = HashSet::with_capacity(receipts.len());
         let readable = receipts.iter().enumerate().filter_map(|(index, text)| {
             let [shard, receipt @ ..] = from_hex::<{ 1 + size_of::<Receipt>() }>(text)?;
-            Some((shard, (index, receipt)))
+            let is_sent = !matches!(settlement, Settlement::Ack) || acked.insert((shard, receipt));
+            is_sent.then_some((shard, (index, receipt)))
         });
         // A lease is not among the changes whose loss is reported.
         let is_lease = matches!(settlement, Settlement::Extend { .. });

@@ -116,7 +116,10 @@ impl Backend {
     /// Splits items by shard, in order. With none the first shard is still there, to be asked
     /// whether the topic exists.
     pub fn by_shard<T>(&self, items: impl IntoIterator<Item = (Shard, T)>) -> Vec<(Shard, Vec<T>)> {
-        let mut parts: Vec<_> = self.layout.shards().map(|shard| (shard, Vec::new())).collect();
+        let items = items.into_iter();
+        let share = items.size_hint().1.unwrap_or(0) / self.layout.count();
+        let mut parts: Vec<_> =
+            self.layout.shards().map(|shard| (shard, Vec::with_capacity(share))).collect();
         for (shard, item) in items {
             if let Some((_, part)) = parts.get_mut(usize::from(shard)) {
                 part.push(item);

@@ -2,6 +2,7 @@
 
 local catch_up = require('catch_up')
 local dedup = require('dedup')
+local finished = require('finished')
 local groups = require('group')
 local history = require('history')
 local open = require('open')
@@ -71,32 +72,36 @@ function calls.scheduled(from, ...)
   return list_messages(position.later(from, start), position.PAST_LAST, ...)
 end
 
--- Walks a set with times from after a place in it. `describe(member, time)` gives an item and its
--- size, or nothing. Gives the items, and the place where it stopped unless that is the end.
-local function walk(set, hash, time, member, limit, room, describe)
+-- Walks a set with times. `list(count)` gives the next members, their times, and their places if
+-- those differ from the members. `describe(member, time)` gives an item and its size, or nothing.
+--
+-- Gives the items, and the time and the place where it stopped unless that is the end.
+local function walk(list, hash, limit, room, describe)
   local step = shard.step(STEP)
-  local members, times = set:after(time, member, step)
+  local members, times, places = list(step)
   local items, bytes = {}, 0
   hash:prefetch(members)
   for index, each in ipairs(members) do
     local item, size = describe(each, times[index])
     if item then items[#items + 1], bytes = item, bytes + size end
     if index == step or #items >= tonumber(limit) or bytes >= tonumber(room) then
-      return { items, { times[index], each } }
+      return { items, { times[index], (places or members)[index] } }
     end
   end
   return { items, false }
 end
 
-function calls.cancelled(time, serial, limit, room)
-  return walk(shard.finished, shard.messages, time, serial, limit, room, function(each, at)
+function calls.cancelled(time, place, limit, room)
+  local function list(count) return finished.after(time, place, count) end
+  return walk(list, shard.messages, limit, room, function(each, at)
     local message = record.load(each)
-    if message and message.is_cancelled then return { message.text, at }, #message.text end
+    if message and message.is_cancelled then return { each, message.text, at }, #message.text end
   end)
 end
 
 function calls.answers(time, field, limit, room)
-  return walk(shard.dedup_times, shard.dedup, time, field, limit, room, function(each)
+  local function list(count) return shard.dedup_times:after(time, field, count) end
+  return walk(list, shard.dedup, limit, room, function(each)
     local first = each:sub(1, 1) ~= rust.LOCK_MARK and dedup.recall(each, 0)
     if not first then return nil end
     local answer = dedup.pack_answer(rust.PublishOutcome.Duplicate, first)

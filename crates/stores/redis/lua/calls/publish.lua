@@ -9,7 +9,7 @@ local drafts = require('drafts')
 local record = require('record')
 local serve = require('serve')
 local shard = require('shard')
-local timeline = require('timeline')
+local watch = require('watch')
 
 local function read_entries()
   local entries, index = {}, shard.FIRST_ARGUMENT + 1
@@ -32,7 +32,7 @@ return serve(function(chain)
   if meta.moving and not (entries[1] and entries[1].tick) then return nil, 'moving' end
   if not shard.takes_strays() then return { '', false, true } end
   drafts.prefetch(entries)
-  timeline.watch()
+  watch.begin()
   if chain ~= '' then entries[1].chain = tonumber(chain) end
   for index, entry in ipairs(entries) do
     if index > 1 and shard.must_stop() then break end

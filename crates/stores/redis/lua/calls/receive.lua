@@ -45,20 +45,6 @@ local function take_up(batch, message)
   batch:lease(message, held)
 end
 
--- Takes the first of `texts` while they need no more than a look at their size. Gives their number.
-local function take_plain(batch, serials, texts)
-  local records, plain, bytes, count = batch.records, batch.plain, batch.bytes, 0
-  for index = 1, math.min(#texts, batch.max - #records) do
-    local size = texts[index] and record.size_if_plain(texts[index])
-    if not size or bytes + size > batch.room then break end
-    records[#records + 1], plain[#plain + 1] = texts[index], serials[index]
-    bytes, count = bytes + size, index
-  end
-  batch.bytes = bytes
-  shard.spend(count)
-  return count
-end
-
 -- Gives how many of the positions the cursor can advance over.
 local function advance(batch, positions)
   local group, serials = batch.group, position.serials(positions)
@@ -66,7 +52,7 @@ local function advance(batch, positions)
   local is_replay = groups.is_replaying(group)
   if is_replay then open.prefetch(group, serials) end
   local reads_each = is_replay or rules.tags or rules.ordered
-  for index = 1 + (reads_each and 0 or take_plain(batch, serials, texts)), #serials do
+  for index = 1 + (reads_each and 0 or batch:take_plain(serials, texts)), #serials do
     if batch:is_full() then return index - 1 end
     local message = record.load(serials[index], texts[index])
     if not message then

@@ -1,9 +1,9 @@
 -- Settles the receipts, each a message's serial and then that of its lease. An event keeps the
--- first `kept_bytes` of the error.
+-- first `kept_bytes` of the error. An ack has each receipt only once.
 --
 -- Gives how many it has come to, and the indexes of the stale ones among them, from 0.
 
-local delivery = require('delivery')
+local buffer = require('buffer')
 local groups = require('group')
 local history = require('history')
 local open = require('open')
@@ -26,6 +26,7 @@ local function extension(group, duration_ms)
 end
 
 local function ending(group, how, duration_ms, error, kept_error, by)
+  local delivery = require('delivery')
   return function(serial, held)
     held.receipt = nil
     if error then open.set_error(group, serial, held, error) end
@@ -46,11 +47,12 @@ local function ending(group, how, duration_ms, error, kept_error, by)
 end
 
 return serve_group(function(group, how, duration_ms, has_error, error, kept_bytes, by, receipts)
-  local serials, leases, indexes, stale, width = {}, {}, {}, {}, 2 * position.SERIAL_BYTES
+  local indexes, stale, width = {}, {}, 2 * position.SERIAL_BYTES
   local count = #receipts / width
   how, duration_ms, error = tonumber(how), tonumber(duration_ms), has_error == '1' and error
   -- An ack reads no record.
   if how ~= rust.SettleKind.Ack then count = math.min(count, shard.step(count)) end
+  local serials, leases = buffer.list(count), buffer.list(count)
   for index = 1, count do
     serials[index], leases[index] = struct.unpack('c7c7', receipts, (index - 1) * width + 1)
   end

@@ -1,5 +1,5 @@
--- Gives whether the topic has foreign ids and, if there is a message of this name: its record, its
--- body if that is kept apart, whether it is due, and each group's progress.
+-- Gives whether the topic has foreign ids and, if there is a message of this name: its serial, its
+-- record, its body if that is kept apart, whether it is due, and each group's progress.
 
 local catch_up = require('catch_up')
 local groups = require('group')
@@ -17,5 +17,5 @@ return serve(function(name)
     if not catch_up.group(group) then return nil, 'again' end
     rows[index] = progress(group, message, is_due)
   end
-  return { false, { message.text, record.body(message), is_due, rows } }
+  return { false, { message.serial, message.text, record.body(message), is_due, rows } }
 end)

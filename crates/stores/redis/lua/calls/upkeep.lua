@@ -5,6 +5,7 @@
 
 local catch_up = require('catch_up')
 local dedup = require('dedup')
+local finished = require('finished')
 local groups = require('group')
 local history = require('history')
 local open = require('open')
@@ -26,9 +27,16 @@ local function erase(group)
     if shard.must_stop() then return false end
     local to = position.earlier(group.furthest, shard.frontier())
     local positions = shard.timeline:range(group.cursor, to, STEP)
-    for _, at in ipairs(positions) do history.erase(group, position.serial(at)) end
+    local serials = position.serials(positions)
+    open.prefetch(group, serials)
+    for _, serial in ipairs(serials) do
+      -- Without the seal, an earlier ack by another group would pass for the last.
+      local acked_at = history.acked_at(group, serial)
+      if acked_at then finished.note_by(serial, acked_at) end
+      history.erase(group, serial)
+    end
     if positions[1] then group.cursor = position.after(positions[#positions]) end
-    shard.spend(#positions / 2)
+    shard.spend(#positions)
   until #positions < STEP
   local tenants = require('tenants')
   local freed = tenants.list(group, tenants.FREED, STEP)
@@ -82,17 +90,24 @@ local function is_held(live, serial)
   return false
 end
 
+local function last_ack(live, serial)
+  local last = -math.huge
+  for _, group in ipairs(live) do last = math.max(last, history.acked_at(group, serial) or last) end
+  return last
+end
+
 -- A message that a group still needs only loses its note: finishing it makes another.
 local function remove_outlived(live, slowest)
   local limit = shard.step(math.ceil(STEP / math.max(#live / 8, 1)))
-  local serials = shard.finished:up_to(shard.now - shard.meta.retention_ms, limit)
-  local outlived, keys = {}, {}
+  local finished_by = shard.now - shard.meta.retention_ms
+  local serials, outlived, keys = finished.take(finished_by, limit), {}, {}
   shard.messages:prefetch(serials)
   for _, group in ipairs(live) do open.prefetch(group, serials) end
   for _, serial in ipairs(serials) do
-    local message = record.load(serial)
-    shard.finished:set(serial, false)
-    if message and (message.is_cancelled
+    local message, acked_at = record.load(serial), last_ack(live, serial)
+    if acked_at > finished_by then
+      finished.note_by(serial, acked_at)
+    elseif message and (message.is_cancelled
       or position.precedes(message.position, slowest) and not is_held(live, serial)) then
       table.insert(outlived, message)
       if message.key then table.insert(keys, message.key) end

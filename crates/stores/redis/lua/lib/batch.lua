@@ -16,18 +16,22 @@ function Batch.new(group, max, lease_ms, room, lease)
   return setmetatable({
     group = group, max = max, room = tonumber(room),
     timer = open.start_timer(group, until_at, lease),
-    bytes = 0, unfit_bytes = false, repeats = {}, records = {}, bodies = {}, plain = {},
+    bytes = 0, unfit_bytes = false, repeats = {}, serials = {}, records = {}, bodies = {},
+    plain = {},
   }, Batch)
 end
 
 -- A reply without messages.
 function Batch.nothing(next_at, unfit_bytes)
-  return { unfit_bytes or false, 0, next_at, {}, {}, {} }
+  return { unfit_bytes or false, 0, next_at, {}, '', {}, {} }
 end
 
 -- `repeats` has the time, if any, and the attempt of as many of the first records as need it.
 function Batch:reply()
-  return { self.unfit_bytes, self.timer.until_at, false, self.repeats, self.records, self.bodies }
+  return {
+    self.unfit_bytes, self.timer.until_at, false, self.repeats, table.concat(self.serials),
+    self.records, self.bodies,
+  }
 end
 
 function Batch:is_full()
@@ -42,7 +46,25 @@ end
 function Batch:add(message)
   local records = self.records
   records[#records + 1], self.bytes = message.text, self.bytes + message.size
+  self.serials[#records] = message.serial
   if record.has_body_apart(message) then table.insert(self.bodies, record.body(message)) end
+end
+
+local function extended(list, more, count)
+  if not list[1] then return { unpack(more, 1, count) } end
+  for index = 1, count do list[#list + 1] = more[index] end
+  return list
+end
+
+-- Takes the first of the stored records while they need no more than a look at their size. Gives
+-- their number.
+function Batch:take_plain(serials, texts)
+  local count, bytes = record.count_plain(texts, self.max - #self.records, self.room - self.bytes)
+  self.records, self.bytes = extended(self.records, texts, count), self.bytes + bytes
+  self.serials = extended(self.serials, serials, count)
+  self.plain = extended(self.plain, serials, count)
+  shard.spend(count)
+  return count
 end
 
 function Batch:lease(message, held)

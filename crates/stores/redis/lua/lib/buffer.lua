@@ -5,15 +5,24 @@ local buffer = { has_written = false }
 -- `unpack` has room for about 8,000 values. An even number keeps pairs together.
 local WORDS_PER_COMMAND = 2000
 
+local NOTHING = {}
+
 local changed = {}
 local Buffer = {}
 Buffer.__index = Buffer
 
 local function send(command, key, words)
+  local count = 0
   for first = 1, #words, WORDS_PER_COMMAND do
-    redis.call(command, key, unpack(words, first, math.min(first + WORDS_PER_COMMAND - 1, #words)))
-    buffer.has_written = true
+    local last = math.min(first + WORDS_PER_COMMAND - 1, #words)
+    count, buffer.has_written = count + redis.call(command, key, unpack(words, first, last)), true
   end
+  return count
+end
+
+-- An empty list with room for so many values. Growing a list costs more than filling it.
+function buffer.list(room)
+  return { unpack(NOTHING, 1, room) }
 end
 
 function buffer.hash(key)
@@ -40,9 +49,19 @@ function Buffer:set(name, value)
   (self.pending or self:changes())[name] = value
 end
 
--- Writes at once, which is quicker for many new entries. `words` are as the command takes them.
-function Buffer:put_all(words)
-  send(self.is_hash and 'HSET' or 'ZADD', self.key, words)
+-- This and the next write at once, which is quicker for many entries. None of them may be pending.
+-- `values` is a list, or one value for all. Gives how many are new.
+function Buffer:put_all(names, values)
+  local words, name_at = buffer.list(2 * #names), self.is_hash and -1 or 0
+  local value_at, common = -1 - name_at, type(values) == 'string' and values
+  for index = 1, #names do
+    words[2 * index + name_at], words[2 * index + value_at] = names[index], common or values[index]
+  end
+  return send(self.is_hash and 'HSET' or 'ZADD', self.key, words)
+end
+
+function Buffer:remove_all(names)
+  send(self.is_hash and 'HDEL' or 'ZREM', self.key, names)
 end
 
 function Buffer:flush()
@@ -57,8 +76,8 @@ function Buffer:flush()
       removed[#removed + 1] = name
     end
   end
-  self:put_all(put)
-  send(self.is_hash and 'HDEL' or 'ZREM', self.key, removed)
+  send(self.is_hash and 'HSET' or 'ZADD', self.key, put)
+  self:remove_all(removed)
   self.pending = false
 end
 
@@ -75,14 +94,20 @@ function Buffer:get(field)
   return value
 end
 
--- Gives the values as they are in Redis, without what is pending.
+-- Gives the values without keeping them for `get`.
 function Buffer:fetch(fields)
-  return #fields > 0 and redis.call('HMGET', self.key, unpack(fields)) or {}
+  local values = #fields > 0 and redis.call('HMGET', self.key, unpack(fields)) or {}
+  local pending = self.pending
+  for index = 1, pending and #fields or 0 do
+    if pending[fields[index]] ~= nil then values[index] = pending[fields[index]] end
+  end
+  return values
 end
 
 function Buffer:prefetch(fields)
   local stored, values = self.stored, self:fetch(fields)
   for index = 1, #fields do stored[fields[index]] = values[index] end
+  return values
 end
 
 -- For sets in the order of their bytes. Ranges include `from` and exclude `to`.

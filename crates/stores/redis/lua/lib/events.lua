@@ -10,6 +10,10 @@ function events.pack(kind, at, by, attempt, error)
   return struct.pack(EVENT, kind, at, attempt or 0, #by, by, #error, error)
 end
 
+function events.time(event)
+  return (select(2, struct.unpack(EVENT, event)))
+end
+
 function events.last_kind(stored)
   local kind, offset = nil, 1
   while offset <= #stored do

@@ -57,6 +57,12 @@ function history.seal(group, serial, seal)
   state:set(group.open_prefix .. serial, seal)
 end
 
+-- The time of the ack in the message's seal, if there is one.
+function history.acked_at(group, serial)
+  local _, event = read_seal(group, serial)
+  return event and event ~= '' and events.time(event)
+end
+
 -- Makes way for a replay.
 function history.unseal(group, serial)
   local outcome, event = read_seal(group, serial)

@@ -54,19 +54,6 @@ function key_index.add(key, at)
   crowds:add(prefix .. at)
 end
 
-function key_index.add_all(list, positions)
-  local known, pending = keys:fetch(list), keys:changes()
-  for index = 1, #list do
-    local key = list[index]
-    if known[index] or pending[key] ~= nil then
-      keys.stored[key] = known[index]
-      key_index.add(key, positions[index])
-    else
-      pending[key] = positions[index]
-    end
-  end
-end
-
 function key_index.remove(message)
   local key = message.key
   local known = keys:get(key)
@@ -75,6 +62,16 @@ function key_index.remove(message)
   crowds:set(prefix .. message.position, false)
   if known == LISTED_BY_TAG then crowds:set(tag_prefix(message) .. message.position, false) end
   shrunk[key] = prefix
+end
+
+-- The position of the key's message, if it has exactly one.
+function key_index.only(key)
+  local known = keys:get(key)
+  return not is_crowd(known) and known
+end
+
+function key_index.is_listed_by_tag(key)
+  return keys:get(key) == LISTED_BY_TAG
 end
 
 function key_index.range(key, from, to, limit)

@@ -3,6 +3,7 @@
 -- Messages that were leased by one call share one timer, and on a first attempt one stored value,
 -- so that the usual receive and ack touch no sorted set for each message.
 
+local buffer = require('buffer')
 local position = require('position')
 local record = require('record')
 local shard = require('shard')
@@ -64,7 +65,7 @@ local function error_field(group, serial)
 end
 
 local function fields_of(group, serials)
-  local fields, prefix = {}, group.open_prefix
+  local fields, prefix = buffer.list(#serials), group.open_prefix
   for index = 1, #serials do fields[index] = prefix .. serials[index] end
   return fields
 end
@@ -199,37 +200,34 @@ end
 -- Leases messages that were not open and hold no key.
 function open.lease_plain(group, serials, timer)
   if #serials == 0 then return end
-  local words, prefix = {}, group.open_prefix
+  local fields = fields_of(group, serials)
   local shared = encode({
     stage = open.LEASED, at = timer.until_at, since = shard.now, attempt = 1, next_attempt = 1,
     receipt = timer.id, timer = timer.id,
   })
-  for index = 1, #serials do
-    words[2 * index - 1], words[2 * index] = prefix .. serials[index], shared
-  end
   -- A replay may have removed their seals, which must not undo this.
-  for index = 1, state.pending and #words or 0, 2 do state.pending[words[index]] = nil end
-  state:put_all(words)
+  for index = 1, state.pending and #fields or 0 do state.pending[fields[index]] = nil end
+  state:put_all(fields, shared)
   join(group, timer, table.concat(serials))
 end
 
--- Seals the messages that are still as `lease_plain` left them with these leases. Gives the indexes
--- of the others.
+-- Seals the messages that are still as `lease_plain` left them with these leases. No receipt may
+-- come twice. Gives the indexes of the others.
 function open.finish_plain(group, serials, leases, seal)
-  local fields, finished, others, counts = fields_of(group, serials), {}, {}, {}
-  local values, pending = state:fetch(fields), state:changes()
+  local fields, others, counts, count = fields_of(group, serials), {}, {}, 0
+  local values, sealed, finished = state:fetch(fields), buffer.list(#fields), buffer.list(#fields)
   for index = 1, #fields do
-    local field = fields[index]
-    local self = values[index] and pending[field] == nil and decode_shared(values[index])
+    local self = values[index] and decode_shared(values[index])
     if self and not self.position and self.receipt == leases[index] then
-      pending[field], finished[#finished + 1] = seal, serials[index]
-      counts[self] = (counts[self] or 0) + 1
+      count, counts[self] = count + 1, (counts[self] or 0) + 1
+      sealed[count], finished[count] = fields[index], serials[index]
     else
       others[#others + 1] = index
     end
   end
-  for self, count in pairs(counts) do leave(group, self, count) end
-  shard.note_all_finished(finished)
+  state:put_all(sealed, seal)
+  for self, number in pairs(counts) do leave(group, self, number) end
+  require('finished').note_all(finished)
   return others
 end
 

@@ -33,7 +33,7 @@ function page.list(positions, bounds, describe, prefetch)
       local message, detail, added_bytes = record.load(serial), nil, nil
       if message then detail, added_bytes = describe(message) end
       if detail ~= nil then
-        items[#items + 1] = { message.text, detail }
+        items[#items + 1] = { serial, message.text, detail }
         bytes = bytes + #message.text + (added_bytes or 0)
       end
       local seen = first + index - 1

@@ -12,6 +12,7 @@ local OVERTAKEN = 255
 position.LATEST = 2 ^ 48 - 2
 position.TIME_BYTES = 6
 position.SERIAL_BYTES = rust.SERIAL_BYTES
+position.SHORTEST_BYTES = position.TIME_BYTES + position.SERIAL_BYTES
 position.FIRST = '\0'
 position.PAST_LAST = '\255\255\255\255\255\255'
 
@@ -28,7 +29,7 @@ function position.serial(text)
 end
 
 function position.serials(list)
-  local serials, sub, from = {}, string.sub, -position.SERIAL_BYTES
+  local serials, sub, from = { unpack(list) }, string.sub, -position.SERIAL_BYTES
   for index = 1, #list do serials[index] = sub(list[index], from) end
   return serials
 end

@@ -3,14 +3,13 @@
 local position = require('position')
 local shard = require('shard')
 
-local UP_TO_KEY = '>i8i8i8I4I4BI4c0'
-local UP_TO_TAG = UP_TO_KEY .. 'I4c0'
+local UP_TO_TAG = '>i8i8i8I4I4BI4c0I4c0'
 local DUE_BYTES, BEFORE_SIZES = 8, 24
 local IS_LABEL =
   { [rust.EXTRAS_PRIORITY] = true, [rust.EXTRAS_TENANT] = true, [rust.EXTRAS_ORDER_KEY] = true }
 local NO_LABELS = {}
 
-local record = { UP_TO_KEY = UP_TO_KEY }
+local record = {}
 local messages = shard.messages
 
 local function has(flags, flag)
@@ -81,10 +80,31 @@ function record.ordering_key(message)
   return read_labels(message)[rust.EXTRAS_ORDER_KEY] or message.key
 end
 
--- The size of a stored message that neither expires nor has a separate body.
-function record.size_if_plain(text)
-  local size, body_bytes, flags = struct.unpack('>I4I4B', text, 3 + text:byte(2) + BEFORE_SIZES)
-  return flags % rust.HAS_NOTES < rust.EXPIRES and body_bytes <= rust.INLINE_BODY_BYTES and size
+-- What a stored record has before the part that a node sent: nothing, if it is *bare*.
+function record.head(message, at)
+  local is_bare = not message.is_cancelled and #at == position.SHORTEST_BYTES
+    and position.time(at) == message.due_at
+  return is_bare and '' or string.char(message.is_cancelled and 1 or 0, #at) .. at
+end
+
+-- Counts the first of the stored records, up to `most` and to `room` bytes, that neither expire nor
+-- have a separate body. Also gives their size.
+function record.count_plain(texts, most, room)
+  local read, byte, bytes = struct.unpack, string.byte, 0
+  most = math.min(most, #texts)
+  for index = 1, most do
+    local text = texts[index]
+    if not text then return index - 1, bytes end
+    local at_bytes = byte(text, 2)
+    local size, body_bytes, flags =
+      read('>I4I4B', text, BEFORE_SIZES + (at_bytes == 0 and 1 or 3 + at_bytes))
+    if flags % rust.HAS_NOTES >= rust.EXPIRES or body_bytes > rust.INLINE_BODY_BYTES
+      or bytes + size > room then
+      return index - 1, bytes
+    end
+    bytes = bytes + size
+  end
+  return most, bytes
 end
 
 -- `text` is the stored record, if that has been read already. Even a message that is listed may
@@ -93,8 +113,9 @@ function record.load(serial, text)
   text = text or messages:get(serial)
   if not text then return nil end
   local cancelled, at, start = struct.unpack('>BBc0', text)
-  local message = record.parse(text, start)
-  message.position, message.serial, message.is_cancelled = at, serial, cancelled == 1
+  local message = record.parse(text, at == '' and 1 or start)
+  message.position = at == '' and position.at(message.due_at) .. serial or at
+  message.serial, message.is_cancelled = serial, cancelled == 1
   shard.work = shard.work + 1 + #text / rust.INLINE_BODY_BYTES
   return message
 end

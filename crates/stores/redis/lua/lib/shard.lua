@@ -167,13 +167,6 @@ function shard.note_finished(serial)
   shard.has_finished = true
 end
 
-function shard.note_all_finished(serials)
-  local words, now_text = {}, shard.now_text
-  for index = 1, #serials do words[2 * index - 1], words[2 * index] = now_text, serials[index] end
-  shard.finished:put_all(words)
-  shard.has_finished = shard.has_finished or #serials > 0
-end
-
 -- Has upkeep note what a group left behind from `from` on without reading each message.
 function shard.note_skipped(from)
   local meta = shard.meta

@@ -8,6 +8,7 @@ local position = require('position')
 local record = require('record')
 local shard = require('shard')
 local timeline = require('timeline')
+local watch = require('watch')
 
 local ENTRIES_PER_CALL = 1000
 local MESSAGES_PER_CALL = 2000
@@ -80,7 +81,7 @@ end
 function steps.apply(part, progress)
   local entries = read_entries(part, progress.offset)
   drafts.prefetch(entries)
-  timeline.watch()
+  watch.begin()
   for index, entry in ipairs(entries) do
     if index > 1 and shard.must_stop() or not APPLY[entry.kind](entry, progress) then break end
     progress.offset = entry.after

@@ -5,16 +5,16 @@ local notes = require('notes')
 local position = require('position')
 local record = require('record')
 local shard = require('shard')
+local watch = require('watch')
 
 local STEP = 500
 
 local timeline = {}
 local messages, positions = shard.messages, shard.timeline
-local earliest_due = math.huge
 
 local function store(message, at)
   local fields = message.start == 1 and message.text or message.text:sub(message.start)
-  local head = string.char(message.is_cancelled and 1 or 0, #at) .. at
+  local head = record.head(message, at)
   message.position, message.text, message.start, message.payload_start =
     at, head .. fields, #head + 1, message.payload_start - message.start + #head + 1
   messages:set(message.serial, message.text)
@@ -38,9 +38,9 @@ local function end_of_due(message)
   return position.at(shard.meta.watermark) .. order .. message.serial
 end
 
-local function position_for(message)
+function timeline.position_for(message)
   local due_at, meta = message.due_at, shard.meta
-  timeline.note_due(due_at)
+  watch.note_due(due_at)
   if due_at > meta.watermark then return position.at(due_at) .. message.serial end
   if due_at <= shard.now then return end_of_due(message) end
   -- The stored name of "has overtaken messages".
@@ -65,28 +65,12 @@ function timeline.admit_overtaken()
   return #due < step
 end
 
--- Call this before adding or moving messages, to wake the polls that would sleep too long.
-function timeline.watch()
-  local frontier = shard.frontier()
-  local first = positions:range(frontier, position.PAST_LAST, 1)[1]
-  -- A group that starts in the future sleeps through the first scheduled message.
-  local polls_wake_at = first and not position.precedes(frontier, shard.meta.latest_start)
-    and position.due_time(first) or math.huge
-  table.insert(shard.savers, function()
-    if earliest_due < polls_wake_at then shard.wake(math.max(earliest_due, shard.now)) end
-  end)
-end
-
-function timeline.note_due(due_at)
-  if due_at < earliest_due then earliest_due = due_at end
-end
-
 -- `at` is its position, unless its due time decides that.
 function timeline.add(message, serial, body, at)
   message.serial = serial
   shard.note_width(#message.text)
   if record.has_lane(message) then shard.meta.has_lanes = true end
-  store(message, at or position_for(message))
+  store(message, at or timeline.position_for(message))
   local field = record.body_field(message)
   if field then messages:set(field, body) end
 end
@@ -116,7 +100,7 @@ function timeline.move(message, due_at, marks, event)
   notes.add_event(message, event, marks)
   record.rewrite(message)
   shard.note_width(#message.text)
-  store(message, position_for(message))
+  store(message, timeline.position_for(message))
 end
 
 function timeline.cancel(message, event)

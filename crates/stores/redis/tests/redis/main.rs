@@ -10,6 +10,7 @@ mod lanes;
 mod losses;
 mod nodes;
 mod outages;
+mod retention;
 mod servers;
 mod stalls;
 mod strays;
