@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use laterq_core::{Clock, ClockMove, Error, Millis, Now, Result, Wake};
 use laterq_remote::{Gatherer, Options, StoreClock, Watcher, check_test_clock};
+use parking_lot::Mutex;
 
 use crate::config::Config;
 use crate::errors::to_error;
@@ -31,6 +32,8 @@ pub struct Backend {
     pub layout: Layout,
     pub options: Options,
     pub clock: StoreClock,
+    /// The catalog's latest word on the test clock: its server's time, and the offset then.
+    pub offset: Mutex<(Now, i64)>,
     pub has_stand_in: bool,
     pub watcher: Watcher,
     pub gatherer: Arc<Gatherer<Publishes>>,
@@ -94,6 +97,7 @@ impl Backend {
             outbox_turns: layout.shards().map(|_| Default::default()).collect(),
             has_stand_in: stand_in.is_some(),
             clock: StoreClock::new(stand_in),
+            offset: Mutex::new((Now { micros: 0 }, 0)),
             watcher: Watcher::default(),
             gatherer: Arc::default(),
             gates: Gates::default(),
@@ -121,6 +125,7 @@ impl Backend {
         let (properties, server_now, offset_micros) =
             open_catalog(&self.servers, self.properties).await?;
         self.is_outdated.store(properties.format < FORMAT, Ordering::Relaxed);
+        self.note_offset(server_now, offset_micros);
         let has_jumped = self.clock.observe(sent, server_now, offset_micros);
         let micros = server_now.micros.unsigned_abs();
         self.hints.fetch_max(micros.min(HIGHEST_HINT), Ordering::Relaxed);
@@ -151,7 +156,9 @@ impl Backend {
         let now = self.clock.now();
         let mut call = self.servers.catalog_call(&TOPICS, "move_clock");
         call.arg(change.step_micros(now)?);
-        self.clock.set_offset(self.servers.run(Effect::Changes, &call).await?);
+        let (offset_micros, time) = self.servers.run(Effect::Changes, &call).await?;
+        self.note_offset(read_time(time), offset_micros);
+        self.clock.set_offset(offset_micros);
         self.watcher.wake(Wake::Everything);
         Ok(change.target(now))
     }
@@ -170,13 +177,22 @@ impl Backend {
     pub fn take_over_at(&self) -> Millis {
         self.clock.now().after(TAKE_OVER_MS)
     }
+
+    fn note_offset(&self, server_now: Now, offset_micros: i64) {
+        let mut offset = self.offset.lock();
+        *offset = (server_now, offset_micros).max(*offset);
+    }
+}
+
+fn read_time((seconds, micros): (i64, i64)) -> Now {
+    Now { micros: seconds * 1_000_000 + micros }
 }
 
 /// Gives the stored properties, the server's time and the test clock's offset.
 async fn open_catalog(servers: &Servers, if_new: Properties) -> Result<(Properties, Now, i64)> {
     let mut call = servers.catalog_call(&TOPICS, "open");
     call.arg(if_new.format).arg(if_new.shards).arg(if_new.test_clock);
-    let ((format, shards, test_clock, offset_micros), (seconds, micros)): Opened =
+    let ((format, shards, test_clock, offset_micros), time): Opened =
         servers.run(Effect::Looks, &call).await?;
     let is_known = (1..=FORMAT).contains(&format);
     let shards = shards.filter(|shards| is_known && (1..=MOST_SHARDS).contains(shards));
@@ -186,8 +202,7 @@ async fn open_catalog(servers: &Servers, if_new: Properties) -> Result<(Properti
              {FORMAT}; upgrade laterq, or use another prefix"
         ))
     })?;
-    let now = Now { micros: seconds * 1_000_000 + micros };
-    Ok((Properties { shards, test_clock, format }, now, offset_micros.unwrap_or(0)))
+    Ok((Properties { shards, test_clock, format }, read_time(time), offset_micros.unwrap_or(0)))
 }
 
 type Opened = ((u32, Option<usize>, bool, Option<i64>), (i64, i64));

@@ -131,12 +131,13 @@ impl Backend {
 
     /// The time and the version that a call needs, as `lua/lib/shard.lua` unpacks them.
     fn call_context(&self, target: &Target<'_>) -> Vec<u8> {
-        let (server_now, present) = (self.clock.server_now(), self.clock.now());
-        let now = target.now.unwrap_or(present);
-        let mut packed = Vec::with_capacity(48);
+        let now = target.now.unwrap_or_else(|| self.clock.now());
+        let (offset_at, offset_micros) = *self.offset.lock();
+        let mut packed = Vec::with_capacity(56);
         packed.put_i64(now.millis());
         packed.put_u16(now.micros.rem_euclid(1000) as u16);
-        packed.put_i64(present.micros - server_now.micros);
+        packed.put_i64(offset_micros);
+        packed.put_i64(offset_at.micros);
         packed.put_u8(self.has_stand_in.into());
         packed.put_u8((target.effect == Effect::Changes).into());
         packed.put_uint(self.reserve_hints(HINTS_PER_CALL), SERIAL_BYTES);

@@ -57,7 +57,7 @@ end
 function calls.move_clock(step_micros)
   redis.call('HINCRBY', catalog.meta, 'offset_micros', step_micros)
   catalog.wake('*')
-  return redis.call('HGET', catalog.meta, 'offset_micros')
+  return { redis.call('HGET', catalog.meta, 'offset_micros'), redis.call('TIME') }
 end
 
 -- Gives the entry, whether it is unsettled, and whether a group of this name was ever deleted.

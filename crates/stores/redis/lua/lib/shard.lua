@@ -13,8 +13,8 @@ local STEP_BYTES = 8 * 2 ^ 20
 local META = 'm'
 
 local topic, channel = ARGV[1], ARGV[2]
-local reading, micros, offset_micros, is_stand_in, is_change, serial_hint, least_version,
-  scattering = struct.unpack('>i8I2i8BBI7I7I7', ARGV[3])
+local reading, micros, offset_micros, offset_at, is_stand_in, is_change, serial_hint,
+  least_version, scattering = struct.unpack('>i8I2i8i8BBI7I7I7', ARGV[3])
 
 local shard = {
   FIRST_ARGUMENT = 4,
@@ -40,14 +40,22 @@ local shard = {
 
 local wakes = {}
 
-local function tell_time(watermark)
+-- A call from before a move of the test clock must not pass for that clock being put back.
+local function latest_offset(meta)
+  if offset_micros ~= (meta.offset or 0) and offset_at >= (meta.offset_at or 0) then
+    meta.offset, meta.offset_at = offset_micros, offset_at
+  end
+  return meta.offset or 0
+end
+
+local function tell_time(meta)
   if shard.is_stand_in then return reading, micros end
   local time = redis.call('TIME')
-  local own = time[1] * 1000 + (time[2] + offset_micros) / 1000
+  local own = time[1] * 1000 + (time[2] + latest_offset(meta)) / 1000
   local own_ms = math.floor(own)
   if math.abs(own_ms - reading) <= CLOCK_TOLERANCE_MS then
     -- Calls overtake each other on their way here, which is not the clock being put back.
-    local shown = math.min(watermark, own_ms)
+    local shown = math.min(meta.watermark, own_ms)
     if shown > reading then return shown, 0 end
     return reading, micros
   end
@@ -56,7 +64,7 @@ end
 
 function shard.adopt(meta)
   shard.meta = meta
-  shard.now, shard.micros = tell_time(meta.watermark)
+  shard.now, shard.micros = tell_time(meta)
   shard.now_text = string.format('%d', shard.now)
   shard.must_save = is_change == 1 or shard.is_stand_in
 end

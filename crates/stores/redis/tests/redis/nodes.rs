@@ -34,6 +34,31 @@ async fn a_publish_and_a_move_of_the_clock_reach_the_other_node() {
 }
 
 #[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_node_that_has_not_heard_of_a_move_of_the_clock_ends_no_lease() {
+    let data = Data::on("REDIS_URL");
+    let first = data.open(true).await;
+    first
+        .put_group(TOPIC, GROUP, GroupSettings { lease_ms: HOUR_MS, ..Default::default() })
+        .await
+        .unwrap();
+    publish_numbered(&first, 1, 0).await;
+    // Its runtime, and so its following of the clock, stands still between its calls.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let second = on(&runtime, data.open(true));
+    advance(&first, DAY_MS).await;
+    receive_all(&first).await;
+    let received = on(&runtime, second.receive(TOPIC, GROUP, Receive::up_to(1)));
+    runtime.shutdown_background();
+    assert_eq!(received.unwrap().deliveries.len(), 0);
+    assert_eq!(first.topic(TOPIC).await.unwrap().groups[0].counts.leased, 1);
+}
+
+fn on<T: Send>(runtime: &tokio::runtime::Runtime, work: impl Future<Output = T> + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(|| runtime.block_on(work)).join().unwrap())
+}
+
+#[tokio::test]
 #[ignore = "needs Redis and a Redis cluster"]
 async fn the_rate_holds_across_nodes_and_shards() {
     for data in SERVERS.map(Data::on) {
