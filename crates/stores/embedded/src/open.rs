@@ -82,7 +82,8 @@ impl EmbeddedStore {
         prepare(&mut queues, clock.now())?;
         queues.tables.commit();
 
-        let writer = LogWriter::new(disk.clone(), cleanup.run(&*disk)?, chain.clone());
+        let file = cleanup.run(&*disk)?;
+        let writer = LogWriter::new(disk.clone(), file, chain.clone(), shares.memtable_bytes);
         let shared = Arc::new(Shared::new(queues, log, writer, chain, files, clock));
         shared.review_space();
         shared.with_reserve(|| shared.files.raise_format())?;

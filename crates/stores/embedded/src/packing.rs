@@ -15,18 +15,22 @@ const LEAST_BYTES: usize = 1 << 10;
 const MOST_BYTES: usize = 4 << 20;
 
 /// Keeps its buffer between calls.
-#[derive(Default)]
 pub(crate) struct Packer {
+    least_bytes: usize,
     compressed: Vec<u8>,
 }
 
 impl Packer {
+    pub fn new(least_bytes: usize) -> Self {
+        Self { least_bytes: least_bytes.max(LEAST_BYTES), compressed: Vec::new() }
+    }
+
     /// Packs the entries from `start` on in place, if that saves an eighth. Doing it again changes
     /// nothing.
     pub fn pack(&mut self, buffer: &mut Vec<u8>, start: usize) {
         let plain = &buffer[start..];
         let size = plain.len();
-        if !(LEAST_BYTES..=MOST_BYTES).contains(&size) || is_packed(plain) {
+        if !(self.least_bytes..=MOST_BYTES).contains(&size) || is_packed(plain) {
             return;
         }
         let room = block::get_maximum_output_size(size).max(self.compressed.len());
@@ -65,7 +69,7 @@ mod tests {
 
     fn packed(plain: &[u8]) -> Vec<u8> {
         let mut buffer = plain.to_vec();
-        Packer::default().pack(&mut buffer, 0);
+        Packer::new(0).pack(&mut buffer, 0);
         buffer
     }
 

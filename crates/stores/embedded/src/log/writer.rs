@@ -11,6 +11,9 @@ use crate::fault::Result;
 use crate::packing::Packer;
 
 const KEPT_BUFFER_BYTES: usize = 2 << 20;
+/// A frame under this part of a memtable mostly has cancels, leases and acks. Packing those takes
+/// longer than a local disk needs for the bytes that it saves.
+const PLAIN_FRAME_SHARE: usize = 1024;
 
 pub(crate) struct LogWriter {
     disk: Arc<dyn Disk>,
@@ -24,8 +27,15 @@ pub(crate) struct LogWriter {
 }
 
 impl LogWriter {
-    pub fn new(disk: Arc<dyn Disk>, file: LogFile, chain: Option<Arc<Chain>>) -> Self {
-        let (closing_frames, frame, packer) = Default::default();
+    pub fn new(
+        disk: Arc<dyn Disk>,
+        file: LogFile,
+        chain: Option<Arc<Chain>>,
+        memtable_bytes: usize,
+    ) -> Self {
+        let (closing_frames, frame) = Default::default();
+        let packer =
+            Packer::new(if chain.is_some() { 0 } else { memtable_bytes / PLAIN_FRAME_SHARE });
         Self { disk, file, chain, closing_frames, frame, packer }
     }
 

@@ -47,7 +47,7 @@ impl RunWriter {
             label,
             section_start,
             buffer,
-            packer: Packer::default(),
+            packer: Packer::new(0),
             written: 0,
             synced: 0,
             block_weight: 0,
