@@ -87,7 +87,10 @@ fn only_a_salvage_that_has_begun_says_to_delete_its_folder() {
 /// The backup is in `copy`.
 fn with_a_backup() -> Broker {
     let broker = Broker::start();
-    let rows: String = (0..MESSAGES).map(|row| format!("1h,{row:0500}\n")).collect();
+    // Bodies that do not compress make the file of messages the largest.
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut body = || String::from_iter((0..500).map(|_| random.alphabetic()));
+    let rows: String = (0..MESSAGES).map(|_| format!("1h,{}\n", body())).collect();
     broker.pipe(format!("delay,body\n{rows}"), "import t -").ok();
     broker.ok("backup copy");
     broker
