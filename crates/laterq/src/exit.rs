@@ -17,7 +17,7 @@ Exit codes:
     6  Not allowed, or the TLS connection failed
     7  recv: --wait ran out before --count messages came
     8  check, backup: the data is damaged
-  130  import, backup, check: interrupted
+  130  import, backup, check, leave: interrupted
   141  The output was closed early";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
