@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use laterq_core::{Millis, Store, Wake};
+use laterq_core::{Millis, Store};
+use laterq_remote::OwnedWake;
 use tokio::sync::watch;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Default)]
-pub struct Wakes(watch::Sender<Vec<Heard>>);
+pub struct Wakes(watch::Sender<Vec<OwnedWake>>);
 
 /// Who sleeps until a wake.
 #[derive(Debug, Clone, Copy)]
@@ -34,7 +35,7 @@ impl Wakes {
 
     /// Waits until `sleeper` has been woken, since `mark`, for `by` or earlier.
     pub async fn came(&self, mark: usize, sleeper: Sleeper<'_>, by: Millis) -> bool {
-        let in_time = |heard: &Heard| heard.wakes(sleeper).is_some_and(|at| at <= by);
+        let in_time = |wake: &OwnedWake| sleeper.woken_at(wake).is_some_and(|at| at <= by);
         let mut changes = self.0.subscribe();
         let woken = changes.wait_for(|heard| heard[mark..].iter().any(in_time));
         tokio::time::timeout(PATIENCE, woken).await.is_ok()
@@ -46,50 +47,27 @@ impl Wakes {
     }
 }
 
-/// A [`Wake`] that owns its names.
-#[derive(Debug)]
-enum Heard {
-    Receive { topic: String, group: Option<String>, at: Millis },
-    Settings { topic: String, group: Option<String> },
-    Schedules { at: Millis },
-    Upkeep { at: Millis },
-    Everything,
-}
-
-impl Heard {
-    fn wakes(&self, sleeper: Sleeper<'_>) -> Option<Millis> {
-        let concerns = |topic: &str, group: &Option<String>| match sleeper {
-            Sleeper::Receive { topic: its_topic, group: its_group }
-            | Sleeper::Settings { topic: its_topic, group: its_group } => {
+impl Sleeper<'_> {
+    /// The time for which a wake wakes it, if it does.
+    fn woken_at(self, wake: &OwnedWake) -> Option<Millis> {
+        let concerns = |topic: &str, group: &Option<String>| match self {
+            Self::Receive { topic: its_topic, group: its_group }
+            | Self::Settings { topic: its_topic, group: its_group } => {
                 topic == its_topic && group.as_deref().is_none_or(|group| group == its_group)
             }
-            Sleeper::Schedules | Sleeper::Upkeep => false,
+            Self::Schedules | Self::Upkeep => false,
         };
-        match (self, sleeper) {
-            (Self::Everything, _) => Some(Millis::MIN),
-            (Self::Settings { topic, group }, _) if concerns(topic, group) => Some(Millis::MIN),
-            (Self::Receive { topic, group, at }, Sleeper::Receive { .. }) => {
+        match (wake, self) {
+            (OwnedWake::Everything, _) => Some(Millis::MIN),
+            (OwnedWake::Settings { topic, group }, _) if concerns(topic, group) => {
+                Some(Millis::MIN)
+            }
+            (OwnedWake::Receive { topic, group, at }, Self::Receive { .. }) => {
                 concerns(topic, group).then_some(*at)
             }
-            (Self::Schedules { at }, Sleeper::Schedules)
-            | (Self::Upkeep { at }, Sleeper::Upkeep) => Some(*at),
+            (OwnedWake::Schedules { at }, Self::Schedules)
+            | (OwnedWake::Upkeep { at }, Self::Upkeep) => Some(*at),
             _ => None,
-        }
-    }
-}
-
-impl From<Wake<'_>> for Heard {
-    fn from(wake: Wake<'_>) -> Self {
-        match wake {
-            Wake::Receive { topic, group, at } => {
-                Self::Receive { topic: topic.into(), group: group.map(Into::into), at }
-            }
-            Wake::Settings { topic, group } => {
-                Self::Settings { topic: topic.into(), group: group.map(Into::into) }
-            }
-            Wake::Schedules { at } => Self::Schedules { at },
-            Wake::Upkeep { at } => Self::Upkeep { at },
-            Wake::Everything => Self::Everything,
         }
     }
 }
